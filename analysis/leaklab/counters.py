@@ -1,0 +1,50 @@
+"""The counters: the columns of a samples table, and the words for them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Unit = Literal["bytes", "count"]
+
+
+@dataclass(frozen=True)
+class Counter:
+    label: str
+    unit: Unit
+    meaning: str
+
+
+COUNTERS = {
+    "heap_bytes": Counter("Live heap", "bytes", "Allocated with malloc and not freed."),
+    "free_heap_bytes": Counter(
+        "Free heap", "bytes", "Freed, but still held by malloc. It grows with fragmentation."
+    ),
+    "python_bytes": Counter("Python objects", "bytes", "Live in Python's small-object arenas."),
+    "python_blocks": Counter("Python blocks", "count", "Live blocks of Python's allocator."),
+    "other_mapped_bytes": Counter(
+        "Other mapped memory",
+        "bytes",
+        "Anonymous memory that belongs to neither malloc nor Python: mmap, other allocators.",
+    ),
+    "anon_mapped_bytes": Counter(
+        "Anonymous mapped", "bytes", "All writable anonymous mappings of the main process."
+    ),
+    "anon_resident_bytes": Counter(
+        "Anonymous resident", "bytes", "The main process's anonymous pages that are in RAM."
+    ),
+    "tree_memory_bytes": Counter(
+        "Memory of all processes",
+        "bytes",
+        "Anonymous, shared and swapped pages of the process tree, each counted once.",
+    ),
+    "child_memory_bytes": Counter(
+        "Memory of children", "bytes", "The same pages, of child processes alone."
+    ),
+    "rss_bytes": Counter("RSS", "bytes", "Resident pages, summed over the process tree."),
+    "pss_bytes": Counter(
+        "PSS", "bytes", "Resident pages of the tree, shared ones divided among their users."
+    ),
+    "peak_rss_bytes": Counter("Peak RSS", "bytes", "The main process's highest RSS so far."),
+    "descriptors": Counter("Open descriptors", "count", "Files, pipes and sockets of the tree."),
+    "threads": Counter("Threads", "count", "Threads of the tree, beyond one for each process."),
+    "children": Counter("Child processes", "count", "All descendants, zombies included."),
+}

@@ -1,0 +1,17 @@
+"""Errors that are shown as a message, never as a traceback, and their exit codes."""
+
+EXIT_BAD_INPUT = 2
+EXIT_FAILED = 4
+EXIT_INTERRUPTED = 130
+
+
+class LeaklabError(Exception):
+    """A reproduction, its environment or the workflow failed."""
+
+    exit_code = EXIT_FAILED
+
+
+class InputError(LeaklabError):
+    """The user gave something that cannot be used. The message says what to do next."""
+
+    exit_code = EXIT_BAD_INPUT

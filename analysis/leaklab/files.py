@@ -1,0 +1,36 @@
+"""Write files whole, and name content by its hash."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Leave either the old file or the whole new one, whenever the writer dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", errors="replace", newline="") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def hash_value(value: object) -> str:
+    """The SHA-256 of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def hash_files(root: Path, paths: Iterable[Path]) -> str:
+    """One SHA-256 over the files' bytes and their names below `root`."""
+    hashes = {}
+    for path in paths:
+        with path.open("rb") as stream:
+            name = path.relative_to(root).as_posix()
+            hashes[name] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return hash_value(hashes)
