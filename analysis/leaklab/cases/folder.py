@@ -1,0 +1,125 @@
+"""Load one case folder, and check that its parts agree with each other."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from leaklab.cases.documents import Document, Key, Problem, suggestion
+from leaklab.cases.model import Case
+from leaklab.errors import InputError
+from leaklab.files import hash_files
+
+CASE_FILE_NAMES = ("case.yaml", "case.yml")
+LOCKS_FOLDER = "locks"
+# Every run hashes and copies the folder; `prepare` is the place for large inputs.
+MAX_FOLDER_BYTES = 64 * 2**20
+MAX_FOLDER_FILES = 1000
+
+
+@dataclass(frozen=True)
+class CaseFolder:
+    name: str
+    path: Path
+    case: Case
+    files: tuple[Path, ...]
+    """Everything that a run can read."""
+    files_sha256: str
+
+    def lock_path(self, environment: str) -> Path:
+        return self.path / LOCKS_FOLDER / f"{environment}.json"
+
+
+def case_file_in(folder: Path) -> Path | None:
+    if not folder.is_dir():
+        return None
+    found = (path for path in sorted(folder.iterdir()) if path.name.lower() in CASE_FILE_NAMES)
+    return next(found, None)
+
+
+def name_of(folder: Path) -> str:
+    """The folder's name, in a form that is safe in links and file names."""
+    return re.sub(r"[\W_]+", "-", folder.resolve().name.lower()).strip("-") or "case"
+
+
+def load_folder(path: Path) -> CaseFolder:
+    case_file = case_file_in(path)
+    if case_file is None:
+        raise InputError(f"{path}: has no case.yaml. Name a case's folder.")
+    document = Document(case_file)
+    case = document.validate(Case)
+    files = _files_for_runs(path)
+    problems = [*_wrong_names(case), *_wrong_question(case), *_wrong_scripts(case, path, files)]
+    if problems:
+        raise document.refusal(problems)
+    return CaseFolder(name_of(path), path, case, files, hash_files(path, files))
+
+
+def _files_for_runs(folder: Path) -> tuple[Path, ...]:
+    files: list[Path] = []
+    size_bytes = 0
+    skipped = {*CASE_FILE_NAMES, LOCKS_FOLDER, "reports", "leaklab.yaml"}
+    pending = [path for path in folder.iterdir() if path.name.lower() not in skipped]
+    while pending:
+        path = pending.pop()
+        if path.name.startswith(".") or path.name == "__pycache__":
+            continue
+        if path.is_dir() and not path.is_symlink():
+            pending.extend(path.iterdir())
+        elif path.is_file():
+            files.append(path)
+            size_bytes += path.stat().st_size
+        if len(files) > MAX_FOLDER_FILES or size_bytes > MAX_FOLDER_BYTES:
+            raise InputError(
+                f"{folder}: holds over {MAX_FOLDER_FILES} files or {MAX_FOLDER_BYTES >> 20} MiB. "
+                "Give the case a folder of its own, and make large inputs in a prepare script."
+            )
+    return tuple(sorted(files))
+
+
+def _unknown(key: Key, name: str, kind: str, known: Mapping[str, object]) -> Iterator[Problem]:
+    if name not in known:
+        yield key, f"there is no {kind} {name!r}; {suggestion(name, known)}"
+
+
+def _wrong_names(case: Case) -> Iterator[Problem]:
+    for name, arm in case.arms.items():
+        key = ("arms", name, "environment")
+        if arm.environment:
+            yield from _unknown(key, arm.environment, "environment", case.environments)
+        elif len(case.environments) > 1:
+            yield key, f"is missing; choose from {', '.join(case.environments)}"
+    for name, comparison in case.comparisons.items():
+        yield from _unknown(("comparisons", name, "before"), comparison.before, "arm", case.arms)
+        yield from _unknown(("comparisons", name, "after"), comparison.after, "arm", case.arms)
+        if comparison.before == comparison.after:
+            yield ("comparisons", name), "compares an arm with itself; name two arms"
+        if case.budget and case.budget.reference in (comparison.before, comparison.after):
+            yield ("budget", "reference"), "would be judged by its own peak; add an arm for it"
+    for index, figure in enumerate(case.reported):
+        yield from _unknown(("reported", index, "arm"), figure.arm, "arm", case.arms)
+    if case.budget:
+        yield from _unknown(("budget", "reference"), case.budget.reference, "arm", case.arms)
+
+
+def _wrong_question(case: Case) -> Iterator[Problem]:
+    owned: list[tuple[Key, object, str]] = [
+        (("phase",), case.phase, "retention"),
+        (("budget",), case.budget, "budget"),
+    ]
+    for name, scale in case.scales.items():
+        owned.append((("scales", name, "allowance"), scale.allowance, "retention"))
+    for key, value, question in owned:
+        if value is None and case.question == question:
+            yield key, f"is missing; a {question} question needs it"
+        elif value is not None and case.question != question:
+            yield key, f"belongs to a {question} question; remove it"
+
+
+def _wrong_scripts(case: Case, folder: Path, files: tuple[Path, ...]) -> Iterator[Problem]:
+    scripts: dict[Key, str | None] = {("prepare",): case.prepare}
+    for name, arm in case.arms.items():
+        scripts[("arms", name, "script") if arm.script else ("script",)] = case.script_of(name)
+    for key, script in scripts.items():
+        if script and (Path(script).is_absolute() or folder / script not in files):
+            yield key, f"{script!r} is not a file in the case's folder; add it or correct the name"

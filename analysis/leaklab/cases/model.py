@@ -1,0 +1,195 @@
+"""What a case.yaml holds. The docstrings become the JSON Schema's descriptions."""
+
+from typing import Annotated, Literal, Self
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import Field, field_validator, model_validator
+
+from leaklab.cases.fields import (
+    AnyCase,
+    DecidedVerdict,
+    Duration,
+    Evidence,
+    Link,
+    Name,
+    Question,
+    Record,
+    Repeats,
+    ScaleName,
+    Size,
+    TargetName,
+    Text,
+    Variables,
+)
+from leaklab.counters import COUNTERS
+
+MAX_STEPS = 100_000
+
+
+class Bug(Record):
+    summary: Text
+    """What goes wrong, in plain words."""
+    url: Link | None = None
+    related: tuple[Link, ...] = ()
+
+
+class Fix(Record):
+    summary: Text
+    """What the fix does, in plain words."""
+    url: Link | None = None
+    status: Annotated[Literal["merged", "open", "closed", "none"], AnyCase] = "none"
+    """What became of it upstream; closed means closed without a merge."""
+
+
+class Environment(Record):
+    python: Text | None = None
+    """A Python version from conda-forge, such as 3.11."""
+    conda: tuple[Text, ...] = ()
+    """Packages from conda-forge, as match specs."""
+    pip: tuple[Text, ...] = ()
+    """Packages from PyPI, as requirements."""
+    interpreter: Text | None = None
+    """An installed interpreter to use as it is, in place of python, conda and pip."""
+    variables: Variables = Field(default_factory=dict)
+
+    @field_validator("pip")
+    @classmethod
+    def _from_the_index(cls, requirements: tuple[str, ...]) -> tuple[str, ...]:
+        for text in requirements:
+            try:
+                has_url = Requirement(text).url is not None
+            except InvalidRequirement:
+                raise ValueError(f"{text!r} is not a requirement; write name==1.2") from None
+            if has_url:
+                raise ValueError(f"{text!r} has a URL, which a lock cannot hold; write name==1.2")
+        return requirements
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.interpreter and (self.python or self.conda or self.pip):
+            raise ValueError("an interpreter is used as it is; remove python, conda and pip")
+        if not (self.interpreter or self.python):
+            raise ValueError("give either python (a version) or interpreter (a path)")
+        return self
+
+
+class Arm(Record):
+    description: Text | None = None
+    environment: Name | None = None
+    """Needed when the case has more than one."""
+    script: Text | None = None
+    """Replaces the case's script in this arm."""
+    steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
+    """Replaces the scale's number of steps in this arm."""
+    variables: Variables = Field(default_factory=dict)
+
+
+class Comparison(Record):
+    evidence: Evidence
+    before: Name = "before"
+    after: Name = "after"
+    description: Text | None = None
+    expected: Annotated[DecidedVerdict, AnyCase] | None = None
+    """Shown beside the measured verdict. It has no say in it."""
+
+
+class Target(Record):
+    not_run: Text | None = None
+    """Why the case cannot run on this target on any machine."""
+    variables: Variables = Field(default_factory=dict)
+
+
+class Scale(Record):
+    steps: int = Field(ge=1, le=MAX_STEPS)
+    repeats: Repeats = 3
+    description: Text | None = None
+    variables: Variables = Field(default_factory=dict)
+    allowance: Size | None = None
+    """Retention only: the most that the phase should need."""
+
+
+class Budget(Record):
+    reference: Name
+    """The arm whose peak sets the budget."""
+    factor: float = Field(ge=1, le=100)
+    """The budget is this many times that peak."""
+
+
+class Limits(Record):
+    """Past one of these, the whole process tree is ended."""
+
+    memory: Size = 2 * 2**30
+    processes: int = Field(default=32, ge=1)
+    time: Duration = 600
+
+
+class Figure(Record):
+    """A figure from the upstream report, and where to read ours."""
+
+    label: Text
+    value: Size
+    arm: Name
+    counter: str = "rss_bytes"
+    step: int = Field(ge=0)
+    """The level after this step; 0 is after set-up."""
+    phase: Text | None = None
+    """The level at this phase of the step instead."""
+    since_step: int | None = Field(default=None, ge=0)
+    """Makes it the growth per step, from this step to the other."""
+    explanation: Text | None = None
+    """Shown when the faithful scale differs by more than a quarter."""
+
+    @model_validator(mode="after")
+    def _readable(self) -> Self:
+        sizes = [name for name, counter in COUNTERS.items() if counter.unit == "bytes"]
+        if self.counter not in sizes:
+            raise ValueError(f"{self.counter!r} is not a counter; use one of {', '.join(sizes)}")
+        if self.since_step is not None and self.since_step >= self.step:
+            raise ValueError("since_step must come before step")
+        return self
+
+
+class Case(Record):
+    """One memory bug and its fix."""
+
+    title: Text
+    bug: Bug
+    fix: Fix
+    notes: tuple[Text, ...] = ()
+    """What a reader must know to weigh the result."""
+    question: Question
+    step_name: Text = "step"
+    """The word for one step, such as build."""
+    phase: Text | None = None
+    """Retention only: the phase, yielded by step(), at which memory is judged."""
+    budget: Budget | None = None
+    """Budget only: the rule that sets the budget."""
+    script: Text = "repro.py"
+    prepare: Text | None = None
+    """A script that makes input files once, in a process that is not judged."""
+    environments: dict[Name, Environment] = Field(min_length=1)
+    arms: dict[Name, Arm] = Field(min_length=2)
+    comparisons: dict[Name, Comparison] = Field(min_length=1)
+    targets: dict[TargetName, Target] = Field(default={"llvm": Target()}, min_length=1)
+    scales: dict[ScaleName, Scale] = Field(min_length=1)
+    limits: Limits = Limits()
+    reported: tuple[Figure, ...] = ()
+
+    def environment_of(self, arm: str) -> str:
+        return self.arms[arm].environment or next(iter(self.environments))
+
+    def script_of(self, arm: str) -> str:
+        return self.arms[arm].script or self.script
+
+    def steps_of(self, arm: str, scale: ScaleName) -> int:
+        return self.arms[arm].steps or self.scales[scale].steps
+
+    def shared_variables_of(self, arm: str, target: TargetName, scale: ScaleName) -> dict[str, str]:
+        return (
+            self.environments[self.environment_of(arm)].variables
+            | self.targets[target].variables
+            | self.scales[scale].variables
+        )
+
+    def variables_of(self, arm: str, target: TargetName, scale: ScaleName) -> dict[str, str]:
+        return self.shared_variables_of(arm, target, scale) | self.arms[arm].variables
