@@ -1,0 +1,1 @@
+"""Stage 2: lock, build and cache environments."""

@@ -1,0 +1,82 @@
+"""The cache folder, which many processes use at once."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from leaklab.errors import LeaklabError
+
+# `clear` removes these and nothing else, whatever folder LEAKLAB_CACHE names.
+SECTIONS = ("environments", "prepared", "downloads")
+_COMPLETE = ".leaklab-complete"
+
+
+def cache_root() -> Path:
+    chosen = os.environ.get("LEAKLAB_CACHE")
+    return (
+        Path(chosen).expanduser().resolve() if chosen else platformdirs.user_cache_path("leaklab")
+    )
+
+
+@contextmanager
+def _locked(path: Path, mode: int) -> Iterator[None]:
+    """The kernel drops the lock with its holder, so a killed job blocks nobody."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+") as stream:
+        fcntl.flock(stream, mode)
+        yield
+
+
+@contextmanager
+def in_use() -> Iterator[None]:
+    """Keep `clear` away while the block runs."""
+    with _locked(cache_root() / "in-use.lock", fcntl.LOCK_SH):
+        yield
+
+
+def is_cached(section: str, key: str) -> bool:
+    return (cache_root() / section / key / _COMPLETE).exists()
+
+
+def cached(section: str, key: str, build: Callable[[Path], None]) -> Path:
+    """The entry's folder, built by the first job that asks while the others wait.
+
+    It is built in place, because a conda prefix cannot be moved.
+    """
+    folder = cache_root() / section / key
+    with _locked(folder.with_suffix(".lock"), fcntl.LOCK_EX):
+        if not is_cached(section, key):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            build(folder)
+            (folder / _COMPLETE).touch()
+    return folder
+
+
+def size_bytes() -> int:
+    """Environments hard-link their files from the downloads, so each inode counts once."""
+    sizes = {}
+    for section in SECTIONS:
+        for parent, _, names in os.walk(cache_root() / section):
+            for name in names:
+                status = Path(parent, name).lstat()
+                sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())
+
+
+def clear() -> None:
+    try:
+        with _locked(cache_root() / "in-use.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
+            for folder in (cache_root() / section for section in SECTIONS):
+                # Unmarked first, so that an interrupted removal leaves nothing that looks whole.
+                for marker in folder.glob(f"*/{_COMPLETE}"):
+                    marker.unlink()
+                if folder.exists():
+                    shutil.rmtree(folder)
+    except BlockingIOError:
+        raise LeaklabError(f"{cache_root()}: a run is using it. Try again when it ends.") from None

@@ -1,0 +1,103 @@
+"""Solve and install conda-forge packages with py-rattler."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import rattler
+from rattler.networking import Client
+
+from leaklab.cases.documents import Document
+from leaklab.environments.cache import cache_root
+from leaklab.environments.lockfile import CondaPackage
+from leaklab.errors import InputError, LeaklabError
+
+# A lock is solved for a plain, older machine with no GPU, whichever machine solves it.
+GLIBC_FLOOR = "2.28"
+_BASELINE = {"__unix": "0", "__linux": "4.18", "__glibc": GLIBC_FLOOR}
+
+
+def platform() -> str:
+    return str(rattler.Platform.current())
+
+
+def solve(specs: Sequence[str]) -> tuple[CondaPackage, ...]:
+    machine = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in _BASELINE.items()
+    ]
+    channel = _channel()
+    gateway = rattler.Gateway(cache_dir=cache_root() / "downloads" / "repodata", client=_client())
+    try:
+        records = asyncio.run(
+            rattler.solve([channel], list(specs), gateway=gateway, virtual_packages=machine)
+        )
+    except Exception as error:  # rattler's errors have no common base
+        raise LeaklabError(f"conda-forge cannot meet the request: {error}") from None
+    return tuple(_locked(record) for record in sorted(records, key=lambda r: r.name.normalized))
+
+
+def install(packages: Sequence[CondaPackage], prefix: Path) -> None:
+    channel = _channel()
+    try:
+        asyncio.run(
+            rattler.install(
+                [_record(package, channel) for package in packages],
+                prefix,
+                cache_dir=cache_root() / "downloads" / "conda",
+                client=_client(),
+                show_progress=False,
+            )
+        )
+    except Exception as error:  # rattler's errors have no common base
+        raise LeaklabError(f"The locked conda packages cannot be installed: {error}") from None
+
+
+def _client() -> Client:
+    return Client.from_config(rattler.Config.load_from_default_locations("leaklab"))
+
+
+def _channel() -> rattler.Channel:
+    """conda-forge, at the mirror that the user has told conda about, if any."""
+    alias = os.environ.get("CONDA_CHANNEL_ALIAS")
+    condarc = Path(os.environ.get("CONDARC") or Path.home() / ".condarc")
+    if not alias and condarc.is_file():
+        alias = Document(condarc).data.get("channel_alias")
+    if alias and "://" not in alias:
+        raise InputError(f"conda's channel_alias {alias!r} is not a URL. Correct or unset it.")
+    return rattler.Channel(f"{alias.rstrip('/')}/conda-forge" if alias else "conda-forge")
+
+
+def _locked(record: rattler.RepoDataRecord) -> CondaPackage:
+    if record.sha256 is None:
+        raise LeaklabError(f"{record.file_name} has no published SHA-256. Ask for a newer build.")
+    noarch = record.noarch
+    return CondaPackage(
+        name=record.name.normalized,
+        version=str(record.version),
+        build=str(record.build),
+        subdir=record.subdir,
+        archive="conda" if record.file_name.endswith(".conda") else "tar.bz2",
+        noarch="python" if noarch.python else "generic" if noarch.generic else None,
+        site_packages=record.python_site_packages_path,
+        sha256=record.sha256.hex(),
+    )
+
+
+def _record(package: CondaPackage, channel: rattler.Channel) -> rattler.RepoDataRecord:
+    file_name = f"{package.name}-{package.version}-{package.build}.{package.archive}"
+    base = channel.base_url.rstrip("/")
+    record = rattler.PackageRecord(
+        package.name,
+        package.version,
+        rattler.BuildString(package.build),
+        0,
+        package.subdir,
+        noarch=package.noarch,
+        sha256=bytes.fromhex(package.sha256),
+        python_site_packages_path=package.site_packages,
+    )
+    return rattler.RepoDataRecord(record, file_name, f"{base}/{package.subdir}/{file_name}", base)

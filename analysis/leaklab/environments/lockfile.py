@@ -1,0 +1,82 @@
+"""The lock format: names, versions, builds and hashes, and no address."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints, ValidationError
+
+from leaklab.cases.fields import Record
+from leaklab.cases.folder import CaseFolder
+from leaklab.cases.model import Environment
+from leaklab.errors import InputError
+from leaklab.files import hash_value, write_atomically
+
+Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Word = Annotated[str, StringConstraints(pattern=r"^\w[\w.+!-]*$")]
+
+
+class CondaPackage(Record):
+    name: Word
+    version: Word
+    build: Word
+    subdir: Word
+    archive: Literal["conda", "tar.bz2"]
+    noarch: Literal["python", "generic"] | None = None
+    site_packages: str | None = None
+    sha256: Sha256
+
+
+class PipPackage(Record):
+    name: Word
+    version: Word
+    sha256: tuple[Sha256, ...]
+    """One for each of the release's files that fits the platform."""
+
+
+class Lock(Record):
+    format: Literal[1] = 1
+    platform: Word
+    requested: tuple[str, ...]
+    conda: tuple[CondaPackage, ...]
+    pip: tuple[PipPackage, ...]
+
+    @property
+    def key(self) -> str:
+        """The same for all locks that install the same files."""
+        return hash_value(self.model_dump(include={"platform", "conda", "pip"}))[:16]
+
+
+def requested_by(environment: Environment) -> tuple[str, ...]:
+    return (
+        f"python {environment.python}",
+        *sorted(f"conda {spec}" for spec in environment.conda),
+        *sorted(f"pip {spec}" for spec in environment.pip),
+    )
+
+
+def read_lock(folder: CaseFolder, environment: str) -> Lock:
+    path = folder.lock_path(environment)
+    next_step = f"Run: leaklab lock {shlex.quote(str(folder.path))}"
+    try:
+        lock = Lock.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except FileNotFoundError:
+        raise InputError(f"{path}: environments.{environment} has no lock. {next_step}") from None
+    except ValidationError:
+        raise InputError(f"{path}: is not a lock that leaklab can read. {next_step}") from None
+    if lock.requested != requested_by(folder.case.environments[environment]):
+        raise InputError(f"{path}: environments.{environment} has changed since. {next_step}")
+    return lock
+
+
+def write_lock(path: Path, lock: Lock) -> None:
+    """One package to a line, so that a diff shows what moved."""
+    entries = []
+    for key, value in lock.model_dump(mode="json", exclude_none=True).items():
+        if isinstance(value, list) and value:
+            items = ",\n".join(f"    {json.dumps(item)}" for item in value)
+            entries.append(f'  "{key}": [\n{items}\n  ]')
+        else:
+            entries.append(f'  "{key}": {json.dumps(value)}')
+    write_atomically(path, "{\n" + ",\n".join(entries) + "\n}\n")
