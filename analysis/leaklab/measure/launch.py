@@ -1,0 +1,64 @@
+"""The folder and the environment variables that a measured program starts with."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from leaklab.cases.folder import CaseFolder
+
+# Snakemake sets these from --cores, and each thread brings its own stack and malloc arena.
+_THREAD_SETTINGS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "GOTO_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "TVM_NUM_THREADS",
+)
+# These would put another allocator, or other code than the lock's, under the measurement.
+_NEVER_INHERITED = ("PYTHON", "MALLOC_", "LD_PRELOAD", "LEAKLAB_", "VIRTUAL_ENV", "CONDA_")
+_ONLY_FOR_OWN_INTERPRETERS = ("PYTHONPATH", "LD_LIBRARY_PATH", "TVM_LIBRARY_PATH", "CC", "CXX")
+
+
+def base_variables(python: Path, scratch: Path, *, locked: bool) -> dict[str, str]:
+    """The same in every arm. A case's own variables go on top."""
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if (
+            not locked
+            if name in _ONLY_FOR_OWN_INTERPRETERS
+            else not name.startswith(_NEVER_INHERITED)
+        )
+    }
+    if locked:
+        variables["PYTHONNOUSERSITE"] = "1"
+    return (
+        variables
+        | dict.fromkeys(_THREAD_SETTINGS, "1")
+        | {
+            "PATH": f"{python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+            "TMPDIR": str(scratch / "tmp"),
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONFAULTHANDLER": "1",
+            # mallinfo2 counts chunks in the thread cache as live: up to 235 KiB of noise a thread.
+            "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+        }
+    )
+
+
+@contextmanager
+def scratch_copy(folder: CaseFolder) -> Iterator[Path]:
+    """A throwaway folder with case/ and tmp/, so that a run cannot change its own case."""
+    with tempfile.TemporaryDirectory(prefix="leaklab-", ignore_cleanup_errors=True) as name:
+        scratch = Path(name).resolve()
+        (scratch / "tmp").mkdir()
+        for path in folder.files:
+            copy = scratch / "case" / path.relative_to(folder.path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copy)
+        yield scratch

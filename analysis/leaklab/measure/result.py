@@ -1,0 +1,115 @@
+"""What a run leaves behind: one JSON record and one CSV of samples."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from leaklab.cases.fields import Record, ScaleName, TargetName
+from leaklab.counters import COUNTERS
+from leaklab.files import write_atomically
+
+FORMAT = 1
+
+Status = Literal[
+    "finished",
+    "raised",
+    "crashed",
+    "killed",
+    "memory-limit",
+    "process-limit",
+    "timeout",
+    "no-environment",
+    "not-run",
+]
+SampleKind = Literal["ready", "step", "phase", "time"]
+SAMPLE_COLUMNS = ("time_s", "kind", "step", "phase", *COUNTERS)
+
+
+@dataclass(frozen=True)
+class Sample:
+    time_s: float
+    kind: SampleKind
+    step: int
+    """The step that was running, or had just ended. Set-up is step 0."""
+    counters: dict[str, int]
+    phase: str = ""
+
+
+class Output(Record):
+    """The digest of what a step returned."""
+
+    exact: str
+    numbers: tuple[float, ...]
+
+
+class Package(Record):
+    source: Literal["conda", "pip", "installed"]
+    name: str
+    version: str
+    build: str = ""
+    sha256: tuple[str, ...] = ()
+
+
+class Host(Record):
+    cpu: str
+    cores: int
+    memory_bytes: int
+    system: str
+    kernel: str
+    libc: str
+    gpus: tuple[str, ...]
+
+
+class RunRecord(Record):
+    format: Literal[1] = 1
+    leaklab: str
+    case: str
+    target: TargetName
+    scale: ScaleName
+    arm: str
+    repeat: int
+    attempt: int
+    started: str
+    duration_s: float
+    status: Status
+    reason: str
+    """Why it did not finish; empty if it did."""
+    ready: bool
+    """It got through its set-up."""
+    steps: int
+    outputs: dict[int, Output]
+    log_tail: str
+    reproduction_sha256: str
+    own_interpreter: bool
+    """It ran in an interpreter of the user's, not in the locked environment."""
+    host: Host
+    packages: tuple[Package, ...]
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("finished", "not-run")
+
+    @property
+    def failed_in_step(self) -> bool:
+        return self.failed and self.ready
+
+
+def write_run(path: Path, record: RunRecord, samples: Sequence[Sample]) -> None:
+    """The record goes last: where it exists, its samples do too."""
+    table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(SAMPLE_COLUMNS)
+    for sample in samples:
+        counters = (sample.counters.get(name, "") for name in COUNTERS)
+        writer.writerow([f"{sample.time_s:.3f}", sample.kind, sample.step, sample.phase, *counters])
+    write_atomically(path.with_suffix(".csv"), table.getvalue())
+    write_atomically(path, record.model_dump_json() + "\n")
+
+
+def phase_label(name: str) -> str:
+    """A phase's name as it is stored: one short line that no spreadsheet takes for a formula."""
+    name = " ".join(name.split())[:80]
+    return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name

@@ -1,0 +1,29 @@
+"""Take what is private to a machine out of text that will be stored or published."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+SECRET_NAME = re.compile(r"TOKEN(?![A-Z])|SECRET|PASSW|CREDENTIAL|_KEY", re.IGNORECASE)
+_SHORTEST_SECRET = 8
+_RULES = (
+    (re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f]"), ""),
+    (re.compile(r"\b[a-z][a-z0-9+.-]{0,20}://[^\s'\"<>)`]+", re.IGNORECASE), "<url>"),
+    # Of any other absolute path, the last part says enough.
+    (re.compile(r"(?<![\w>./)\]])(?:/[\w.+@~-]+)+/(?=[\w.+@~-])"), "<path>/"),
+)
+
+
+def scrub(text: str, places: Mapping[str, Path]) -> str:
+    """Replace each place by `<its name>`, and drop other paths, addresses and secrets."""
+    for name, value in os.environ.items():
+        if SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
+            text = text.replace(value, "<secret>")
+    known = {"home": Path.home(), "cwd": Path.cwd(), **places}
+    for name, path in sorted(known.items(), key=lambda item: -len(str(item[1]))):
+        if len(path.parts) > 1:
+            text = re.sub(rf"(?<![\w/]){re.escape(str(path))}(?![\w-])", f"<{name}>", text)
+    for pattern, replacement in _RULES:
+        text = pattern.sub(replacement, text)
+    return text

@@ -1,0 +1,151 @@
+"""Read a process tree's counters from /proc."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+# Raised for a process that has just ended, or that is not ours to read.
+_UNREADABLE = (OSError, KeyError, psutil.Error)
+_SHARES = ("Pss_Anon", "Pss_Shmem", "SwapPss")
+
+
+class ProcessTree:
+    """Everything below the keeper."""
+
+    def __init__(self, keeper_pid: int, main_pid: int) -> None:
+        self._keeper = psutil.Process(keeper_pid)
+        self._main_pid = main_pid
+        self._high_water_bytes: dict[int, int] = {}
+
+    def glance(self) -> dict[str, int]:
+        """The counters that limits and peaks need, cheap enough to read while a step runs."""
+        return self._glance(self._statuses())
+
+    def inspect(self) -> tuple[dict[str, int], dict[str, int]]:
+        """A glance, and the dearer counters that are read only while the main process waits."""
+        statuses = self._statuses()
+        glance = self._glance(statuses)
+        if not glance:
+            return {}, {}
+        counters = {"pss_bytes": 0, "descriptors": 0}
+        for pid in statuses:
+            with suppress(*_UNREADABLE):
+                counters["descriptors"] += len(os.listdir(f"/proc/{pid}/fd"))  # noqa: PTH208
+                counters["pss_bytes"] += _fields(pid, "smaps_rollup")["Pss"]
+        with suppress(*_UNREADABLE):
+            counters["anon_mapped_bytes"] = _anon_mapped_bytes(self._main_pid)
+        # Zero means that the kernel would not tell, since no live process has none.
+        for name in ("pss_bytes", "descriptors"):
+            if not counters[name]:
+                del counters[name]
+        return glance, counters
+
+    def _statuses(self) -> dict[int, dict[str, int]]:
+        statuses = {}
+        with suppress(*_UNREADABLE):
+            for process in self._keeper.children(recursive=True):
+                with suppress(*_UNREADABLE):
+                    statuses[process.pid] = _fields(process.pid, "status")
+        return statuses
+
+    def _missed_bytes(self, living: dict[int, dict[str, int]]) -> int:
+        """How far above its present level a process was, if it set a record since the last glance.
+
+        Without this, a short peak would count or not by luck, and less often in a large tree.
+        """
+        earlier = self._high_water_bytes
+        self._high_water_bytes = {pid: status.get("VmHWM", 0) for pid, status in living.items()}
+        missed = (
+            mark - living[pid]["VmRSS"]
+            for pid, mark in self._high_water_bytes.items()
+            if mark > earlier.get(pid, 0)
+        )
+        return max([0, *missed])
+
+    def _glance(self, statuses: dict[int, dict[str, int]]) -> dict[str, int]:
+        main = statuses.get(self._main_pid, {})
+        if "VmRSS" not in main:
+            return {}
+        living = _living(statuses)
+        if len(living) > 1:
+            living = {pid: _with_shares(pid, status) for pid, status in living.items()}
+        memory = {pid: _memory_bytes(status) for pid, status in living.items()}
+        return {
+            "tree_memory_bytes": sum(memory.values()),
+            "child_memory_bytes": sum(
+                size for pid, size in memory.items() if pid != self._main_pid
+            ),
+            "rss_bytes": sum(status["VmRSS"] for status in living.values()),
+            "threads": sum(status["Threads"] - 1 for status in living.values()),
+            "children": len(statuses) - 1,
+            "missed_bytes": self._missed_bytes(living),
+        } | {
+            name: main[field]
+            for name, field in (("anon_resident_bytes", "RssAnon"), ("peak_rss_bytes", "VmHWM"))
+            if field in main
+        }
+
+
+def _fields(pid: int, file: str) -> dict[str, int]:
+    """The numeric `Name: value [kB]` lines of a /proc file, with sizes in bytes."""
+    fields = {}
+    for line in Path(f"/proc/{pid}/{file}").read_text(errors="replace").splitlines():
+        name, _, rest = line.partition(":")
+        words = rest.split()
+        if words and words[0].isdecimal():
+            fields[name] = int(words[0]) * (1024 if words[-1] == "kB" else 1)
+    return fields
+
+
+def _living(statuses: dict[int, dict[str, int]]) -> dict[int, dict[str, int]]:
+    return {
+        pid: status
+        for pid, status in statuses.items()
+        if "VmRSS" in status and not _borrows_memory(status, statuses.get(status["PPid"]))
+    }
+
+
+def _borrows_memory(status: dict[str, int], parent: dict[str, int] | None) -> bool:
+    """Between vfork and exec, a child shows its parent's address space as its own."""
+    shared = ("VmSize", "VmRSS", "VmPTE", "RssFile")
+    return parent is not None and all(status.get(name) == parent.get(name) for name in shared)
+
+
+def _with_shares(pid: int, status: dict[str, int]) -> dict[str, int]:
+    """The status, with the process's share of the pages that it has in common with others.
+
+    The RSS comes from the same read, or a peak freed between the two reads would be lost.
+    """
+    try:
+        rollup = _fields(pid, "smaps_rollup")
+    except (ProcessLookupError, FileNotFoundError):
+        if not Path("/proc/self/smaps_rollup").exists():
+            return status
+        return status | dict.fromkeys(("VmRSS", "VmHWM", *_SHARES), 0)
+    except OSError:
+        return status
+    if "Pss_Anon" not in rollup:
+        return status
+    return status | {name: rollup[name] for name in _SHARES} | {"VmRSS": rollup["Rss"]}
+
+
+def _memory_bytes(status: dict[str, int]) -> int:
+    """Pages that the kernel cannot drop. Mapped files are left out: other jobs share them."""
+    if "Pss_Anon" in status:
+        return sum(status[name] for name in _SHARES)
+    anonymous = status.get("RssAnon", status["VmRSS"])
+    return anonymous + status.get("RssShmem", 0) + status.get("VmSwap", 0)
+
+
+def _anon_mapped_bytes(pid: int) -> int:
+    """Writable mappings with no file on disk. A shared one shows as a deleted /dev/zero."""
+    total = 0
+    for line in Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines():
+        span, permissions, _, _, _, *name = line.split(maxsplit=5)
+        anonymous = not name or name[0].startswith(("[heap]", "[anon", "/dev/zero", "/memfd:"))
+        if anonymous and "w" in permissions:
+            start, end = span.split("-")
+            total += int(end, 16) - int(start, 16)
+    return total
