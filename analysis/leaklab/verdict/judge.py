@@ -1,0 +1,110 @@
+"""Put a question to an arm and to a pair, and let failures and behaviour overrule the answer."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from leaklab.measure.result import RunRecord
+from leaklab.verdict import budget, growth, retention
+from leaklab.verdict.behaviour import compare_outputs
+from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
+
+
+@dataclass(frozen=True)
+class Question:
+    """All that a verdict is told of a case. Its name and its expected verdict are not."""
+
+    judge: Callable[[ArmRuns], ArmVerdict]
+    compare: Callable[[ArmVerdict, ArmVerdict], PairVerdict]
+    threshold_bytes: int | None = None
+
+
+def growth_question(step_name: str) -> Question:
+    return Question(
+        partial(growth.judge_growth, step_name=step_name),
+        partial(growth.compare_growth, step_name=step_name),
+    )
+
+
+def retention_question(phase: str, allowance_bytes: int) -> Question:
+    return Question(
+        partial(retention.judge_retention, phase=phase, allowance_bytes=allowance_bytes),
+        partial(retention.compare_retention, allowance_bytes=allowance_bytes),
+        allowance_bytes,
+    )
+
+
+def budget_question(reference: ArmRuns, factor: float, step_name: str) -> Question:
+    budget_bytes = budget.budget_from(reference, factor)
+    if budget_bytes is None:
+        reason = f"has no budget, because {reference.name} did not finish"
+        return Question(
+            lambda _: ArmVerdict("error", reason), lambda *_: PairVerdict("error", reason)
+        )
+    return Question(
+        partial(budget.judge_budget, budget_bytes=budget_bytes, step_name=step_name),
+        partial(budget.compare_budget, budget_bytes=budget_bytes),
+        budget_bytes,
+    )
+
+
+def judge_arm(arm: ArmRuns, question: Question) -> ArmVerdict:
+    """The samples of a run that failed can show a leak, but never that there is none."""
+    for record in arm.records:
+        if record.status == "not-run":
+            return ArmVerdict("not-run", "was not run")
+    failed = [record for record in arm.records if record.failed]
+    if not failed:
+        return question.judge(arm)
+    failure = failed[0].reason + _how_often(failed, arm)
+    if all(record.ready for record in arm.records):
+        verdict = question.judge(arm)
+        if verdict.verdict == "leak":
+            return dataclasses.replace(verdict, reason=f"{verdict.reason}, and {failure}")
+    return ArmVerdict("error", failure, arm.steps)
+
+
+def judge_pair(before: ArmRuns, after: ArmRuns, question: Question) -> PairVerdict:
+    was, now = judge_arm(before, question), judge_arm(after, question)
+    for name, arm in (("Before", was), ("After", now)):
+        if arm.verdict == "not-run":
+            return PairVerdict("not-run", f"{name} {arm.reason}.")
+    if was.verdict == "error":
+        return PairVerdict("error", f"Before {was.reason}.")
+    if _breaks(before, after):
+        return PairVerdict("breaks-behaviour", f"After {after.records[0].reason}; before did not.")
+    if now.verdict == "error":
+        return PairVerdict("error", f"After {now.reason}.")
+
+    outputs, step = compare_outputs(before, after)
+    pair = dataclasses.replace(question.compare(was, now), outputs=outputs)
+    if outputs == "different":
+        reason = f"After computes something else, first in step {step}. {pair.reason}"
+        return dataclasses.replace(pair, verdict="breaks-behaviour", reason=reason)
+    if pair.verdict not in ("fixed", "reduced"):
+        return pair
+    if outputs == "unsure":
+        doubt = f"The outputs differ in step {step}, and these runs cannot rule out chance."
+    elif crashes := _crashes(after):
+        doubt = f"After {crashes[0].reason}{_how_often(crashes, after)}."
+    else:
+        return pair
+    return dataclasses.replace(pair, verdict="inconclusive", reason=f"{doubt} {pair.reason}")
+
+
+def _crashes(arm: ArmRuns) -> list[RunRecord]:
+    return [r for r in arm.records if r.failed_in_step and r.status in ("raised", "crashed")]
+
+
+def _breaks(before: ArmRuns, after: ArmRuns) -> bool:
+    """Every run of after dies in a step that every run of before got through."""
+    crashes = _crashes(after)
+    if len(crashes) < len(after.records) or _crashes(before):
+        return False
+    latest = max(record.steps for record in crashes)
+    return all(r.steps > latest or (r.steps == latest and not r.failed) for r in before.records)
+
+
+def _how_often(failed: Sequence[RunRecord], arm: ArmRuns) -> str:
+    return f" ({len(failed)} of {len(arm.records)} runs)" if len(failed) < len(arm.records) else ""

@@ -1,0 +1,86 @@
+"""What goes into a verdict, and what comes out."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from leaklab.cases.fields import DecidedVerdict
+from leaklab.counters import Unit
+from leaklab.measure.result import RunRecord
+
+ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run"]
+PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
+Shape = Literal[
+    "linear", "staircase", "slowing", "irregular", "flat", "levels-off", "jump", "fragmentation"
+]
+Agreement = Literal["same", "different", "unsure", "unstable", "none"]
+
+
+@dataclass(frozen=True)
+class ArmRuns:
+    """All runs of one arm, with their rows of the tidy table."""
+
+    name: str
+    records: tuple[RunRecord, ...]
+    samples: pd.DataFrame
+
+    @property
+    def steps(self) -> int:
+        """The steps that every run finished."""
+        return min(record.steps for record in self.records)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    unit: Unit = "bytes"
+
+
+@dataclass(frozen=True)
+class Trend:
+    """What one counter, or one family of counters, does from step to step."""
+
+    counter: str
+    verdict: Literal["leak", "no-leak", "inconclusive"]
+    shape: Shape
+    rate: Estimate
+    detectable: float
+    """The growth per step that could hide in these samples."""
+
+    @property
+    def resource(self) -> str:
+        return self.counter.removesuffix("_bytes")
+
+
+@dataclass(frozen=True)
+class ArmVerdict:
+    verdict: ArmOutcome
+    reason: str
+    """A clause that has the arm as its subject: 'leaks 4 KiB per build'."""
+    steps: int = 0
+    families: tuple[Trend, ...] = ()
+    """Growth: memory as a whole, and each kind of handle; the one to name comes first."""
+    counters: tuple[Trend, ...] = ()
+    unseen: tuple[str, ...] = ()
+    held: Estimate | None = None
+    """Retention: what the phase holds above the level after set-up."""
+    peak_bytes: tuple[int, ...] = ()
+    """Budget: each run's peak."""
+    passed_at: tuple[int, ...] = ()
+    """Budget: the step in which each run passed it, if it did."""
+
+
+@dataclass(frozen=True)
+class PairVerdict:
+    verdict: PairOutcome
+    reason: str
+    removed: float | None = None
+    """The share of the growth, of the held memory or of the peak that is gone."""
+    counter: str = "heap_bytes"
+    """The counter that shows it best."""
+    outputs: Agreement = "none"

@@ -1,0 +1,54 @@
+"""The retention question: how much stays held at a named phase?"""
+
+from leaklab.measure.result import phase_label
+from leaklab.units import amount, share
+from leaklab.verdict.growth import MARGIN
+from leaklab.verdict.intervals import mean_of
+from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairOutcome, PairVerdict
+from leaklab.verdict.tables import memory_counters
+
+
+def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdict:
+    steps = arm.steps
+    samples = arm.samples[arm.samples["kind"] != "time"].set_index("repeat")
+    live = samples[list(memory_counters(samples))].sum(axis=1, skipna=False)
+    at_phase = live[(samples["kind"] == "phase") & (samples["phase"] == phase_label(phase))]
+    if at_phase.index.nunique() < len(arm.records):
+        return ArmVerdict(
+            "error", f"never reached the phase {phase!r}; step() must yield it", steps
+        )
+    held = at_phase.groupby("repeat").max() - live[samples["kind"] == "ready"]
+    if held.isna().any():
+        return ArmVerdict("inconclusive", "has memory that cannot be read here", steps)
+    holds = f"holds {amount(held.mean())}"
+    if len(held) < 2:
+        return ArmVerdict("inconclusive", f"{holds} in one run, and a verdict needs two", steps)
+    mean = mean_of(held.to_numpy(float))
+    estimate = Estimate(mean.value, *mean.bounds())
+    if estimate.low > allowance_bytes:
+        return ArmVerdict("leak", holds, steps, held=estimate)
+    if estimate.high <= allowance_bytes:
+        return ArmVerdict("no-leak", holds, steps, held=estimate)
+    reason = f"{holds}, too near the allowance for so few runs"
+    return ArmVerdict("inconclusive", reason, steps, held=estimate)
+
+
+def compare_retention(before: ArmVerdict, after: ArmVerdict, allowance_bytes: int) -> PairVerdict:
+    reason = (
+        f"Before {before.reason}; after {after.reason}. The allowance is {amount(allowance_bytes)}."
+    )
+    was, now = before.held, after.held
+    if was is None or now is None or "inconclusive" in (before.verdict, after.verdict):
+        return PairVerdict("inconclusive", reason)
+    verdict: PairOutcome = "not-fixed"
+    if after.verdict == "no-leak":
+        verdict = "fixed" if before.verdict == "leak" else "not-reproduced"
+    elif before.verdict == "no-leak" or now.low > (1 + MARGIN) * was.high:
+        verdict = "regressed"
+    elif now.high < (1 - MARGIN) * was.low:
+        verdict = "reduced"
+    if verdict not in ("fixed", "reduced"):
+        return PairVerdict(verdict, reason)
+    removed = 1 - max(now.value, 0) / was.value
+    saving = f" That saves {amount(was.value - now.value)}, or {share(removed)}."
+    return PairVerdict(verdict, reason + saving, removed)
