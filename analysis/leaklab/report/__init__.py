@@ -1,0 +1,1 @@
+"""Stage 5: from stored results to tables, charts and pages."""

@@ -1,0 +1,105 @@
+"""The rows that the charts draw, thinned so that a page stays small."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from leaklab.counters import COUNTERS
+from leaklab.report.findings import Finding, JudgedCell
+from leaklab.verdict.tables import at_steps, step_peaks
+
+MAX_POINTS = 120
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Series:
+    """An arm as it is drawn. Before and after differ in their dashes as well as their colours."""
+
+    arm: str
+    colour: str
+    dashes: tuple[int, ...]
+
+
+# Told apart with any kind of colour blindness, and legible on white and on near-black.
+_BEFORE, _AFTER = ("#d9620a", (7, 4)), ("#1f83d6", (1, 0))
+PAIR_SERIES = (Series("before", *_BEFORE), Series("after", *_AFTER))
+_CONTROLS = (("#868b94", (2, 3)), ("#12a27b", (9, 3, 2, 3)), ("#c56fa6", (2, 6)))
+
+
+@dataclass(frozen=True)
+class Curves:
+    series: list[Series]
+    x_title: str
+    x_names: list[str]
+    """The phases, where the positions on the x axis stand for them."""
+    rows: list[Row]
+    """For each arm and position, each counter's lowest, median and highest value over the runs."""
+    highest: dict[str, float]
+    """For each counter that was seen."""
+
+
+def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
+    case = judged.stored.cell.definition
+    series = [
+        Series(finding.comparison.before, *_BEFORE),
+        Series(finding.comparison.after, *_AFTER),
+    ]
+    series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(judged.controls)]
+    tables = {}
+    for one in series:
+        samples = judged.arms[one.arm].samples
+        if case.question == "retention":
+            tables[one.arm] = _by_phase(samples)
+        else:
+            points = step_peaks(samples) if case.question == "budget" else at_steps(samples)
+            tables[one.arm] = points.assign(x=points["step"])
+    table = pd.concat([points.assign(arm=arm) for arm, points in tables.items()], ignore_index=True)
+    names = []
+    if case.question == "retention":
+        names = list(table.sort_values("order", kind="stable")["x"].unique())
+        table["x"] = table["x"].map(names.index)
+    highest = {name: float(table[name].max()) for name in COUNTERS if table[name].notna().any()}
+    x_title = "Phase" if names else f"{case.step_name.capitalize()} (0 is set-up)"
+    return Curves(series, x_title, names, _spread(table, list(highest)), highest)
+
+
+def _by_phase(samples: pd.DataFrame) -> pd.DataFrame:
+    first = samples[samples["kind"].isin(["ready", "phase"]) & (samples["step"] <= 1)]
+    return first.assign(x=first["phase"].fillna("set up"), order=first.groupby("repeat").cumcount())
+
+
+def _spread(table: pd.DataFrame, counters: list[str]) -> list[Row]:
+    rows: list[Row] = []
+    for arm, points in table.groupby("arm", sort=False):
+        last = points["x"].max()
+        kept = points[(points["x"] % (last // MAX_POINTS + 1) == 0) | (points["x"] == last)]
+        spread = kept.groupby("x")[counters].agg(["min", "median", "max"])
+        for x, values in zip(
+            spread.index, spread.to_numpy().reshape(len(spread), -1, 3), strict=True
+        ):
+            seen = {
+                name: [round(value) for value in three]
+                for name, three in zip(counters, values, strict=True)
+                if not math.isnan(three[0])
+            }
+            rows.append({"arm": arm, "x": int(x), **seen})
+    return rows
+
+
+def timeline_of(judged: JudgedCell, curves: Curves) -> list[Row]:
+    """Each run's memory against the clock. Of samples that lie close, the highest is kept."""
+    rows: list[Row] = []
+    for one in curves.series:
+        samples = judged.arms[one.arm].samples.dropna(subset="tree_memory_bytes")
+        for repeat, run in samples.groupby("repeat"):
+            window = run["time_s"] // (max(run["time_s"].max(), 1) / MAX_POINTS)
+            peaks = run.loc[run.groupby(window)["tree_memory_bytes"].idxmax()]
+            rows += [
+                {"arm": one.arm, "run": repeat, "s": round(time_s, 2), "bytes": int(size)}
+                for time_s, size in zip(peaks["time_s"], peaks["tree_memory_bytes"], strict=True)
+            ]
+    return rows

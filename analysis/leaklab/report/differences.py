@@ -1,0 +1,44 @@
+"""What differs between the two arms of a comparison."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from leaklab.cases.model import Comparison
+from leaklab.measure.result import Package
+from leaklab.report.findings import JudgedCell
+
+Change = tuple[str, str | None, str | None]
+"""A name, its value before and its value after."""
+
+
+@dataclass(frozen=True)
+class Differences:
+    packages: list[Change]
+    variables: list[Change]
+    code: str
+    """A unified diff, if the arms have different scripts."""
+
+
+def differences(judged: JudgedCell, comparison: Comparison) -> Differences:
+    cell = judged.stored.cell
+    case, arms = cell.definition, (comparison.before, comparison.after)
+    packages = [{p.name: p for p in judged.arms[arm].records[0].packages} for arm in arms]
+    versions = [{name: _version(p) for name, p in listing.items()} for listing in packages]
+    variables = [case.variables_of(arm, cell.target, cell.scale) for arm in arms]
+    old, new = map(case.script_of, arms)
+    lines = [cell.sources.get(script, "").splitlines() for script in (old, new)]
+    return Differences(
+        _changes(versions[0], versions[1]),
+        _changes(variables[0], variables[1]),
+        "\n".join(difflib.unified_diff(lines[0], lines[1], old, new, lineterm="")),
+    )
+
+
+def _version(package: Package) -> str:
+    return f"{package.version} {package.build}".strip()
+
+
+def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[Change]:
+    both = ((name, before.get(name), after.get(name)) for name in sorted({*before, *after}))
+    return [change for change in both if change[1] != change[2]]

@@ -1,0 +1,79 @@
+"""Judge each stored cell."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from leaklab.cases.model import Comparison
+from leaklab.report.store import StoredCell
+from leaklab.verdict import judge
+from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    comparison: Comparison
+    pair: PairVerdict
+
+    @property
+    def unexpected(self) -> bool:
+        expected = self.comparison.expected
+        return expected is not None and self.pair.verdict not in (expected, "not-run")
+
+
+@dataclass(frozen=True)
+class JudgedCell:
+    stored: StoredCell
+    arms: dict[str, ArmRuns]
+    verdicts: dict[str, ArmVerdict]
+    findings: tuple[Finding, ...]
+    threshold_bytes: int | None = None
+
+    @property
+    def controls(self) -> list[str]:
+        """The arms that no comparison names."""
+        pairs = [(f.comparison.before, f.comparison.after) for f in self.findings]
+        return [arm for arm in self.arms if not any(arm in pair for pair in pairs)]
+
+
+def judge_cell(stored: StoredCell) -> JudgedCell:
+    case, samples = stored.cell.definition, stored.samples
+    arms = {
+        arm: ArmRuns(
+            arm, tuple(r for r in stored.records if r.arm == arm), samples[samples["arm"] == arm]
+        )
+        for arm in case.arms
+    }
+    if not stored.has_run:
+        pair = PairVerdict("not-run", stored.cell.not_run or stored.records[0].reason)
+        findings = tuple(Finding(name, c, pair) for name, c in case.comparisons.items())
+        verdicts = dict.fromkeys(arms, ArmVerdict("not-run", "was not run"))
+        return JudgedCell(stored, arms, verdicts, findings)
+
+    allowance_bytes = case.scales[stored.cell.scale].allowance
+    if case.budget:
+        reference = arms[case.budget.reference]
+        question = judge.budget_question(reference, case.budget.factor, case.step_name)
+    elif case.phase and allowance_bytes:
+        question = judge.retention_question(case.phase, allowance_bytes)
+    else:
+        question = judge.growth_question(case.step_name)
+    findings = tuple(
+        _finding(name, comparison, arms, question) for name, comparison in case.comparisons.items()
+    )
+    verdicts = {name: judge.judge_arm(arm, question) for name, arm in arms.items()}
+    return JudgedCell(stored, arms, verdicts, findings, question.threshold_bytes)
+
+
+def _finding(
+    name: str, comparison: Comparison, arms: dict[str, ArmRuns], question: judge.Question
+) -> Finding:
+    before, after = arms[comparison.before], arms[comparison.after]
+    pair = judge.judge_pair(before, after, question)
+    # The reason is what gets quoted, so what limits its weight travels with it.
+    reason = pair.reason
+    if comparison.evidence == "emulated" and pair.verdict != "error":
+        reason += " The fault is emulated, so this is no proof of upstream's fix."
+    if own := [arm.name for arm in (before, after) if arm.records[0].own_interpreter]:
+        reason += f" The environment of {' and '.join(own)} is not locked."
+    return Finding(name, comparison, dataclasses.replace(pair, reason=reason))

@@ -1,0 +1,68 @@
+"""Where each file of a report folder lies."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from leaklab.errors import InputError
+
+GENERATOR = '<meta name="generator" content="leaklab">'
+CELL_FILE = "cell.json"
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def index(self) -> Path:
+        return self.root / "index.html"
+
+    @property
+    def summary(self) -> Path:
+        return self.root / "summary.json"
+
+    @property
+    def samples(self) -> Path:
+        return self.root / "samples.csv"
+
+    @property
+    def results(self) -> Path:
+        return self.root / "results"
+
+    @property
+    def pages(self) -> Path:
+        return self.root / "cases"
+
+    def cell(self, case: str, scale: str, target: str) -> Path:
+        return self.results / case / scale / target
+
+    def page(self, case: str, scale: str) -> Path:
+        return self.pages / f"{case}.{scale}.html"
+
+    def stamp(self, sha256: str) -> Path:
+        """An empty file whose name says what the workflow rendered the pages from."""
+        return self.root / f".rendered-{sha256[:16]}"
+
+    def stamps(self) -> list[Path]:
+        return list(self.root.glob(".rendered-*"))
+
+    def require_usable(self) -> None:
+        nearest = next(path for path in (self.root, *self.root.absolute().parents) if path.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"{nearest}: is not a folder you can write to. Choose another output.")
+        if is_our_page(self.index) or any(self.results.glob(f"*/*/*/{CELL_FILE}")):
+            return
+        for path in (self.index, self.summary, self.samples):
+            if path.exists():
+                raise InputError(
+                    f"{path}: is not leaklab's, and would be lost. Choose another output."
+                )
+
+
+def is_our_page(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream:
+            return GENERATOR.encode() in stream.read(1024)
+    except OSError:
+        return False

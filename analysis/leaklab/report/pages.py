@@ -1,0 +1,125 @@
+"""Fill the templates."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import jinja2
+import pygments
+from markupsafe import Markup, escape
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+import leaklab
+from leaklab import units
+from leaklab.counters import COUNTERS
+from leaklab.report import charts, words
+from leaklab.report.curves import PAIR_SERIES, Curves, curves_of, timeline_of
+from leaklab.report.differences import differences
+from leaklab.report.findings import Finding, JudgedCell
+from leaklab.report.layout import GENERATOR
+from leaklab.report.upstream import beside_upstream
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """One comparison's curves, and the counter that they open on."""
+
+    judged: JudgedCell
+    curves: Curves
+    counter: str
+
+    @property
+    def _budget_bytes(self) -> int | None:
+        return self.judged.threshold_bytes if self.judged.stored.cell.definition.budget else None
+
+    def small(self) -> Markup:
+        """Nothing where no step was finished: one point makes no line."""
+        if not any(row["x"] for row in self.curves.rows):
+            return Markup()
+        step_name = self.judged.stored.cell.definition.step_name
+        return Markup(charts.small_svg(self.curves, self.counter, self._budget_bytes, step_name))
+
+    def interactive(self) -> dict[str, object]:
+        timeline = timeline_of(self.judged, self.curves)
+        return {
+            "steps": charts.step_chart(self.curves, self.counter, self._budget_bytes),
+            "time": charts.time_chart(self.curves, timeline, self._budget_bytes),
+            "choices": charts.counter_choices(self.curves),
+        }
+
+
+def _drawing(judged: JudgedCell, finding: Finding) -> Drawing | None:
+    if not any(record.ready for record in judged.stored.records):
+        return None
+    curves = curves_of(judged, finding)
+    if "tree_memory_bytes" not in curves.highest:
+        return None
+    counter = finding.pair.counter
+    return Drawing(judged, curves, counter if counter in curves.highest else "tree_memory_bytes")
+
+
+def _highlight(text: str, language: str) -> Markup:
+    lexer = get_lexer_by_name(language)
+    return Markup(pygments.highlight(text, lexer, HtmlFormatter(nowrap=True)))
+
+
+def _prose(text: str) -> Markup:
+    """Text in which `backticks` mark code, and nothing else has any meaning."""
+    parts = text.split("`")
+    if len(parts) % 2 == 0:
+        return escape(text)
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if i % 2 else part for i, part in enumerate(parts))
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("leaklab.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters |= {
+        "amount": units.amount,
+        "counted": units.counted,
+        "highlight": _highlight,
+        "prose": _prose,
+        "quote": quote,
+    }
+    templates.globals |= {
+        "version": leaklab.__version__,
+        "generator": Markup(GENERATOR),
+        "counters": COUNTERS,
+        "words": words,
+        "drawing_of": _drawing,
+        "differences": differences,
+        "beside_upstream": beside_upstream,
+    }
+    return templates
+
+
+def overview_page(pages: dict[str, list[JudgedCell]]) -> str:
+    """`pages` has each case page's address, and its cells."""
+    cells = [cell for page in pages.values() for cell in page]
+    return (
+        _templates()
+        .get_template("overview.html")
+        .render(
+            pages=pages,
+            pair_series=PAIR_SERIES,
+            targets=sorted({cell.stored.cell.target for cell in cells}, reverse=True),
+            findings=[finding for cell in cells for finding in cell.findings],
+            records=[record for cell in cells for record in cell.stored.records],
+        )
+    )
+
+
+def case_page(cells: Sequence[JudgedCell]) -> str:
+    """One case at one scale, on each of its targets."""
+    library = charts.chart_library() if any(cell.stored.has_run for cell in cells) else ""
+    return _templates().get_template("case.html").render(cells=cells, library=Markup(library))

@@ -1,0 +1,39 @@
+"""Write a report folder from stored results."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from leaklab.counters import COUNTERS
+from leaklab.files import write_atomically
+from leaklab.report.findings import JudgedCell, judge_cell
+from leaklab.report.layout import Layout, is_our_page
+from leaklab.report.pages import case_page, overview_page
+from leaklab.report.store import StoredCell, tidy_table
+from leaklab.report.summary import summary_json
+
+
+def render(layout: Layout, cells: Sequence[StoredCell]) -> None:
+    for stamp in layout.stamps():
+        stamp.unlink()
+    pages: dict[str, list[JudgedCell]] = {}
+    for stored in cells:
+        address = layout.page(stored.cell.case, stored.cell.scale).relative_to(layout.root)
+        pages.setdefault(address.as_posix(), []).append(judge_cell(stored))
+    for name, judged in pages.items():
+        judged.sort(key=lambda cell: (not cell.stored.has_run, cell.stored.cell.target != "llvm"))
+        path = layout.root / name
+        write_atomically(path, case_page(judged))
+        write_atomically(path.with_suffix(".csv"), _csv([cell.stored.samples for cell in judged]))
+    for path in layout.pages.glob("*.html"):
+        if path.relative_to(layout.root).as_posix() not in pages and is_our_page(path):
+            path.with_suffix(".csv").unlink(missing_ok=True)
+            path.unlink()
+    write_atomically(layout.samples, _csv([stored.samples for stored in cells]))
+    write_atomically(layout.summary, summary_json([c for page in pages.values() for c in page]))
+    write_atomically(layout.index, overview_page(pages))
+
+
+def _csv(tables: Sequence[pd.DataFrame]) -> str:
+    table = tidy_table(tables).astype(dict.fromkeys(COUNTERS, "Int64"))
+    return table.to_csv(index=False, lineterminator="\n")

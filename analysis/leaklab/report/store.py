@@ -1,0 +1,153 @@
+"""Stored results: a folder for each case, scale and target, with cell.json and the runs."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import pandas as pd
+from pydantic import StringConstraints, ValidationError
+
+from leaklab.cases.fields import Record, ScaleName, TargetName
+from leaklab.cases.model import Case
+from leaklab.counters import COUNTERS
+from leaklab.errors import InputError
+from leaklab.files import write_atomically
+from leaklab.measure.result import FORMAT, SAMPLE_COLUMNS, RunRecord
+from leaklab.report.layout import CELL_FILE, Layout
+
+TIDY_COLUMNS = ("case", "scale", "target", "arm", "repeat", *SAMPLE_COLUMNS)
+_SAMPLE_TYPES = {"time_s": "float64", "kind": "str", "step": "int64", "phase": "str"}
+_SAMPLE_TYPES |= dict.fromkeys(COUNTERS, "float64")
+_NEXT_STEP = "Restore it, or measure again with `leaklab run --force`."
+
+FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
+Stored = TypeVar("Stored", bound=Record)
+
+
+class Cell(Record):
+    """All that a page needs beside the runs, so that results open without the case's folder."""
+
+    format: Literal[1] = 1
+    case: FileName
+    scale: ScaleName
+    target: TargetName
+    definition: Case
+    sources: dict[str, str]
+    command: str
+    runs: tuple[FileName, ...]
+    not_run: str
+
+
+@dataclass(frozen=True)
+class StoredCell:
+    folder: Path
+    cell: Cell
+    records: tuple[RunRecord, ...]
+    """In the order of `cell.runs`."""
+    samples: pd.DataFrame
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.cell.case, self.cell.scale, self.cell.target
+
+    @property
+    def has_run(self) -> bool:
+        return any(record.status != "not-run" for record in self.records)
+
+
+def write_cell(folder: Path, cell: Cell) -> None:
+    write_atomically(folder / CELL_FILE, cell.model_dump_json(indent=1) + "\n")
+
+
+def read_cell(folder: Path) -> StoredCell:
+    cell = _read(folder / CELL_FILE, Cell)
+    records = tuple(_read(folder / name, RunRecord) for name in cell.runs)
+    if cell.runs and {record.arm for record in records} != cell.definition.arms.keys():
+        raise InputError(f"{folder / CELL_FILE}: its runs are not its arms'. {_NEXT_STEP}")
+    tables = [
+        _samples((folder / name).with_suffix(".csv"), record)
+        for name, record in zip(cell.runs, records, strict=True)
+    ]
+    return StoredCell(folder, cell, records, tidy_table(tables))
+
+
+def tidy_table(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """A row for each sample of each run, and a column for each counter."""
+    filled = [table for table in tables if not table.empty]
+    if not filled:
+        return pd.DataFrame(columns=list(TIDY_COLUMNS)).astype(_SAMPLE_TYPES)
+    return pd.concat(filled, ignore_index=True)
+
+
+def find_cells(places: Sequence[Path]) -> list[StoredCell]:
+    """The cells in these reports. One that was run takes the place of the same one not run."""
+    cells: dict[tuple[str, str, str], StoredCell] = {}
+    for place in places:
+        for stored in map(read_cell, _cell_folders(place)):
+            first = cells.setdefault(stored.key, stored)
+            if stored.has_run and not first.has_run:
+                cells[stored.key] = stored
+            elif stored.has_run and stored.records != first.records:
+                raise InputError(
+                    f"{first.folder} and {stored.folder} are different results of one case, scale "
+                    "and target. Render them into separate reports."
+                )
+    return sorted(cells.values(), key=lambda stored: stored.key[:2])
+
+
+def copy_into(layout: Layout, cells: Sequence[StoredCell]) -> None:
+    """Give the report its own copy of results that lie elsewhere, and overwrite none."""
+    moves = [(stored, layout.cell(*stored.key)) for stored in cells]
+    moves = [(stored, to) for stored, to in moves if to.resolve() != stored.folder.resolve()]
+    for stored, folder in moves:
+        there = read_cell(folder) if (folder / CELL_FILE).exists() else stored
+        if there.has_run and there.records != stored.records:
+            raise InputError(f"{folder}: holds other results, which would be lost. Use --output.")
+    for stored, folder in moves:
+        folder.mkdir(parents=True, exist_ok=True)
+        for record in (stored.folder / name for name in stored.cell.runs):
+            for path in (record.with_suffix(".csv"), record):
+                shutil.copyfile(path, folder / path.name)
+        write_cell(folder, stored.cell)
+
+
+def _cell_folders(place: Path) -> list[Path]:
+    root = place.parent if place.is_file() else place
+    depths = ("results/*/*/*/", "*/*/*/", "*/*/", "*/", "")
+    found = next(filter(None, (sorted(root.glob(depth + CELL_FILE)) for depth in depths)), None)
+    if not found:
+        raise InputError(f"{place}: holds no results. Name a folder that `leaklab run` wrote.")
+    return [path.parent for path in found]
+
+
+def _read(path: Path, model: type[Stored]) -> Stored:
+    try:
+        data = json.loads(path.read_bytes())
+        if (
+            isinstance(data, dict)
+            and isinstance(data.get("format"), int)
+            and data["format"] > FORMAT
+        ):
+            raise InputError(f"{path}: has format {data['format']}, from a later leaklab. Upgrade.")
+        return model.model_validate(data)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. {_NEXT_STEP}") from None
+    except (ValueError, ValidationError):
+        raise InputError(f"{path}: is damaged. {_NEXT_STEP}") from None
+
+
+def _samples(path: Path, record: RunRecord) -> pd.DataFrame:
+    try:
+        table = pd.read_csv(path, dtype=_SAMPLE_TYPES, keep_default_na=False, na_values=[""])
+        finished = table.loc[table["kind"] == "step", "step"].tolist()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. {_NEXT_STEP}") from None
+    except (ValueError, KeyError):
+        raise InputError(f"{path}: is damaged. {_NEXT_STEP}") from None
+    if finished != list(range(1, record.steps + 1)):
+        raise InputError(f"{path}: does not have its run's {record.steps} steps. {_NEXT_STEP}")
+    run = record.model_dump(include={"case", "scale", "target", "arm", "repeat"})
+    return table.assign(**run).reindex(columns=list(TIDY_COLUMNS))

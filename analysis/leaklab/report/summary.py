@@ -1,0 +1,69 @@
+"""summary.json. Its keys are public: add to them, and change none."""
+
+import json
+from collections.abc import Sequence
+
+from leaklab.report.findings import Finding, JudgedCell
+from leaklab.verdict.model import Estimate
+
+FORMAT = 1
+
+
+def summary_json(cells: Sequence[JudgedCell]) -> str:
+    comparisons = [_comparison(cell, finding) for cell in cells for finding in cell.findings]
+    failures = [
+        record.model_dump(
+            include={"case", "target", "scale", "arm", "repeat", "status", "reason", "log_tail"}
+        )
+        for cell in cells
+        for record in cell.stored.records
+        if record.failed
+    ]
+    summary = {"format": FORMAT, "comparisons": comparisons, "failures": failures}
+    return json.dumps(summary, indent=1, allow_nan=False) + "\n"
+
+
+def _comparison(judged: JudgedCell, finding: Finding) -> dict[str, object]:
+    cell, comparison, pair = judged.stored.cell, finding.comparison, finding.pair
+    return {
+        "case": cell.case,
+        "target": cell.target,
+        "scale": cell.scale,
+        "name": finding.name,
+        "question": cell.definition.question,
+        "evidence": comparison.evidence,
+        "verdict": pair.verdict,
+        "reason": pair.reason,
+        "expected": comparison.expected,
+        "share_removed": None if pair.removed is None else round(pair.removed, 6),
+        "threshold_bytes": judged.threshold_bytes,
+        "outputs": pair.outputs,
+        "before": _arm(judged, comparison.before),
+        "after": _arm(judged, comparison.after),
+        "controls": [_arm(judged, name) for name in judged.controls],
+    }
+
+
+def _arm(judged: JudgedCell, name: str) -> dict[str, object]:
+    verdict = judged.verdicts[name]
+    trend = verdict.families[0] if verdict.families else None
+    clean = verdict.verdict == "no-leak"
+    return {
+        "arm": name,
+        "verdict": verdict.verdict,
+        "reason": verdict.reason,
+        "runs": len(judged.arms[name].records),
+        "steps": verdict.steps,
+        "resource": trend and trend.resource,
+        "shape": trend and trend.shape,
+        "rate": trend and _estimate(trend.rate, "per_step"),
+        "detectable_per_step": round(trend.detectable, 3) if trend and clean else None,
+        "held": verdict.held and _estimate(verdict.held, "value"),
+        "peak_bytes": verdict.peak_bytes,
+        "passed_at_step": verdict.passed_at,
+    }
+
+
+def _estimate(estimate: Estimate, key: str) -> dict[str, object]:
+    numbers = {key: estimate.value, "low": estimate.low, "high": estimate.high}
+    return {name: round(number, 3) for name, number in numbers.items()} | {"unit": estimate.unit}

@@ -1,0 +1,51 @@
+"""Our figures, read as upstream read its own."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from leaklab.cases.model import Figure
+from leaklab.measure.result import phase_label
+from leaklab.report.findings import JudgedCell
+from leaklab.verdict.tables import at_steps
+
+FAR_APART = 0.25
+
+
+@dataclass(frozen=True)
+class Beside:
+    figure: Figure
+    ours: float | None
+    """The mean over runs, if any got that far."""
+    difference: float | None
+    """As a share of upstream's figure; only the faithful scale is comparable."""
+
+    @property
+    def far_apart(self) -> bool:
+        return self.difference is not None and abs(self.difference) > FAR_APART
+
+
+def beside_upstream(judged: JudgedCell) -> list[Beside]:
+    cell = judged.stored.cell
+    rows = []
+    for figure in cell.definition.reported:
+        ours = _ours(figure, judged.arms[figure.arm].samples)
+        comparable = ours is not None and cell.scale == "faithful"
+        rows.append(Beside(figure, ours, (ours or 0) / figure.value - 1 if comparable else None))
+    return rows
+
+
+def _ours(figure: Figure, samples: pd.DataFrame) -> float | None:
+    rows = (
+        samples[samples["phase"] == phase_label(figure.phase)]
+        if figure.phase
+        else at_steps(samples)
+    )
+
+    def level(step: int) -> "pd.Series[float]":
+        return rows[rows["step"] == step].groupby("repeat")[figure.counter].max()
+
+    values = level(figure.step)
+    if figure.since_step is not None:
+        values = (values - level(figure.since_step)) / (figure.step - figure.since_step)
+    return float(values.mean()) if values.notna().any() else None

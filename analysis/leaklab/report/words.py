@@ -1,0 +1,32 @@
+"""The plain words for verdicts, evidence and outputs."""
+
+VERDICTS = {
+    "fixed": "Before has the problem and after does not.",
+    "reduced": "After is better, and some of the problem is left.",
+    "not-fixed": "After has the problem as before did.",
+    "regressed": "After is worse.",
+    "not-reproduced": "Before does not show the problem, so nothing can be said of the fix.",
+    "breaks-behaviour": "After computes something else, or crashes where before does not.",
+    "inconclusive": "The runs cannot decide it.",
+    "not-run": "Nothing was measured.",
+    "error": "The reproduction or its environment failed.",
+}
+
+EVIDENCE = {
+    "released": "Two published versions.",
+    "patched": "Upstream's change, applied to a published version.",
+    "forward-ported": "Upstream's fix, taken back out of a later published version.",
+    "script": "The fix is in the calling code, as upstream made it.",
+    "workaround": "Calling code that avoids the bug. It is not upstream's fix.",
+    "emulated": "The fault is imitated from outside the library.",
+}
+
+OUTPUTS = {
+    "same": "Both arms compute the same outputs.",
+    "different": "The arms compute different outputs.",
+    "unsure": "The outputs differ, and these runs cannot rule out chance.",
+    "unstable": "Outputs vary between the runs of before, so not all of them could be compared.",
+    "none": "No outputs were compared.",
+}
+
+FIX_STATUS = {"merged": "merged", "open": "still open", "closed": "closed without a merge"}
