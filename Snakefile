@@ -1,0 +1,57 @@
+# case -> environment -> measure -> verdict -> report. The settings are in leaklab.yaml.
+# A failed build or run is a result and not a failed job, so the report always renders.
+
+from leaklab.workflow.builds import forget_failures
+from leaklab.workflow.rules import Rules
+
+plan = Rules(config)
+shell.prefix(plan.shell_prefix)
+if workflow.global_resources.get("mem_mb") is None:
+    workflow.register_resource("mem_mb", plan.machine_mb)
+
+
+wildcard_constraints:
+    case="[^/]+",
+    run="[^/]+",
+
+
+rule report:
+    input:
+        plan.results,
+    output:
+        index=plan.index,
+        summary=plan.summary,
+        stamp=plan.stamp,
+    log:
+        plan.report_log,
+    localrule: True
+    conda:
+        "environment.yml"
+    params:
+        job=plan.report_job,
+    shell:
+        "leaklab job report {params.job:q} --output={output.stamp:q} 2>&1 | tee {log:q}"
+
+
+# Builds the arm's environment first, if no other job has.
+rule measure:
+    output:
+        plan.result,
+    log:
+        plan.measure_log,
+    conda:
+        "environment.yml"
+    resources:
+        mem_mb=plan.memory_mb,
+    params:
+        job=plan.measure_job,
+    shell:
+        "leaklab job measure {params.job:q} --output={output:q} 2>&1 | tee {log:q}"
+
+
+onstart:
+    forget_failures()
+
+
+onsuccess:
+    plan.say_result()

@@ -1,0 +1,63 @@
+"""The command line. Each subcommand is a module with `configure` and `execute`.
+
+Those modules import the stages inside `execute`, so that --help and short commands start fast.
+"""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import leaklab
+from leaklab.cli import clean, doctor, job, listing, lock, report, run
+from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError
+
+COMMANDS = {
+    "run": run,
+    "list": listing,
+    "lock": lock,
+    "doctor": doctor,
+    "clean": clean,
+    "report": report,
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="leaklab", description="Did that fix really fix the memory leak?"
+    )
+    parser.add_argument("--version", action="version", version=f"leaklab {leaklab.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.configure(command)
+        command.set_defaults(execute=module.execute)
+    # With no help text it is not listed: only the Snakefile calls it.
+    hidden = commands.add_parser("job")
+    job.configure(hidden)
+    hidden.set_defaults(execute=job.execute)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in any locale
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs
+    try:
+        return int(arguments.execute(arguments))
+    except LeaklabError as error:
+        print(error, file=sys.stderr)
+        return error.exit_code
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return EXIT_FAILED
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"{place}{error.strerror or error}. Correct that and run again.", file=sys.stderr)
+        return EXIT_FAILED
+    except KeyboardInterrupt:
+        print("Interrupted. Finished runs are kept.", file=sys.stderr)
+        return EXIT_INTERRUPTED

@@ -1,0 +1,18 @@
+"""Free the cache of environments, downloads and prepared inputs. Reports are kept."""
+
+import argparse
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="only say how much it would free")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from leaklab.environments import cache
+    from leaklab.units import amount
+
+    size = amount(cache.size_bytes())
+    if not arguments.dry_run:
+        cache.clear()
+    print(f"{'Would free' if arguments.dry_run else 'Freed'} {size} in {cache.cache_root()}")
+    return 0

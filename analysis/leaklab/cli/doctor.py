@@ -1,0 +1,56 @@
+"""Show what this machine can measure."""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from leaklab.errors import EXIT_FAILED
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """It has no options."""
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from leaklab.cases.model import Limits
+    from leaklab.cli.terminal import print_table
+    from leaklab.counters import COUNTERS
+    from leaklab.environments import cache, conda
+    from leaklab.measure.host import describe_host, require_linux, usable_memory_bytes
+    from leaklab.measure.launch import base_variables
+    from leaklab.measure.run import PROBE
+    from leaklab.measure.supervisor import Program, supervise
+    from leaklab.units import amount, counted
+
+    require_linux()
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        (scratch / "idle.py").write_text("def step(): pass\n")
+        command = [sys.executable, str(PROBE), str(scratch / "idle.py")]
+        variables = base_variables(Path(sys.executable), scratch, locked=False)
+        trial = supervise(Program(command, scratch, variables, Limits(time=60), steps=1))
+    seen = {counter for sample in trial.samples for counter in sample.counters}
+    missing = [counter.label for name, counter in COUNTERS.items() if name not in seen]
+    host, root = describe_host(), cache.cache_root()
+    free_bytes = shutil.disk_usage(next(p for p in (root, *root.parents) if p.exists())).free
+    print_table(
+        ["check", "found"],
+        [
+            ("system", f"{host.system}, kernel {host.kernel}, {host.libc}"),
+            (
+                "hardware",
+                f"{host.cpu}, {counted(host.cores, 'core')}, {amount(usable_memory_bytes())}",
+            ),
+            (
+                "platform",
+                f"{conda.platform()}; locks need glibc {conda.GLIBC_FLOOR} or later",
+            ),
+            ("trial run", f"{trial.reason}\n{trial.log_tail}" if trial.reason else "finished"),
+            ("counters", f"missing: {', '.join(missing)}" if missing else f"all {len(COUNTERS)}"),
+            ("cuda", ", ".join(host.gpus) or "no NVIDIA GPU, so cuda cells will say: not run"),
+            ("cache", f"{root}: {amount(cache.size_bytes())} used, {amount(free_bytes)} free"),
+        ],
+    )
+    return 0 if trial.status == "finished" else EXIT_FAILED

@@ -1,0 +1,25 @@
+"""Do one job of the Snakefile. This is no part of the public interface."""
+
+import argparse
+import json
+from pathlib import Path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("kind", choices=["measure", "report"])
+    parser.add_argument("job")
+    parser.add_argument("--output", type=Path, required=True)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    if arguments.kind == "report":
+        from leaklab.workflow.collect import collect_and_render
+        from leaklab.workflow.settings import Settings
+
+        collect_and_render(Settings.model_validate(json.loads(arguments.job)))
+        arguments.output.touch()
+    else:
+        from leaklab.workflow.jobs import make_run
+
+        make_run(arguments.job, arguments.output)
+    return 0

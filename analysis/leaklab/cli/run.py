@@ -1,0 +1,58 @@
+"""Measure cases before and after their fixes, and write the report."""
+
+import argparse
+
+from leaklab.errors import InputError
+
+MAX_DEFAULT_CORES = 4
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("cases", nargs="*", metavar="CASE", help="a case's name or folder (default: all)")
+    add("--target", action="append", dest="targets", help="llvm (or cpu) or cuda (default: all)")
+    add("--scale", help="quick (the default) or faithful")
+    add("--repeats", metavar="N", help="runs of each arm (default: the case's own number)")
+    add("--output", metavar="FOLDER", help="where the report goes (default: reports/latest)")
+    add(
+        "--python",
+        action="append",
+        metavar="ARM=PATH",
+        help="run this arm in your own interpreter, in place of its locked environment",
+    )
+    add("--cores", type=int, metavar="N", help=f"runs at once (default: up to {MAX_DEFAULT_CORES})")
+    add("--force", action="store_true", help="measure again, even where nothing has changed")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from leaklab.cli.outcome import show_outcome
+    from leaklab.measure.host import require_linux, usable_cores
+    from leaklab.units import counted
+    from leaklab.workflow.launch import run_workflow
+    from leaklab.workflow.plan import make_plan, with_retries
+    from leaklab.workflow.settings import load_settings
+
+    require_linux()
+    if arguments.cores is not None and arguments.cores < 1:
+        raise InputError(f"--cores {arguments.cores}: give 1 or more.")
+    flags = {
+        name: getattr(arguments, name)
+        for name in ("cases", "targets", "scale", "repeats", "output")
+    }
+    flags["python"] = dict(map(_arm_and_path, arguments.python or []))
+    settings = load_settings({name: value for name, value in flags.items() if value})
+    plan = with_retries(make_plan(settings))
+    cores = arguments.cores or min(MAX_DEFAULT_CORES, usable_cores())
+    pending = sum(arguments.force or not run.path.exists() for run in plan.runs)
+    print(
+        f"{pending} of {counted(len(plan.runs), 'run')} to measure, {cores} at a time.", flush=True
+    )
+    run_workflow(plan, cores, force=arguments.force)
+    return show_outcome(plan.layout)
+
+
+def _arm_and_path(text: str) -> tuple[str, str]:
+    arm, _, path = text.partition("=")
+    if not path:
+        raise InputError(f"--python {text}: name the arm too, as in --python after={text}")
+    return arm, path

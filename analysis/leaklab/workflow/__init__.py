@@ -1,0 +1,1 @@
+"""Plan the jobs of the Snakefile, and do each of them."""

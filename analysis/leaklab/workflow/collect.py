@@ -1,0 +1,94 @@
+"""The last job: note which runs make up each cell, drop those they replace, and render."""
+
+import re
+import shlex
+from pathlib import Path
+
+from leaklab.cases.archive import bundled_root
+from leaklab.cases.folder import CaseFolder
+from leaklab.cases.model import Case
+from leaklab.errors import LeaklabError
+from leaklab.measure.host import gpus
+from leaklab.measure.scrub import SECRET_NAME, scrub
+from leaklab.report.render import render
+from leaklab.report.store import Cell, read_cell, write_cell
+from leaklab.workflow.plan import PlannedCell, make_plan
+from leaklab.workflow.settings import Settings
+
+MAX_SOURCE_BYTES = 64 * 2**10
+_RUN_FILE = re.compile(r"(?P<arm>[\w-]+)\.(?P<repeat>\d+)\.[0-9a-f]{10}-\d+\.(json|csv)")
+
+
+def collect_and_render(settings: Settings) -> None:
+    plan = make_plan(settings)
+    for run in plan.runs:
+        if not run.path.exists():
+            raise LeaklabError(f"{run.spec.folder.path}: has changed since it ran. Run it again.")
+    for planned in plan.cells:
+        write_cell(planned.path, _cell(planned, settings))
+        _drop_replaced(planned)
+    render(plan.layout, [read_cell(planned.path) for planned in plan.cells])
+
+
+def _cell(planned: PlannedCell, settings: Settings) -> Cell:
+    not_run = planned.not_run
+    if not_run and planned.target == "cuda" and not gpus():
+        not_run += " The machine has no NVIDIA GPU either."
+    return Cell(
+        case=planned.folder.name,
+        scale=settings.scale,
+        target=planned.target,
+        definition=_without_private(planned.folder),
+        sources=_sources(planned.folder),
+        command=_command(planned, settings),
+        runs=tuple(run.path.name for run in planned.runs),
+        not_run=not_run,
+    )
+
+
+def _without_private(folder: CaseFolder) -> Case:
+    definition = folder.case.model_dump()
+    for section in ("environments", "arms", "targets", "scales"):
+        for entry in definition[section].values():
+            entry["variables"] = {
+                name: "<secret>" if SECRET_NAME.search(name) else scrub(value, {})
+                for name, value in entry["variables"].items()
+            }
+            if entry.get("interpreter"):
+                entry["interpreter"] = Path(entry["interpreter"]).name
+    return Case.model_validate(definition)
+
+
+def _sources(folder: CaseFolder) -> dict[str, str]:
+    """The arms' scripts first, and then the folder's other Python files."""
+    scripts = [folder.case.script_of(arm) for arm in folder.case.arms]
+    others = [p.relative_to(folder.path).as_posix() for p in folder.files if p.suffix == ".py"]
+    sources = {}
+    for name in dict.fromkeys([*scripts, *others]):
+        raw = (folder.path / name).read_bytes()
+        text = raw[:MAX_SOURCE_BYTES].decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        sources[name] = text + ("\n# (cut short)\n" if len(raw) > MAX_SOURCE_BYTES else "")
+    return sources
+
+
+def _command(planned: PlannedCell, settings: Settings) -> str:
+    folder = planned.folder
+    path = folder.path.resolve()
+    bundled = path.parent == (bundled_root() / "repros").resolve()
+    words = ["leaklab", "run", folder.name if bundled else f"path/to/{path.name}"]
+    words += ["--target", planned.target, "--scale", settings.scale]
+    if settings.repeats:
+        words += ["--repeats", str(settings.repeats)]
+    for arm in settings.python:
+        if arm in folder.case.arms:
+            words += ["--python", f"{arm}=path/to/python"]
+    return shlex.join(words)
+
+
+def _drop_replaced(planned: PlannedCell) -> None:
+    """Repeats beyond the planned ones stay, for when they are asked for again."""
+    current = {(run.spec.arm, run.spec.repeat): run.path.stem for run in planned.runs}
+    for path in planned.path.iterdir():
+        found = _RUN_FILE.fullmatch(path.name)
+        if found and current.get((found["arm"], int(found["repeat"])), path.stem) != path.stem:
+            path.unlink()

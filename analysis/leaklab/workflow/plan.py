@@ -1,0 +1,157 @@
+"""Which runs the settings ask for, and the file that each one leaves.
+
+A result's name holds a fingerprint of all that decides it. So Snakemake makes exactly the runs
+that have changed, whatever it remembers of earlier calls.
+"""
+
+import os
+import shutil
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from leaklab.cases.archive import load_cases
+from leaklab.cases.documents import suggestion
+from leaklab.cases.fields import TargetName
+from leaklab.cases.folder import CaseFolder
+from leaklab.environments.lockfile import Lock, read_lock
+from leaklab.errors import InputError
+from leaklab.measure.host import gpus
+from leaklab.measure.result import RunRecord
+from leaklab.measure.spec import RunSpec
+from leaklab.report.layout import Layout
+from leaklab.workflow.settings import Settings
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    spec: RunSpec
+    attempt: int
+    cell: Path
+
+    @cached_property
+    def path(self) -> Path:
+        return self.cell / f"{_stem(self.spec)}-{self.attempt}.json"
+
+
+@dataclass(frozen=True)
+class PlannedCell:
+    """One case on one target."""
+
+    folder: CaseFolder
+    target: TargetName
+    path: Path
+    runs: tuple[PlannedRun, ...] = ()
+    not_run: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    layout: Layout
+    cells: tuple[PlannedCell, ...]
+
+    @property
+    def runs(self) -> list[PlannedRun]:
+        return [run for cell in self.cells for run in cell.runs]
+
+
+def make_plan(settings: Settings) -> Plan:
+    """Everything that can be refused is refused here, before anything runs."""
+    layout = Layout(Path(settings.output).expanduser())
+    layout.require_usable()
+    folders = load_cases(settings.cases)
+    output = layout.root.resolve()
+    for path in (folder.path.resolve() for folder in folders):
+        if output.is_relative_to(path) and not output.is_relative_to(path / "reports"):
+            raise InputError(
+                f"{layout.root}: lies in a case's folder, so each result would change the case. "
+                "Choose an output outside it, or below its reports/."
+            )
+    arms = dict.fromkeys(arm for folder in folders for arm in folder.case.arms)
+    for arm in settings.python:
+        if arm not in arms:
+            raise InputError(
+                f"The setting python: there is no arm {arm!r}; {suggestion(arm, arms)}"
+            )
+    cells = [
+        _cell(folder, target, settings, layout)
+        for folder in folders
+        for target in dict.fromkeys(settings.targets or folder.case.targets)
+    ]
+    return Plan(settings, layout, tuple(cells))
+
+
+def environment_for(folder: CaseFolder, arm: str, own_python: str | None) -> Lock | Path:
+    if own_python:
+        return _interpreter(own_python, Path.cwd(), f"The setting python.{arm}")
+    name = folder.case.environment_of(arm)
+    if interpreter := folder.case.environments[name].interpreter:
+        return _interpreter(interpreter, folder.path, f"{folder.path}: environments.{name}")
+    return read_lock(folder, name)
+
+
+def _interpreter(name: str, base: Path, source: str) -> Path:
+    found = shutil.which(base / Path(name).expanduser() if os.sep in name else name)
+    if found is None:
+        raise InputError(f"{source}: {name!r} is not a program. Give the path of a Python.")
+    # Not resolved: a virtual environment's Python is a link to the one it was made from.
+    return Path(found).absolute()
+
+
+def _cell(
+    folder: CaseFolder, target: TargetName, settings: Settings, layout: Layout
+) -> PlannedCell:
+    case, scale = folder.case, settings.scale
+    path = layout.cell(folder.name, scale, target)
+    if target not in case.targets:
+        return PlannedCell(folder, target, path, not_run=f"The case has no {target} target.")
+    if scale not in case.scales:
+        return PlannedCell(folder, target, path, not_run=f"The case has no {scale} scale.")
+    if reason := case.targets[target].not_run:
+        return PlannedCell(folder, target, path, not_run=reason)
+    runs = []
+    for arm in case.arms:
+        environment = environment_for(folder, arm, settings.python.get(arm))
+        for repeat in range(1, (settings.repeats or case.scales[scale].repeats) + 1):
+            runs.append(_run(RunSpec(folder, target, scale, arm, repeat, environment), path))
+    return PlannedCell(folder, target, path, tuple(runs))
+
+
+def _stem(spec: RunSpec) -> str:
+    return f"{spec.arm}.{spec.repeat}.{spec.fingerprint}"
+
+
+def _run(spec: RunSpec, cell: Path) -> PlannedRun:
+    attempts = [path.stem.rpartition("-")[2] for path in cell.glob(f"{_stem(spec)}-*.json")]
+    attempt = max((int(number) for number in attempts if number.isdecimal()), default=1)
+    return PlannedRun(spec, attempt, cell)
+
+
+def with_retries(plan: Plan) -> Plan:
+    """The plan with a new attempt at each stored run that may go otherwise now."""
+
+    def retried(run: PlannedRun) -> PlannedRun:
+        if not run.path.exists() or _stands(run.path):
+            return run
+        return replace(run, attempt=run.attempt + 1)
+
+    cells = (replace(cell, runs=tuple(map(retried, cell.runs))) for cell in plan.cells)
+    return replace(plan, cells=tuple(cells))
+
+
+def _stands(path: Path) -> bool:
+    """A failure inside a step is a finding: retrying until it passes would hide a rare crash."""
+    try:
+        record = RunRecord.model_validate_json(path.read_bytes())
+    except ValidationError:
+        return False
+    if record.own_interpreter or not path.with_suffix(".csv").exists():
+        return False
+    if record.status == "not-run":
+        return not gpus()
+    if record.status in ("timeout", "killed"):
+        return False
+    return record.status == "finished" or record.failed_in_step

@@ -1,0 +1,49 @@
+"""What to run: the defaults, under ./leaklab.yaml, under --config or the command's flags."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
+
+from leaklab.cases.documents import Document, problems_of
+from leaklab.cases.fields import Name, Record, Repeats, ScaleName, TargetName, Text
+from leaklab.errors import InputError
+
+SETTINGS_FILE = Path("leaklab.yaml")
+DEFAULT_OUTPUT = "reports/latest"
+
+
+def _listed(value: Any) -> Any:
+    """`--config cases=a,b` arrives as one string."""
+    if isinstance(value, str):
+        return [value] if Path(value).exists() else [word.strip() for word in value.split(",")]
+    return () if value is None else value
+
+
+class Settings(Record):
+    cases: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
+    targets: Annotated[tuple[TargetName, ...], BeforeValidator(_listed)] = ()
+    scale: ScaleName = "quick"
+    repeats: Repeats | None = None
+    output: Text = DEFAULT_OUTPUT
+    python: dict[Name, Text] = Field(default_factory=dict)
+    """For each of these arms, an interpreter to use in place of its locked environment."""
+
+    @field_validator("output")
+    @classmethod
+    def _no_wildcard(cls, output: str) -> str:
+        if "{" in output or "}" in output:
+            raise ValueError("has braces, which Snakemake reads as wildcards; choose another")
+        return output
+
+
+def load_settings(overrides: Mapping[str, object]) -> Settings:
+    stored = Document(SETTINGS_FILE).validate(Settings) if SETTINGS_FILE.exists() else Settings()
+    try:
+        return Settings.model_validate(stored.model_dump() | dict(overrides))
+    except ValidationError as error:
+        problems = problems_of(error, Settings)
+        raise InputError(
+            "\n".join(f"The setting {'.'.join(map(str, key))}: {cause}" for key, cause in problems)
+        ) from None
