@@ -1,0 +1,102 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from small_cases import leaklab, write_case
+
+HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"> {{ 7 }} [red]"
+
+TWO_COPIES = """
+    import os
+
+    def step():
+        weights, copy = b"w" * (20 << 20), b"c" * (20 << 20)
+        yield "</script>loaded"
+        if os.environ["LEAK"] == "0":
+            del copy
+        yield "idle"
+        return len(weights)
+"""
+PILES_UP = """
+    import os
+
+    kept = []
+
+    def step():
+        if os.environ["LEAK"] == "0":
+            kept.clear()
+        kept.append(b"x" * (30 << 20))
+"""
+FAILS = """
+    import ctypes, os, time
+
+    def step():
+        print("last words")
+        {}
+"""
+
+
+@pytest.fixture(scope="session")
+def small_report(tmp_path_factory):
+    """One real run of the workflow, on a small case of every kind."""
+    project = tmp_path_factory.mktemp("it's a $project")
+    repros = project / "repros"
+    comparison = {"fix": {"evidence": "script", "expected": "not-fixed", "description": HOSTILE}}
+    write_case(
+        repros / "Fixed leak",
+        title=HOSTILE,
+        notes=[HOSTILE],
+        comparisons=comparison,
+        targets={
+            "cpu": {"variables": {"API_TOKEN": "hunter2"}},
+            "cuda": {"not_run": "No back end."},
+        },
+        reported=[
+            {
+                "label": "Growth",
+                "value": "100kB",
+                "arm": "before",
+                "counter": "heap_bytes",
+                "since_step": 4,
+                "step": 24,
+            }
+        ],
+    )
+    write_case(repros / "reduced", after=25_000, comparisons={"fix": {"evidence": "emulated"}})
+    write_case(repros / "changed", "import os\ndef step(): return os.environ['LEAK']")
+    scales = {"quick": {"steps": 1, "repeats": 2, "allowance": "30MiB"}}
+    write_case(repros / "held", TWO_COPIES, question="retention", phase="idle", scales=scales)
+    arms = {"before": {"variables": {"LEAK": 1}}, "after": {"variables": {"LEAK": 0}}}
+    write_case(
+        repros / "budget",
+        PILES_UP,
+        question="budget",
+        arms=arms | {"alone": {"steps": 1, "variables": {"LEAK": 0}}},
+        budget={"reference": "alone", "factor": 1.3},
+        scales={"quick": {"steps": 4, "repeats": 1}},
+    )
+    for name, fault in {
+        "raises": "raise ValueError('<b>no</b>')",
+        "segfaults": "ctypes.string_at(0)",
+        "hangs": "time.sleep(60)",
+        "hungry": "kept = b'x' * (200 << 20); time.sleep(60)",
+    }.items():
+        limits = {"memory": "100MiB", "time": "3s" if name == "hangs" else "60s"}
+        scales = {"quick": {"steps": 9, "repeats": 1}}
+        write_case(repros / name, FAILS.format(fault), limits=limits, scales=scales)
+    done = leaklab("run", cwd=project)
+    return SimpleNamespace(
+        project=project, root=project / "reports/latest", done=done, text=HOSTILE
+    )
+
+
+@pytest.fixture(scope="session")
+def locked_case(tmp_path_factory):
+    """Copies a case whose environment has been solved against the real registries."""
+    folder = tmp_path_factory.mktemp("locked") / "case"
+    write_case(folder, environments={"small": {"python": "3.12", "pip": ["six==1.16.0"]}})
+    script = folder / "repro.py"
+    check = "import six, sys\nassert (six.__version__, sys.version_info[1]) == ('1.16.0', 12)\n"
+    script.write_text(check + script.read_text())
+    assert leaklab("lock", folder, cwd=folder.parent).returncode == 0
+    return lambda to: shutil.copytree(folder, to)

@@ -1,0 +1,49 @@
+"""The archive's own cases, on real TVM and real PyTorch."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from small_cases import ROOT, comparisons, leaklab
+from uv import find_uv_bin
+
+from leaklab.environments.pypi import mirror_settings
+
+MIB = 2**20
+
+
+def test_dropping_tvms_factory_frees_one_copy_of_the_weights(tmp_path):
+    assert leaklab("run", "tvm-param-retention", "--repeats", 2, cwd=tmp_path).returncode == 0
+    entry = comparisons(tmp_path)["tvm-param-retention"]
+    assert (entry["verdict"], entry["outputs"]) == ("fixed", "same")
+    assert entry["before"]["held"]["value"] == pytest.approx(64 * MIB, rel=0.02)
+    assert entry["after"]["held"]["value"] == pytest.approx(32 * MIB, rel=0.02)
+
+
+def test_the_installed_wheel_measures_pytorchs_leak_in_an_empty_folder(tmp_path):
+    site, empty = tmp_path / "site", tmp_path / "empty"
+    empty.mkdir()
+    install = [find_uv_bin(), "pip", "install", "--no-deps", "--no-cache", "--target", site, ROOT]
+    variables = mirror_settings() | dict(os.environ)
+    subprocess.run([*install, "--python", sys.executable], env=variables, check=True)
+    assert (site / "leaklab/bundled/Snakefile").exists()
+
+    arguments = ("run", "torch-jit-trace-leak", "--repeats", 1, "--target", "cpu")
+    done = leaklab(*arguments, cwd=empty, env=os.environ | {"PYTHONPATH": str(site)})
+    assert done.stdout.endswith(f"Report: {empty / 'reports/latest/index.html'}\n")
+    entries = json.loads((empty / "reports/latest/summary.json").read_text())["comparisons"]
+    assert [(entry["verdict"], entry["outputs"]) for entry in entries] == [("reduced", "same")] * 2
+    for entry in entries:
+        assert 10 * MIB < entry["before"]["rate"]["per_step"] < 20 * MIB
+        assert entry["share_removed"] > 0.99
+
+
+def test_the_published_results_give_the_published_verdicts(tmp_path):
+    published = ROOT / "reports/published"
+    assert leaklab("report", published, cwd=tmp_path).returncode == 0
+    again = (tmp_path / "reports/latest/summary.json").read_text()
+    assert json.loads(again) == json.loads((published / "summary.json").read_text())
+    for page in tmp_path.glob("reports/latest/cases/*.html"):
+        assert "[unexplained]" not in page.read_text(), page.name

@@ -1,0 +1,103 @@
+"""The pages, from file:// in headless Chromium."""
+
+import os
+import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from small_cases import ROOT
+
+NO_BROWSER = "needs Chromium: apt install chromium, or .venv/bin/playwright install chromium"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        names = (
+            "chromium",
+            "chromium-browser",
+            "google-chrome",
+            playwright.chromium.executable_path,
+        )
+        path = next(filter(None, map(shutil.which, names)), None)
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_BROWSER)
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. Any error, and any request for something else, fails the test."""
+    problems = []
+
+    def visit(path, width=1280, scheme="light"):
+        page = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme)
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on(
+            "console", lambda message: message.type == "error" and problems.append(message.text)
+        )
+        page.on("request", lambda sent: sent.url == path.as_uri() or problems.append(sent.url))
+        page.goto(path.as_uri())
+        expect(page.locator(".comparison:has(.chart):not([data-drawn])")).to_have_count(
+            0, timeout=60_000
+        )
+        return page
+
+    yield visit
+    for context in browser.contexts:
+        context.close()
+    assert problems == []
+
+
+@pytest.fixture(params=["small", "published"])
+def root(request):
+    if request.param == "small":
+        return request.getfixturevalue("small_report").root
+    return ROOT / "reports/published"
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
+def test_every_page_draws_fits_and_links(visit, root, width, scheme):
+    for path in [root / "index.html", *root.glob("cases/*.html")]:
+        page = visit(path, width, scheme)
+        charts = page.locator(".chart, figure").all()
+        assert charts, path
+        for chart in charts:
+            assert chart.locator(".mark-line path").count() >= 2, path
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        assert (paper == "rgb(255, 255, 255)") == (scheme == "light")
+        for link in map(urlparse, page.evaluate("[...document.links].map(link => link.href)")):
+            assert link.scheme != "file" or Path(unquote(link.path)).exists()
+        page.close()
+
+
+def test_a_chart_has_a_choice_of_counter_and_hover_values(visit, small_report):
+    page = visit(small_report.root / "cases/reduced.quick.html")
+    chart = page.locator(".chart.steps")
+    expect(chart).to_contain_text("Live heap (MiB)")
+    expect(chart.locator(".mark-area path")).to_have_count(2)
+    chart.locator(".mark-symbol path").last.hover(force=True)
+    expect(page.locator("#vg-tooltip-element")).to_contain_text("MiB")
+    page.get_by_label("Counter").select_option("descriptors")
+    expect(chart).to_contain_text("Open descriptors (count)")
+    page.get_by_role("checkbox", name="before").uncheck()
+    expect(chart.locator(".mark-line path")).to_have_count(1)
+
+
+def test_a_case_page_has_what_a_reader_needs(visit, small_report):
+    text = visit(small_report.root / "cases/fixed-leak.quick.html").inner_text("main")
+    for part in ("LEAK\t100000\t0", "Growth\t97.7 KiB\t97.7 KiB", "def step():", "No back end."):
+        assert part in text
+    assert "leaklab run 'path/to/Fixed leak' --target llvm --scale quick" in text
+
+
+def test_users_text_stays_text(visit, small_report):
+    for name in ("index.html", "cases/fixed-leak.quick.html"):
+        page = visit(small_report.root / name)
+        assert small_report.text in page.inner_text("main")
+        assert page.locator("img").count() == 0
+    log = visit(small_report.root / "cases/raises.quick.html").locator(".failure").first
+    expect(log).to_contain_text("ValueError: <b>no</b>")

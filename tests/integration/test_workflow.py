@@ -1,0 +1,152 @@
+"""The whole workflow, on small real leaks."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import psutil
+import pytest
+from small_cases import ROOT, call, comparisons, leaklab, write_case
+
+FAULTS = {"raises": "raised", "segfaults": "crashed", "hangs": "timeout", "hungry": "memory-limit"}
+
+
+def test_each_case_gets_its_verdict_while_others_fail(small_report):
+    found = {name: entry["verdict"] for name, entry in comparisons(small_report.project).items()}
+    assert found == dict.fromkeys(FAULTS, "error") | {
+        "fixed-leak": "fixed",
+        "reduced": "reduced",
+        "changed": "breaks-behaviour",
+        "held": "fixed",
+        "budget": "fixed",
+    }
+
+
+def test_the_summary_has_the_measured_figures(small_report):
+    found = comparisons(small_report.project)
+    before = found["reduced"]["before"]
+    assert (before["resource"], before["shape"], before["steps"]) == ("heap", "linear", 24)
+    assert before["rate"]["per_step"] == pytest.approx(100_000, rel=0.01)
+    assert before["rate"]["low"] <= before["rate"]["per_step"] <= before["rate"]["high"]
+    assert found["reduced"]["share_removed"] == pytest.approx(0.75, abs=0.01)
+    assert found["held"]["after"]["held"]["value"] == pytest.approx(20 * 2**20, rel=0.01)
+    assert found["budget"]["before"]["passed_at_step"] == [2]
+
+
+def test_an_expectation_is_shown_and_has_no_say(small_report):
+    entry = comparisons(small_report.project)["fixed-leak"]
+    assert (entry["verdict"], entry["expected"]) == ("fixed", "not-fixed")
+    assert "(expected not-fixed)" in small_report.done.stdout
+
+
+def test_an_emulated_fault_never_reads_as_proof(small_report):
+    assert "no proof of upstream's fix" in comparisons(small_report.project)["reduced"]["reason"]
+
+
+def test_a_target_that_cannot_run_says_why(small_report):
+    entry = comparisons(small_report.project, target="cuda")["fixed-leak"]
+    assert (entry["verdict"], entry["reason"][:12]) == ("not-run", "No back end.")
+
+
+def test_failures_reach_the_last_line_and_the_exit_status(small_report):
+    assert small_report.done.returncode == 4
+    last = small_report.done.stdout.splitlines()[-1]
+    assert last.startswith("FAILED: 8 runs in hangs, hungry, raises, segfaults. Report: ")
+    failures = json.loads((small_report.root / "summary.json").read_text())["failures"]
+    assert {failure["case"]: failure["status"] for failure in failures} == FAULTS
+    assert all("last words" in failure["log_tail"] for failure in failures)
+
+
+def test_all_runs_are_in_one_tidy_table(small_report):
+    table = pd.read_csv(small_report.root / "samples.csv")
+    steps = table.query("case == 'reduced' and kind == 'step'").groupby(["arm", "repeat"]).size()
+    assert list(steps) == [24] * 4
+
+
+def test_a_report_holds_nothing_private(small_report):
+    for path in filter(lambda path: path.is_file(), small_report.root.rglob("*")):
+        for private in (
+            str(small_report.project.parent),
+            sys.prefix,
+            f"{ROOT}/analysis",
+            "hunter2",
+        ):
+            assert private not in path.read_text(), path
+
+
+def test_results_render_and_merge_without_their_cases(small_report, tmp_path):
+    parts = [small_report.root / "results" / name for name in ("held", "reduced")]
+    assert leaklab("report", *parts, "--output", "both", cwd=tmp_path).returncode == 0
+    first = comparisons(small_report.project)
+    assert comparisons(tmp_path, "both") == {name: first[name] for name in ("held", "reduced")}
+    assert leaklab("report", "both", cwd=tmp_path).returncode == 0
+    assert comparisons(tmp_path) == comparisons(tmp_path, "both")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage", "message"),
+    [
+        ("after.1.*.csv", lambda text: text[: len(text) // 2], "Restore it"),
+        ("after.1.*.json", lambda text: text[:50], "is damaged"),
+        ("cell.json", lambda text: text.replace('"format": 1', '"format": 2'), "a later leaklab"),
+    ],
+)
+def test_a_damaged_result_is_named(small_report, tmp_path, pattern, damage, message):
+    copy = shutil.copytree(small_report.root / "results/reduced", tmp_path / "copy")
+    path = next(copy.rglob(pattern))
+    path.write_text(damage(path.read_text()))
+    done = leaklab("report", copy, cwd=tmp_path)
+    assert done.returncode == 2
+    assert done.stderr.startswith(str(path))
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    "command", [("leaklab", "run"), ("snakemake", "--cores", 4, "-s", ROOT / "Snakefile")]
+)
+def test_one_faulty_case_is_refused_before_anything_runs(tmp_path, command):
+    write_case(tmp_path / "repros/good")
+    write_case(tmp_path / "repros/typo", questoin="growth")
+    done = call(*command, cwd=tmp_path)
+    assert done.returncode == 2
+    assert "repros/typo/case.yaml:" in done.stderr
+    assert "questoin: unknown key; did you mean 'question'?" in done.stderr
+    assert not (tmp_path / "reports").exists()
+
+
+def test_an_interrupted_run_leaves_no_process(tmp_path):
+    started = tmp_path / "pid"
+    script = f"import os, time\nopen({str(started)!r}, 'w').write(str(os.getpid()))\ntime.sleep(50)"
+    write_case(tmp_path / "repros/slow", script)
+    command = [sys.executable, "-m", "leaklab", "run", "--cores", "1"]
+    with subprocess.Popen(command, cwd=tmp_path) as run:
+        while run.poll() is None and not (started.exists() and started.read_text()):
+            time.sleep(0.1)
+        second = leaklab("run", cwd=tmp_path)
+        descendants = psutil.Process(run.pid).children(recursive=True)
+        run.send_signal(signal.SIGTERM)
+    assert "another run is writing it" in second.stderr
+    assert run.returncode == 130
+    assert int(started.read_text()) in [process.pid for process in descendants]
+    alive = psutil.wait_procs(descendants, 10)[1]
+    assert [process for process in alive if process.status() != "zombie"] == []
+
+
+def test_each_question_renders_when_one_arm_never_starts(tmp_path):
+    script = "import os\nassert os.environ['LEAKLAB_ARM'] == 'before'\ndef step(): yield 'idle'"
+    scale = {"steps": 8, "repeats": 1}
+    write_case(tmp_path / "repros/growth", script, scales={"quick": scale})
+    scales = {"quick": scale | {"allowance": "1MiB"}}
+    write_case(tmp_path / "repros/held", script, question="retention", phase="idle", scales=scales)
+    arms, budget = dict.fromkeys(["before", "after", "alone"]), {"reference": "alone", "factor": 1}
+    keys = {"question": "budget", "arms": arms, "budget": budget, "scales": {"quick": scale}}
+    write_case(tmp_path / "repros/budget", script, **keys)
+    assert leaklab("run", cwd=tmp_path).returncode == 4
+    found = comparisons(tmp_path)
+    assert [entry["verdict"] for entry in found.values()] == ["error"] * 3
+    assert found["growth"]["reason"].startswith("After exited with status 1 during set-up.")
+    assert "has no budget, because alone did not finish" in found["budget"]["reason"]

@@ -1,0 +1,66 @@
+"""Small cases that really leak, and the way to run leaklab on them."""
+
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+ROOT = Path(__file__).resolve().parents[1]
+
+NATIVE_LEAK = """
+    import ctypes, os
+
+    libc = ctypes.CDLL(None)
+
+    def step():
+        if size := int(os.environ["LEAK"]):
+            libc.malloc(size)
+        return [1.5, "same"]
+"""
+
+
+def write_case(folder, source=NATIVE_LEAK, before=100_000, after=0, **keys):
+    case = {
+        "title": "A small leak",
+        "bug": {"summary": "It leaks."},
+        "fix": {"summary": "It frees."},
+        "question": "growth",
+        "environments": {"here": {"interpreter": sys.executable}},
+        "arms": {
+            "before": {"variables": {"LEAK": before}},
+            "after": {"variables": {"LEAK": after}},
+        },
+        "comparisons": {"fix": {"evidence": "script"}},
+        "scales": {"quick": {"steps": 24, "repeats": 2}},
+        "limits": {"memory": "400MiB", "time": "60s"},
+    } | keys
+    folder.mkdir(parents=True, exist_ok=True)
+    YAML(typ="safe", pure=True).dump(case, folder / "case.yaml")
+    (folder / "repro.py").write_text(textwrap.dedent(source))
+    return folder
+
+
+def call(module, *arguments, cwd, **options):
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=1200, **options)
+    print(done.stdout, done.stderr)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def leaklab(*arguments, cwd, **options):
+    return call("leaklab", *arguments, cwd=cwd, **options)
+
+
+def comparisons(project, output="reports/latest", target="llvm"):
+    summary = json.loads((project / output / "summary.json").read_text())
+    assert summary["format"] == 1
+    return {entry["case"]: entry for entry in summary["comparisons"] if entry["target"] == target}
+
+
+def stored_runs(project):
+    paths = project.glob("reports/latest/results/*/*/*/*.csv")
+    return {(path.parents[2].name, path.name, path.stat().st_mtime_ns) for path in paths}

@@ -1,0 +1,108 @@
+import json
+
+import pytest
+from small_cases import ROOT
+
+from leaklab.cases.archive import load_cases
+from leaklab.cases.folder import load_folder
+from leaklab.cases.model import Case
+from leaklab.environments.lockfile import read_lock
+from leaklab.errors import InputError
+
+GOOD = """\
+title: A leak
+bug: {summary: It leaks.}
+fix: {summary: It frees.}
+question: growth
+environments:
+  old: {python: 3.10}
+arms:
+  before:
+  after:
+comparisons:
+  fix: {evidence: script}
+scales:
+  quick: {steps: 20}
+"""
+ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)
+)
+
+
+def load(folder, content, name="case.yaml"):
+    folder.mkdir(exist_ok=True)
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    (folder / "repro.py").touch()
+    return load_folder(folder)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            GOOD.replace("steps", "stpes"),
+            ":13: scales.quick.stpes: unknown key; did you mean 'steps'",
+        ),
+        (GOOD.replace("20", "0"), ":13: scales.quick.steps: should be greater than or equal to 1"),
+        (GOOD.replace("title: A leak\n", ""), ": title: is missing; add it"),
+        (GOOD.replace("growth", "retention"), ": phase: is missing; a retention question needs it"),
+        (GOOD.replace("script}", "script, after: afetr}"), "no arm 'afetr'; did you mean 'after'"),
+        (GOOD.replace("script}", "script, after: before}"), "compares an arm with itself"),
+        (
+            GOOD.replace("leaks.}", "x, url: 'javascript:x()'}"),
+            ":2: bug.url: 'javascript:x()' is not",
+        ),
+        (GOOD + "script: ../other.py", ":14: script: '../other.py' is not a file in the case's"),
+        (GOOD + "limits: {memory: lots}", ":14: limits.memory: 'lots' is not a size"),
+        (GOOD + "title: Again", ":14: title: is given twice"),
+        (GOOD + "notes: [a", "not valid YAML"),
+        ("- a list", "must be a mapping"),
+        (b"title: \xe9", "is not UTF-8"),
+        ("#" * 300_000, "is over 256 KiB"),
+        (ALIAS_BOMB, "use fewer aliases"),
+    ],
+    ids=lambda value: repr(value[-30:]),
+)
+def test_a_faulty_case_is_refused_with_file_key_and_cause(tmp_path, content, message):
+    with pytest.raises(InputError) as refusal:
+        load(tmp_path, content)
+    assert str(refusal.value).startswith(str(tmp_path / "case.yaml"))
+    assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (GOOD.replace("\n", "\r\n"), "case.yaml"),
+        (GOOD.encode("utf-8-sig"), "case.yaml"),
+        (GOOD.encode("utf-16"), "case.yml"),
+        (GOOD.replace("title", "Title").replace("growth", "Growth"), "Case.YAML"),
+        (GOOD + "targets: {CPU: }", "case.yaml"),
+    ],
+    ids=["crlf", "bom", "utf-16", "letter case", "cpu"],
+)
+def test_an_ordinary_file_reads_like_a_clean_one(tmp_path, content, name):
+    assert load(tmp_path / "My case", content, name).case == load(tmp_path / "clean", GOOD).case
+
+
+def test_a_version_stays_as_typed(tmp_path):
+    assert load(tmp_path, GOOD).case.environments["old"].python == "3.10"
+
+
+def test_a_case_without_its_lock_says_how_to_get_one(tmp_path):
+    with pytest.raises(InputError, match=r"has no lock\. Run: leaklab lock"):
+        read_lock(load(tmp_path, GOOD), "old")
+
+
+def test_every_archived_case_has_current_locks_without_addresses():
+    folders = load_cases([str(path) for path in (ROOT / "repros").iterdir()])
+    assert len(folders) >= 4
+    for folder in folders:
+        for name in folder.case.environments:
+            assert read_lock(folder, name).conda
+            assert "://" not in folder.lock_path(name).read_text()
+
+
+def test_the_published_schema_is_current():
+    published = json.loads((ROOT / "docs/case.schema.json").read_text())
+    assert published == Case.model_json_schema(), "leaklab list --schema > docs/case.schema.json"

@@ -1,0 +1,131 @@
+import pandas as pd
+import pytest
+from made_up_runs import BASE, arm, steady
+
+from leaklab.verdict.judge import budget_question, growth_question, judge_pair, retention_question
+from leaklab.verdict.model import ArmRuns
+
+MB = 1_000_000
+
+
+def growth(before, after):
+    return judge_pair(before, after, growth_question("step"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (MB, 0, "fixed"),
+        (MB, 1000, "reduced"),
+        (MB, 0.95 * MB, "not-fixed"),
+        (MB, 2 * MB, "regressed"),
+        (0, MB, "regressed"),
+        (0, 0, "not-reproduced"),
+        (1000, 0, "inconclusive"),  # a third of this leak could hide in so few steps
+    ],
+)
+def test_growth_pairs(before, after, verdict):
+    assert growth(steady(before), steady(after)).verdict == verdict
+
+
+@pytest.mark.parametrize(("jump", "verdict"), [(MB, "fixed"), (20 * MB, "inconclusive")])
+def test_a_jump_that_could_be_the_same_leak_in_rare_batches_is_no_fix(jump, verdict):
+    levels = [jump * (step > 14) for step in range(25)]
+    assert growth(steady(MB), arm(levels, levels)).verdict == verdict
+
+
+def test_reduced_gives_the_share_removed_and_the_rate_left():
+    assert growth(steady(4 * 2**20), steady(2**20)).reason == (
+        "Before leaks 4 MiB per step; after leaks 1 MiB per step. That removes 75% of the leak."
+    )
+
+
+def test_a_fix_that_trades_memory_for_descriptors_is_a_regression():
+    pair = growth(steady(MB), steady(0, descriptors=range(25)))
+    assert (pair.verdict, pair.counter) == ("regressed", "descriptors")
+
+
+def test_a_leak_that_moves_to_another_allocator_is_not_fixed():
+    assert growth(steady(MB), steady(MB, counter="other_mapped_bytes")).verdict == "not-fixed"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict", "outputs"),
+    [
+        ([1.0, 1.0], [1.000001, 1.0], "fixed", "same"),
+        ([1.0, 1.0], [1.0, 1.01], "breaks-behaviour", "different"),
+        ([1.0, 1.0], None, "breaks-behaviour", "different"),
+        ([1.0, 2.0], [3.0, 4.0], "fixed", "unstable"),
+        ([1.0], [2.0], "inconclusive", "unsure"),
+        ([[0.0, 1.0], [0.0, 0.0]], [[1.0, 1.0], [0.0, 1.0]], "inconclusive", "unsure"),
+    ],
+)
+def test_outputs_have_a_say(before, after, verdict, outputs):
+    runs = len(before)
+    pair = growth(steady(MB, runs=runs, outputs=before), steady(0, runs=runs, outputs=after))
+    assert (pair.verdict, pair.outputs) == (verdict, outputs)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (steady(MB), steady(0, steps=12, status="crashed"), "breaks-behaviour"),
+        (steady(MB), steady(0, status=["finished", "crashed"]), "error"),
+        (steady(MB), steady(1000, status=["finished", "crashed"]), "inconclusive"),
+        (steady(MB), steady(0, status="timeout"), "error"),
+        (steady(MB, steps=12, status="memory-limit"), steady(0), "fixed"),
+        (steady(MB, steps=3, status="memory-limit"), steady(0), "error"),
+        (steady(0, status="raised"), steady(0), "error"),
+    ],
+)
+def test_a_failed_run_can_show_a_leak_but_never_a_fix(before, after, verdict):
+    assert growth(before, after).verdict == verdict
+
+
+def holding(*megabytes):
+    runs = arm(*([0, size * MB] for size in megabytes))
+    phases = runs.samples[runs.samples["step"] == 1].assign(kind="phase", phase="idle")
+    return ArmRuns("arm", runs.records, pd.concat([runs.samples, phases]))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ((200, 200), (100, 100), "fixed"),
+        ((300, 300), (200, 200), "reduced"),
+        ((200, 200), (200, 200), "not-fixed"),
+        ((100, 100), (200, 200), "regressed"),
+        ((100, 100), (50, 50), "not-reproduced"),
+        ((200, 200), (100, 140), "inconclusive"),
+        ((200,), (100,), "inconclusive"),
+    ],
+)
+def test_retention_pairs(before, after, verdict):
+    question = retention_question("idle", 150 * MB)
+    assert judge_pair(holding(*before), holding(*after), question).verdict == verdict
+
+
+def test_a_phase_that_is_never_reached_is_an_error():
+    pair = judge_pair(holding(2, 2), holding(1, 1), retention_question("busy", MB))
+    assert pair.verdict == "error"
+    assert "never reached the phase 'busy'" in pair.reason
+
+
+FITS, EARLY, LATE = [0, 0, 0, 0], [0, BASE, BASE, BASE], [0, 0, 0, BASE]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ([EARLY, LATE], [FITS, FITS], "fixed"),
+        ([EARLY, EARLY], [LATE, LATE], "reduced"),
+        ([EARLY, LATE], [LATE, LATE], "not-fixed"),
+        ([FITS, FITS], [LATE, LATE], "regressed"),
+        ([FITS, FITS], [FITS, FITS], "not-reproduced"),
+        ([FITS, LATE], [FITS, FITS], "inconclusive"),
+        ([LATE, LATE], [FITS[:2], FITS[:2]], "inconclusive"),
+    ],
+)
+def test_budget_pairs(before, after, verdict):
+    was, now, alone = (arm(*runs, counter="tree_memory_bytes") for runs in (before, after, [FITS]))
+    assert judge_pair(was, now, budget_question(alone, 1.1, "task")).verdict == verdict
