@@ -1,0 +1,51 @@
+"""Time `make report` in a fresh clone with empty caches, and count what each change re-measures."""
+
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def timed(label: str, target_s: float | None, clone: Path, arguments: str = "") -> None:
+    def runs() -> dict[Path, int]:
+        return {p: p.stat().st_mtime_ns for p in clone.glob("reports/latest/results/*/*/*/*.csv")}
+
+    caches = {"LEAKLAB_CACHE": clone.parent / "cache", "PIP_CACHE_DIR": clone.parent / "pip"}
+    before, started_s = runs(), time.monotonic()
+    subprocess.run(
+        ["make", "report", f"ARGS={arguments}"],
+        cwd=clone,
+        env=os.environ | {name: str(path) for name, path in caches.items()},
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
+    took_s = time.monotonic() - started_s
+    measured = [path for path, made in runs().items() if before.get(path) != made]
+    cases = ", ".join(sorted({path.parents[2].name for path in measured})) or "none"
+    target = f"{target_s:g} s" if target_s else ""
+    print(f"| {label} | {took_s:.1f} s | {target} | {len(measured)} | {cases} |", flush=True)
+
+
+def append(path: Path, text: str) -> None:
+    path.write_text(path.read_text() + text)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        clone = Path(scratch, "leaklab")
+        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+        print("| call | took | target | runs measured | of cases |\n|---|---|---|---|---|")
+        timed("cold", 15 * 60, clone)
+        timed("environments cached", 8 * 60, clone, "--force")
+        timed("nothing changed", 5, clone)
+        append(clone / "repros/tvm-param-retention/repro.py", "# changed\n")
+        timed("one case changed", None, clone)
+        append(clone / "analysis/leaklab/report/templates/style.css", "/* changed */\n")
+        timed("a template changed", None, clone)
+
+
+if __name__ == "__main__":
+    main()
