@@ -1,7 +1,24 @@
 """Did that fix really fix the memory leak?
 
-The command line, the JSON files and the case files are the public interface.
-The modules of this package are not.
+The command line, the JSON files, the case files and the names in `__all__` are the public
+interface. The modules of this package are not.
 """
 
+from typing import TYPE_CHECKING
+
+from leaklab.errors import InputError, LeaklabError
+
+if TYPE_CHECKING:
+    from leaklab.api import Check, Rate, Verification, check, verify
+
 __version__ = "0.1.0"
+__all__ = ["Check", "InputError", "LeaklabError", "Rate", "Verification", "check", "verify"]
+
+
+def __getattr__(name: str) -> object:
+    """The API brings pandas, which the command line should not wait for."""
+    if name in __all__:
+        from importlib import import_module
+
+        return getattr(import_module("leaklab.api"), name)
+    raise AttributeError(f"module 'leaklab' has no attribute {name!r}")

@@ -25,6 +25,11 @@ COUNTERS = {
         "bytes",
         "Anonymous memory that belongs to neither malloc nor Python: mmap, other allocators.",
     ),
+    "other_resident_bytes": Counter(
+        "Other resident memory",
+        "bytes",
+        "Pages in RAM beyond malloc's and Python's: what an allocator uses of its reserve.",
+    ),
     "anon_mapped_bytes": Counter(
         "Anonymous mapped", "bytes", "All writable anonymous mappings of the main process."
     ),
@@ -39,6 +44,9 @@ COUNTERS = {
     "child_memory_bytes": Counter(
         "Memory of children", "bytes", "The same pages, of child processes alone."
     ),
+    "child_mapped_bytes": Counter(
+        "Mapped by children", "bytes", "Writable anonymous mappings of child processes."
+    ),
     "rss_bytes": Counter("RSS", "bytes", "Resident pages, summed over the process tree."),
     "pss_bytes": Counter(
         "PSS", "bytes", "Resident pages of the tree, shared ones divided among their users."
@@ -47,4 +55,5 @@ COUNTERS = {
     "descriptors": Counter("Open descriptors", "count", "Files, pipes and sockets of the tree."),
     "threads": Counter("Threads", "count", "Threads of the tree, beyond one for each process."),
     "children": Counter("Child processes", "count", "All descendants, zombies included."),
+    "file_mappings": Counter("File mappings", "count", "The main process's mappings of files."),
 }

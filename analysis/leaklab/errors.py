@@ -1,6 +1,8 @@
 """Errors that are shown as a message, never as a traceback, and their exit codes."""
 
+EXIT_LEAK = 1
 EXIT_BAD_INPUT = 2
+EXIT_INCONCLUSIVE = 3
 EXIT_FAILED = 4
 EXIT_INTERRUPTED = 130
 

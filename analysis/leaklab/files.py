@@ -26,11 +26,11 @@ def hash_value(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def hash_file(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def hash_files(root: Path, paths: Iterable[Path]) -> str:
     """One SHA-256 over the files' bytes and their names below `root`."""
-    hashes = {}
-    for path in paths:
-        with path.open("rb") as stream:
-            name = path.relative_to(root).as_posix()
-            hashes[name] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return hash_value(hashes)
+    return hash_value({path.relative_to(root).as_posix(): hash_file(path) for path in paths})

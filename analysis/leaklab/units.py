@@ -1,8 +1,13 @@
 """Amounts as people read them."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from leaklab.counters import Unit
 
 BYTE_UNITS = (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("bytes", 1))
+_BARS = "▁▂▃▄▅▆▇█"
 
 
 def byte_unit(size_bytes: float) -> tuple[str, int]:
@@ -18,6 +23,8 @@ def amount(value: float, unit: Unit = "bytes") -> str:
     name, factor = byte_unit(value) if unit == "bytes" else ("", 1)
     scaled = value / factor
     digits = f"{scaled:.0f}" if abs(scaled) >= 100 else f"{round(scaled, 4) + 0:.3g}"
+    if 0 < scaled < 0.001:
+        digits = f"{scaled:.7f}".rstrip("0") if scaled >= 1e-7 else "0"
     return f"{digits} {name}".strip()
 
 
@@ -34,5 +41,34 @@ def counted(number: int, noun: str) -> str:
     if number == 1:
         return f"1 {noun}"
     if noun.endswith("y") and noun[-2:-1] not in "aeiou":
-        return f"{number} {noun[:-1]}ies"
-    return f"{number} {noun}{'es' if noun.endswith(('s', 'x', 'ch', 'sh')) else 's'}"
+        return f"{number:,} {noun[:-1]}ies"
+    return f"{number:,} {noun}{'es' if noun.endswith(('s', 'x', 'ch', 'sh')) else 's'}"
+
+
+def sparkline(points: Sequence[tuple[float, float]], width: int, height: float) -> str:
+    """A curve in one line of text. Its full height stands for `height`, or its range if larger."""
+    if len(points) < 2:
+        return ""
+    xs, ys = zip(*points, strict=True)
+    lowest, span = min(ys), max(height, max(ys) - min(ys), 1)
+    places = (xs[0] + (xs[-1] - xs[0]) * column / (width - 1) for column in range(width))
+    levels = (ys[min(bisect_left(xs, x), len(ys) - 1)] for x in places)
+    return "".join(_BARS[round((y - lowest) / span * (len(_BARS) - 1))] for y in levels)
+
+
+@dataclass(frozen=True)
+class StepWords:
+    """How steps are spoken of: by their name, or as time where they are a clock's ticks."""
+
+    name: str = "step"
+    tick_s: float | None = None
+
+    def rate(self, per_step: float, unit: Unit = "bytes", noun: str = "") -> str:
+        size = amount(per_step / (self.tick_s or 1), unit)
+        return " ".join(filter(None, [size, noun, "per", "second" if self.tick_s else self.name]))
+
+    def range(self, low: float, high: float, unit: Unit) -> str:
+        return f"{amount(low / (self.tick_s or 1), unit)} to {self.rate(high, unit)}"
+
+    def span(self, steps: int) -> str:
+        return f"{steps * self.tick_s:.4g} s" if self.tick_s else counted(steps, self.name)

@@ -6,15 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up_runs import arm, steady
 
+from leaklab.units import StepWords
 from leaklab.verdict.growth import judge_growth
-from leaklab.verdict.intervals import slope_of
+from leaklab.verdict.intervals import rate_of
+from leaklab.verdict.series import Series
 
 MB = 1_000_000
 
 
 def judge(level, steps=32, **options):
     levels = [level(step) for step in range(steps + 1)]
-    return judge_growth(arm(levels, levels, **options), "step")
+    return judge_growth(arm(levels, levels, **options), StepWords())
 
 
 @pytest.mark.parametrize(
@@ -31,9 +33,9 @@ def judge(level, steps=32, **options):
         (lambda n: MB * (n % 5), "no-leak", "flat"),
         (lambda n: 90 * MB * (n > 30), "inconclusive", "irregular"),
         (lambda n: MB * math.log(n + 1), "inconclusive", "slowing"),
-        (lambda n: MB * min(n, 22), "inconclusive", "slowing"),
+        (lambda n: MB * min(n, 22), "no-leak", "levels-off"),
         (lambda n: MB * min(n, 29), "inconclusive", "slowing"),
-        (lambda n: MB * (n % 5) + 20_000 * n, "inconclusive", "irregular"),
+        (lambda n: MB * (n % 5) + 20_000 * n, "leak", "linear"),
     ],
 )
 def test_each_shape_gets_its_verdict(level, verdict, shape):
@@ -48,18 +50,21 @@ def test_growing_free_heap_is_fragmentation_and_no_leak():
 
 def test_too_few_steps_decide_nothing():
     assert (
-        judge_growth(steady(MB, steps=7), "build").reason == "ran 7 builds, and a verdict needs 8"
+        judge_growth(steady(MB, steps=7), StepWords("build")).reason
+        == "ran 7 builds, and a verdict needs 8"
     )
 
 
 def test_a_handle_is_named_before_the_memory_it_brings():
-    found = judge_growth(steady(8 * MB, counter="other_mapped_bytes", threads=range(25)), "step")
+    found = judge_growth(
+        steady(8 * MB, counter="other_mapped_bytes", threads=range(25)), StepWords()
+    )
     assert (found.families[0].resource, found.families[0].rate.unit) == ("threads", "count")
 
 
 def test_without_mallinfo_mappings_are_judged_and_the_gap_is_stated():
     runs = steady(MB, counter="anon_mapped_bytes", heap_bytes=[math.nan] * 25)
-    assert judge_growth(runs, "step").reason == "leaks 977 KiB per step (not seen: live heap)"
+    assert judge_growth(runs, StepWords()).reason == "leaks 977 KiB per step (not seen: live heap)"
 
 
 @settings(derandomize=True, max_examples=30, deadline=None, database=None)
@@ -73,7 +78,7 @@ def test_a_steady_leak_is_measured_exactly_whatever_the_first_step_took(rate, st
 def test_noise_rarely_passes_for_a_leak():
     random = np.random.default_rng(1)
     walks = (random.normal(0, 50_000, (2, 25)).cumsum(axis=1) for _ in range(100))
-    assert sum(judge_growth(arm(*walk), "step").verdict == "leak" for walk in walks) == 0
+    assert sum(judge_growth(arm(*walk), StepWords()).verdict == "leak" for walk in walks) == 0
 
 
 def test_the_interval_holds_the_true_rate_when_steps_are_correlated():
@@ -81,6 +86,6 @@ def test_the_interval_holds_the_true_rate_when_steps_are_correlated():
     held = 0
     for _ in range(400):
         rises = 1000 + np.convolve(random.normal(0, 500, 63), np.ones(4), "valid")
-        low, high = slope_of(np.cumsum([[0, *rises]], axis=1)).bounds()
+        low, high = rate_of(Series(np.arange(61.0), np.cumsum([0, *rises])).edges()).bounds()
         held += low <= 1000 <= high
     assert held >= 0.9 * 400

@@ -2,14 +2,26 @@ import pandas as pd
 import pytest
 from made_up_runs import BASE, arm, steady
 
-from leaklab.verdict.judge import budget_question, growth_question, judge_pair, retention_question
+from leaklab.units import StepWords
+from leaklab.verdict.judge import (
+    budget_question,
+    growth_question,
+    judge_arm,
+    judge_pair,
+    retention_question,
+)
 from leaklab.verdict.model import ArmRuns
 
 MB = 1_000_000
 
 
+def compare(before, after, question):
+    was, now = judge_arm(before, question), judge_arm(after, question)
+    return judge_pair(before, was, after, now, question)
+
+
 def growth(before, after):
-    return judge_pair(before, after, growth_question("step"))
+    return compare(before, after, growth_question(StepWords()))
 
 
 @pytest.mark.parametrize(
@@ -21,7 +33,7 @@ def growth(before, after):
         (MB, 2 * MB, "regressed"),
         (0, MB, "regressed"),
         (0, 0, "not-reproduced"),
-        (1000, 0, "inconclusive"),  # a third of this leak could hide in so few steps
+        (200, 0, "inconclusive"),  # a quarter of this leak could hide in so few steps
     ],
 )
 def test_growth_pairs(before, after, verdict):
@@ -102,11 +114,11 @@ def holding(*megabytes):
 )
 def test_retention_pairs(before, after, verdict):
     question = retention_question("idle", 150 * MB)
-    assert judge_pair(holding(*before), holding(*after), question).verdict == verdict
+    assert compare(holding(*before), holding(*after), question).verdict == verdict
 
 
 def test_a_phase_that_is_never_reached_is_an_error():
-    pair = judge_pair(holding(2, 2), holding(1, 1), retention_question("busy", MB))
+    pair = compare(holding(2, 2), holding(1, 1), retention_question("busy", MB))
     assert pair.verdict == "error"
     assert "never reached the phase 'busy'" in pair.reason
 
@@ -128,4 +140,4 @@ FITS, EARLY, LATE = [0, 0, 0, 0], [0, BASE, BASE, BASE], [0, 0, 0, BASE]
 )
 def test_budget_pairs(before, after, verdict):
     was, now, alone = (arm(*runs, counter="tree_memory_bytes") for runs in (before, after, [FITS]))
-    assert judge_pair(was, now, budget_question(alone, 1.1, "task")).verdict == verdict
+    assert compare(was, now, budget_question(alone, 1.1, "task")).verdict == verdict

@@ -12,6 +12,7 @@ from leaklab.files import hash_files
 
 CASE_FILE_NAMES = ("case.yaml", "case.yml")
 LOCKS_FOLDER = "locks"
+WHEELS_FOLDER = "wheels"
 # Every run hashes and copies the folder; `prepare` is the place for large inputs.
 MAX_FOLDER_BYTES = 64 * 2**20
 MAX_FOLDER_FILES = 1000
@@ -58,7 +59,7 @@ def load_folder(path: Path) -> CaseFolder:
 def _files_for_runs(folder: Path) -> tuple[Path, ...]:
     files: list[Path] = []
     size_bytes = 0
-    skipped = {*CASE_FILE_NAMES, LOCKS_FOLDER, "reports", "leaklab.yaml"}
+    skipped = {*CASE_FILE_NAMES, LOCKS_FOLDER, WHEELS_FOLDER, "reports", "leaklab.yaml"}
     pending = [path for path in folder.iterdir() if path.name.lower() not in skipped]
     while pending:
         path = pending.pop()
@@ -109,6 +110,8 @@ def _wrong_question(case: Case) -> Iterator[Problem]:
     ]
     for name, scale in case.scales.items():
         owned.append((("scales", name, "allowance"), scale.allowance, "retention"))
+        if scale.steps is None and case.question != "growth":
+            yield ("scales", name, "steps"), f"is missing; a {case.question} question needs it"
     for key, value, question in owned:
         if value is None and case.question == question:
             yield key, f"is missing; a {question} question needs it"
@@ -118,8 +121,23 @@ def _wrong_question(case: Case) -> Iterator[Problem]:
 
 def _wrong_scripts(case: Case, folder: Path, files: tuple[Path, ...]) -> Iterator[Problem]:
     scripts: dict[Key, str | None] = {("prepare",): case.prepare}
+    if case.command and not case.sampling:
+        yield ("sampling",), "is missing; a command needs protocol, match or every"
     for name, arm in case.arms.items():
-        scripts[("arms", name, "script") if arm.script else ("script",)] = case.script_of(name)
+        if not case.command:
+            scripts[("arms", name, "script") if arm.script else ("script",)] = case.script_of(name)
+    for name, environment in case.environments.items():
+        for wheel in environment.wheels:
+            if (
+                Path(wheel).is_absolute()
+                or ".." in Path(wheel).parts
+                or not (folder / WHEELS_FOLDER / wheel).is_file()
+            ):
+                key: Key = ("environments", name, "wheels")
+                yield (
+                    key,
+                    f"{wheel!r} is not a file in {WHEELS_FOLDER}/; add it or correct the name",
+                )
     for key, script in scripts.items():
         if script and (Path(script).is_absolute() or folder / script not in files):
             yield key, f"{script!r} is not a file in the case's folder; add it or correct the name"

@@ -1,5 +1,6 @@
 """What a case.yaml holds. The docstrings become the JSON Schema's descriptions."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -22,8 +23,11 @@ from leaklab.cases.fields import (
     Variables,
 )
 from leaklab.counters import COUNTERS
+from leaklab.units import StepWords
 
 MAX_STEPS = 100_000
+DEFAULT_BUDGET_S = 20.0
+SHORTEST_TICK_S = 0.01
 
 
 class Bug(Record):
@@ -48,6 +52,8 @@ class Environment(Record):
     """Packages from conda-forge, as match specs."""
     pip: tuple[Text, ...] = ()
     """Packages from PyPI, as requirements."""
+    wheels: tuple[Text, ...] = ()
+    """Paths of wheels in the case's wheels/ folder."""
     interpreter: Text | None = None
     """An installed interpreter to use as it is, in place of python, conda and pip."""
     variables: Variables = Field(default_factory=dict)
@@ -66,8 +72,8 @@ class Environment(Record):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.interpreter and (self.python or self.conda or self.pip):
-            raise ValueError("an interpreter is used as it is; remove python, conda and pip")
+        if self.interpreter and (self.python or self.conda or self.pip or self.wheels):
+            raise ValueError("an interpreter is used as it is; remove python and the packages")
         if not (self.interpreter or self.python):
             raise ValueError("give either python (a version) or interpreter (a path)")
         return self
@@ -99,8 +105,34 @@ class Target(Record):
     variables: Variables = Field(default_factory=dict)
 
 
+class Sampling(Record):
+    """When a program that has no step() is sampled. Give one key."""
+
+    protocol: bool = False
+    """At each step that it reports in the line protocol."""
+    match: str | None = Field(default=None, min_length=1)
+    """At each line of its output that this regular expression is found in."""
+    every: Duration | None = None
+    """By the clock."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if sum(map(bool, (self.protocol, self.match, self.every))) != 1:
+            raise ValueError("give one of protocol, match and every")
+        if self.every and self.every < SHORTEST_TICK_S:
+            raise ValueError(f"every must be {SHORTEST_TICK_S} s or more")
+        try:
+            re.compile(self.match or "")
+        except re.error as error:
+            raise ValueError(f"match is not a regular expression ({error}); correct it") from None
+        return self
+
+
 class Scale(Record):
-    steps: int = Field(ge=1, le=MAX_STEPS)
+    steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
+    """Without it, a growth question runs until the answer is clear."""
+    time_budget: Duration = DEFAULT_BUDGET_S
+    """The time for stepping, where no number of steps is given."""
     repeats: Repeats = 3
     description: Text | None = None
     variables: Variables = Field(default_factory=dict)
@@ -165,6 +197,11 @@ class Case(Record):
     budget: Budget | None = None
     """Budget only: the rule that sets the budget."""
     script: Text = "repro.py"
+    command: tuple[str, ...] = ()
+    """A program to run in place of the script. It needs `sampling`."""
+    arguments: tuple[str, ...] = ()
+    """Given to the script."""
+    sampling: Sampling | None = None
     prepare: Text | None = None
     """A script that makes input files once, in a process that is not judged."""
     environments: dict[Name, Environment] = Field(min_length=1)
@@ -175,13 +212,17 @@ class Case(Record):
     limits: Limits = Limits()
     reported: tuple[Figure, ...] = ()
 
+    @property
+    def step_words(self) -> StepWords:
+        return StepWords(self.step_name, self.sampling.every if self.sampling else None)
+
     def environment_of(self, arm: str) -> str:
         return self.arms[arm].environment or next(iter(self.environments))
 
     def script_of(self, arm: str) -> str:
         return self.arms[arm].script or self.script
 
-    def steps_of(self, arm: str, scale: ScaleName) -> int:
+    def steps_of(self, arm: str, scale: ScaleName) -> int | None:
         return self.arms[arm].steps or self.scales[scale].steps
 
     def shared_variables_of(self, arm: str, target: TargetName, scale: ScaleName) -> dict[str, str]:

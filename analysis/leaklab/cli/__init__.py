@@ -11,10 +11,13 @@ import sys
 from collections.abc import Sequence
 
 import leaklab
-from leaklab.cli import clean, doctor, job, listing, lock, report, run
+from leaklab.cli import check, clean, doctor, job, listing, lock, new, report, run, verify
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError
 
 COMMANDS = {
+    "check": check,
+    "verify": verify,
+    "new": new,
     "run": run,
     "list": listing,
     "lock": lock,
@@ -22,6 +25,7 @@ COMMANDS = {
     "clean": clean,
     "report": report,
 }
+_TAKE_A_PROGRAM = ("check", "verify", "new")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -42,7 +46,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    # argparse cannot keep a program's words apart from an optional script's name.
+    end = words.index("--") if "--" in words and words[0] in _TAKE_A_PROGRAM else len(words)
+    arguments = _parser().parse_args(words[:end], argparse.Namespace(program=words[end + 1 :]))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in any locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs
@@ -59,5 +66,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"{place}{error.strerror or error}. Correct that and run again.", file=sys.stderr)
         return EXIT_FAILED
     except KeyboardInterrupt:
-        print("Interrupted. Finished runs are kept.", file=sys.stderr)
+        kept = " Finished runs are kept." if arguments.execute is run.execute else ""
+        print(f"Interrupted.{kept}", file=sys.stderr)
         return EXIT_INTERRUPTED

@@ -3,7 +3,6 @@
 import argparse
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 from leaklab.errors import EXIT_FAILED
@@ -19,18 +18,21 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.counters import COUNTERS
     from leaklab.environments import cache, conda
     from leaklab.measure.host import describe_host, require_linux, usable_memory_bytes
-    from leaklab.measure.launch import base_variables
-    from leaklab.measure.run import PROBE
-    from leaklab.measure.supervisor import Program, supervise
+    from leaklab.measure.launch import base_variables, scratch_folder
+    from leaklab.measure.pace import Pace
+    from leaklab.measure.program import Program, Reproduction
+    from leaklab.measure.supervisor import supervise
     from leaklab.units import amount, counted
 
     require_linux()
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        (scratch / "idle.py").write_text("def step(): pass\n")
-        command = [sys.executable, str(PROBE), str(scratch / "idle.py")]
-        variables = base_variables(Path(sys.executable), scratch, locked=False)
-        trial = supervise(Program(command, scratch, variables, Limits(time=60), steps=1))
+    with scratch_folder() as scratch:
+        script, python = scratch / "idle.py", Path(sys.executable)
+        script.write_text("def step(): pass\n")
+        variables = base_variables(python, scratch, locked=False)
+        pace = Pace(steps=1, every_step=True)
+        trial = supervise(
+            Program(Reproduction(script), python, scratch, variables, Limits(time=60), pace)
+        )
     seen = {counter for sample in trial.samples for counter in sample.counters}
     missing = [counter.label for name, counter in COUNTERS.items() if name not in seen]
     host, root = describe_host(), cache.cache_root()

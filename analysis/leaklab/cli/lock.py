@@ -15,10 +15,10 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.cases.archive import load_cases
     from leaklab.environments import cache
     from leaklab.environments.build import solve
-    from leaklab.environments.lockfile import Lock, read_lock, requested_by, write_lock
+    from leaklab.environments.lockfile import Lock, read_lock, requested_by, wheels_of, write_lock
     from leaklab.units import counted
 
-    solved: dict[tuple[str, ...], Lock] = {}
+    solved: dict[object, Lock] = {}
     for folder in load_cases(arguments.cases):
         for name, environment in folder.case.environments.items():
             print(f"{folder.name} {name}: ", end="", flush=True)
@@ -30,10 +30,10 @@ def execute(arguments: argparse.Namespace) -> int:
                     print("up to date")
                     continue
             print("solving", flush=True)
-            request = requested_by(environment)
+            request = (requested_by(environment), wheels_of(environment, folder.path))
             try:
                 with cache.in_use():
-                    lock = solved[request] = solved.get(request) or solve(environment)
+                    lock = solved[request] = solved.get(request) or solve(environment, folder.path)
             except LeaklabError as error:
                 raise LeaklabError(f"{folder.path}: environments.{name}: {error}") from None
             path = folder.lock_path(name)

@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 from pydantic import StringConstraints, ValidationError
 
 from leaklab.cases.fields import Record
-from leaklab.cases.folder import CaseFolder
+from leaklab.cases.folder import WHEELS_FOLDER, CaseFolder
 from leaklab.cases.model import Environment
 from leaklab.errors import InputError
-from leaklab.files import hash_value, write_atomically
+from leaklab.files import hash_file, hash_value, write_atomically
 
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 Word = Annotated[str, StringConstraints(pattern=r"^\w[\w.+!-]*$")]
@@ -35,17 +35,26 @@ class PipPackage(Record):
     """One for each of the release's files that fits the platform."""
 
 
+class Wheel(Record):
+    """A wheel in the case's own folder."""
+
+    file: str
+    sha256: Sha256
+
+
 class Lock(Record):
     format: Literal[1] = 1
     platform: Word
     requested: tuple[str, ...]
     conda: tuple[CondaPackage, ...]
     pip: tuple[PipPackage, ...]
+    wheels: tuple[Wheel, ...] = ()
 
     @property
     def key(self) -> str:
         """The same for all locks that install the same files."""
-        return hash_value(self.model_dump(include={"platform", "conda", "pip"}))[:16]
+        wheels = {"wheels"} if self.wheels else set()
+        return hash_value(self.model_dump(include={"platform", "conda", "pip", *wheels}))[:16]
 
 
 def requested_by(environment: Environment) -> tuple[str, ...]:
@@ -53,6 +62,14 @@ def requested_by(environment: Environment) -> tuple[str, ...]:
         f"python {environment.python}",
         *sorted(f"conda {spec}" for spec in environment.conda),
         *sorted(f"pip {spec}" for spec in environment.pip),
+        *sorted(f"wheel {name}" for name in environment.wheels),
+    )
+
+
+def wheels_of(environment: Environment, folder: Path) -> tuple[Wheel, ...]:
+    return tuple(
+        Wheel(file=name, sha256=hash_file(folder / WHEELS_FOLDER / name))
+        for name in sorted(environment.wheels)
     )
 
 
@@ -65,7 +82,8 @@ def read_lock(folder: CaseFolder, environment: str) -> Lock:
         raise InputError(f"{path}: environments.{environment} has no lock. {next_step}") from None
     except ValidationError:
         raise InputError(f"{path}: is not a lock that leaklab can read. {next_step}") from None
-    if lock.requested != requested_by(folder.case.environments[environment]):
+    wanted = folder.case.environments[environment]
+    if (lock.requested, lock.wheels) != (requested_by(wanted), wheels_of(wanted, folder.path)):
         raise InputError(f"{path}: environments.{environment} has changed since. {next_step}")
     return lock
 
@@ -77,6 +95,6 @@ def write_lock(path: Path, lock: Lock) -> None:
         if isinstance(value, list) and value:
             items = ",\n".join(f"    {json.dumps(item)}" for item in value)
             entries.append(f'  "{key}": [\n{items}\n  ]')
-        else:
+        elif key != "wheels":
             entries.append(f'  "{key}": {json.dumps(value)}')
     write_atomically(path, "{\n" + ",\n".join(entries) + "\n}\n")

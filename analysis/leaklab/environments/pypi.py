@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -29,17 +29,29 @@ def installed(python: Path) -> dict[str, str]:
     return {canonicalize_name(entry["name"]): entry["version"] for entry in listing}
 
 
-def resolve(requirements: Sequence[str], python: Path) -> tuple[PipPackage, ...]:
+def wheel_name(wheel: Path) -> str:
+    return canonicalize_name(wheel.name.partition("-")[0])
+
+
+def wheel_requirement(wheel: Path) -> str:
+    return f"{wheel_name(wheel)} @ {wheel.absolute().as_uri()}"
+
+
+def resolve(
+    requirements: Sequence[str], wheels: Sequence[Path], python: Path
+) -> tuple[PipPackage, ...]:
     """What the requirements add to a throwaway environment. They may replace nothing in it."""
     before = installed(python)
-    _uv(python, "install", "--requirements=-", lines=requirements)
+    lines = [*requirements, *map(wheel_requirement, wheels)]
+    _uv(python, "install", "--requirements=-", lines=lines)
     after = installed(python)
     if replaced := [name for name in before if after.get(name) != before[name]]:
         raise LeaklabError(
             f"The pip packages would replace conda's {', '.join(replaced)}. "
             "Ask conda for versions that they accept."
         )
-    pins = [f"{name}=={version}" for name, version in after.items() if name not in before]
+    known = {*before, *map(wheel_name, wheels)}
+    pins = [f"{name}=={version}" for name, version in after.items() if name not in known]
     if not pins:
         return ()
     pylock = tomllib.loads(
@@ -53,12 +65,15 @@ def resolve(requirements: Sequence[str], python: Path) -> tuple[PipPackage, ...]
     return tuple(packages)
 
 
-def install(packages: Sequence[PipPackage], python: Path) -> None:
+def install(packages: Sequence[PipPackage], wheels: Mapping[Path, str], python: Path) -> None:
     lines = [
         " ".join(
             [f"{package.name}=={package.version}", *(f"--hash=sha256:{h}" for h in package.sha256)]
         )
         for package in packages
+    ]
+    lines += [
+        f"{wheel_requirement(path)} --hash=sha256:{sha256}" for path, sha256 in wheels.items()
     ]
     if lines:
         _uv(python, "install", "--no-deps", "--require-hashes", "--requirements=-", lines=lines)
@@ -90,12 +105,15 @@ def mirror_settings() -> dict[str, str]:
 
 
 def _uv(python: Path, *arguments: str, lines: Sequence[str] = ()) -> str:
+    return uv(python, "pip", *arguments, lines=lines)
+
+
+def uv(python: Path, *arguments: str | Path, lines: Sequence[str] = ()) -> str:
     cache = cache_root() / "downloads" / "uv"
     cache.mkdir(parents=True, exist_ok=True)
     done = subprocess.run(
         [
             find_uv_bin(),
-            "pip",
             *arguments,
             "--python",
             python,
@@ -112,5 +130,6 @@ def _uv(python: Path, *arguments: str, lines: Sequence[str] = ()) -> str:
         check=False,
     )
     if done.returncode != 0:
-        raise LeaklabError(f"uv pip {arguments[0]} failed:\n{done.stderr.strip()[-2000:]}")
+        command = " ".join(map(str, arguments[: 1 + (arguments[0] == "pip")]))
+        raise LeaklabError(f"uv {command} failed:\n{done.stderr.strip()[-2000:]}")
     return done.stdout

@@ -4,6 +4,7 @@
 
 As a subreaper this process inherits every orphan, even one that has left its session. When the
 program ends, or the lifeline closes because the supervisor is done or dead, it kills them all.
+SIGUSR1 makes it ask the program to end.
 On the lifeline it writes the program's process id, and at the end its return code.
 """
 
@@ -66,10 +67,12 @@ def main() -> None:
         print(f"{command[0]} cannot be started: {error.strerror}", file=sys.stderr)
         sys.exit(EXIT_CANNOT_START)
     try:
+        signal.signal(signal.SIGUSR1, lambda *_: os.kill(program.pid, signal.SIGTERM))
         os.close(descriptor)
         os.write(lifeline, b"%d\n" % program.pid)
         _wait(program.pid, lifeline)
     finally:
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
         with suppress(ProcessLookupError):
             os.killpg(program.pid, signal.SIGKILL)
         program.kill()

@@ -37,26 +37,42 @@ def base_variables(python: Path, scratch: Path, *, locked: bool) -> dict[str, st
     }
     if locked:
         variables["PYTHONNOUSERSITE"] = "1"
-    return (
-        variables
-        | dict.fromkeys(_THREAD_SETTINGS, "1")
-        | {
-            "PATH": f"{python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
-            "TMPDIR": str(scratch / "tmp"),
-            "PYTHONUNBUFFERED": "1",
-            "PYTHONFAULTHANDLER": "1",
-            # mallinfo2 counts chunks in the thread cache as live: up to 235 KiB of noise a thread.
-            "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
-        }
-    )
+    return variables | dict.fromkeys(_THREAD_SETTINGS, "1") | _for_measuring(python, scratch)
+
+
+def caller_variables(python: Path, scratch: Path, *, isolated: bool) -> dict[str, str]:
+    """For a script in its author's hands: all is as under `python script.py`."""
+    dropped = ("PYTHONPATH", "PYTHONHOME") if isolated else ()
+    variables = {name: value for name, value in os.environ.items() if name not in dropped}
+    if isolated:
+        variables["PYTHONNOUSERSITE"] = "1"
+    return variables | _for_measuring(python, scratch)
+
+
+def _for_measuring(python: Path, scratch: Path) -> dict[str, str]:
+    return {
+        "PATH": f"{python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+        "TMPDIR": str(scratch / "tmp"),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONFAULTHANDLER": "1",
+        # mallinfo2 counts chunks in the thread cache as live: up to 235 KiB of noise a thread.
+        "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+    }
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A throwaway folder with tmp/."""
+    with tempfile.TemporaryDirectory(prefix="leaklab-", ignore_cleanup_errors=True) as name:
+        scratch = Path(name).resolve()
+        (scratch / "tmp").mkdir()
+        yield scratch
 
 
 @contextmanager
 def scratch_copy(folder: CaseFolder) -> Iterator[Path]:
-    """A throwaway folder with case/ and tmp/, so that a run cannot change its own case."""
-    with tempfile.TemporaryDirectory(prefix="leaklab-", ignore_cleanup_errors=True) as name:
-        scratch = Path(name).resolve()
-        (scratch / "tmp").mkdir()
+    """A scratch folder with case/ too, so that a run cannot change its own case."""
+    with scratch_folder() as scratch:
         for path in folder.files:
             copy = scratch / "case" / path.relative_to(folder.path)
             copy.parent.mkdir(parents=True, exist_ok=True)

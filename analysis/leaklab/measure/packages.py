@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from leaklab.environments.lockfile import Lock
+from leaklab.environments.pypi import wheel_name
 from leaklab.measure.result import Package
 
 _ASK_THE_INTERPRETER = """
@@ -32,13 +33,26 @@ def packages_of(environment: Lock | Path) -> tuple[Package, ...]:
             Package(source="pip", name=p.name, version=p.version, sha256=p.sha256)
             for p in environment.pip
         ),
+        *(
+            Package(
+                source="pip",
+                name=wheel_name(Path(w.file)),
+                version=Path(w.file).name.split("-")[1],
+                sha256=(w.sha256,),
+            )
+            for w in environment.wheels
+        ),
     )
 
 
 def _installed(python: Path) -> tuple[Package, ...]:
     try:
         answer = subprocess.run(
-            [python, "-c", _ASK_THE_INTERPRETER], capture_output=True, check=False, timeout=60
+            [python, "-c", _ASK_THE_INTERPRETER],
+            cwd="/",
+            capture_output=True,
+            check=False,
+            timeout=60,
         )
         versions = json.loads(answer.stdout)
     except (OSError, ValueError, subprocess.SubprocessError):

@@ -1,24 +1,30 @@
-"""Turn a running program's messages, and glances at its tree, into samples."""
+"""Turn what a program says of itself, and glances at its tree, into samples."""
 
-import json
 import time
+from collections.abc import Mapping
 
 from leaklab.counters import COUNTERS
-from leaklab.measure.result import Output, Sample, phase_label
+from leaklab.measure.result import Output, Sample, SampleKind, phase_label
 from leaklab.measure.tree import ProcessTree
 
 # Of the glances, only the highest in each window is stored. A window is this share of the
 # time so far, so an hour's run stores about a thousand.
 WINDOW_SHARE = 1 / 150
+# PSS is dear and is not judged, so a paced run reads it when it has grown older by this share.
+PSS_SHARE = 1 / 4
+TEARDOWN_SAMPLES = 2
 
 
 class Recorder:
-    def __init__(self, tree: ProcessTree) -> None:
+    def __init__(self, tree: ProcessTree, *, every_pss: bool) -> None:
         self.samples: list[Sample] = []
+        self.levels: list[Sample] = []
+        """The samples after set-up and after steps."""
         self.outputs: dict[int, Output] = {}
         self.steps_done = 0
         self.ready = False
         self._tree = tree
+        self._every_pss, self._next_pss_s = every_pss, 0.0
         self._started = time.monotonic()
         self._peak: Sample | None = None
         self._window_start_s = 0.0
@@ -31,7 +37,7 @@ class Recorder:
     def current_step(self) -> int:
         return self.steps_done + 1 if self.ready else 0
 
-    def note(self, counters: dict[str, int]) -> None:
+    def note(self, counters: dict[str, int], step: int | None = None) -> None:
         """Take a glance that was made while a step ran."""
         now_s = self.elapsed_s
         if counters:
@@ -40,7 +46,8 @@ class Recorder:
                 at_peak[name] += counters["missed_bytes"]
             highest = self._peak.counters["tree_memory_bytes"] if self._peak else 0
             if at_peak["tree_memory_bytes"] >= highest:
-                self._peak = Sample(now_s, "time", self.current_step, at_peak)
+                step = self.current_step if step is None else step
+                self._peak = Sample(now_s, "time", step, at_peak)
         if now_s - self._window_start_s >= now_s * WINDOW_SHARE:
             self.close_window()
 
@@ -49,34 +56,38 @@ class Recorder:
             self.samples.append(self._peak)
         self._peak, self._window_start_s = None, self.elapsed_s
 
-    def receive(self, line: bytes) -> Sample | None:
-        """Take one message. If it asks for a sample, the program now waits for an answer."""
-        message = json.loads(line)
-        event = message["event"]
-        if event == "output":
-            self.outputs[self.current_step] = Output.model_validate(message["output"])
-            return None
-        if event not in ("ready", "phase", "step"):
-            raise ValueError(event)
-        glance, dearer = self._tree.inspect()
-        self.note(glance)
+    def sample(self, kind: SampleKind, inside: Mapping[str, int], phase: str = "") -> Sample:
+        """Join what the program says of itself to what /proc says. Count its steps first."""
+        with_pss = self._every_pss or self.elapsed_s >= self._next_pss_s
+        if with_pss:
+            self._next_pss_s = self.elapsed_s * (1 + PSS_SHARE)
+        glance, dearer = self._tree.inspect(with_pss=with_pss)
+        step = self.steps_done if kind == "step" else self.current_step
+        self.note(glance, step)
         self.close_window()
-        counters = _combined(message["counters"], glance | dearer)
-        phase = phase_label(message.get("name", ""))
-        sample = Sample(self.elapsed_s, event, self.current_step, counters, phase)
-        self.samples.append(sample)
+        counters = _combined(inside, glance | dearer)
+        sample = Sample(self.elapsed_s, kind, step, counters, phase_label(phase))
+        # A program that has just ended leaves nothing to read.
+        if glance:
+            self.samples.append(sample)
+            if kind != "phase":
+                self.levels.append(sample)
         self.ready = True
-        self.steps_done += event == "step"
         return sample
 
+    def drop_teardown(self) -> None:
+        """A program that ends by itself may have been freeing things in its last samples."""
+        last = {id(sample) for sample in self.levels[1:][-TEARDOWN_SAMPLES:]}
+        self.samples = [sample for sample in self.samples if id(sample) not in last]
 
-def _combined(inside: dict[str, int], outside: dict[str, int]) -> dict[str, int]:
-    counters = {name: value for name, value in (inside | outside).items() if name in COUNTERS}
+
+def _combined(inside: Mapping[str, int], outside: Mapping[str, int]) -> dict[str, int]:
+    counters = {**inside, **outside}
     if {"anon_mapped_bytes", "heap_bytes"} <= counters.keys():
-        counters["other_mapped_bytes"] = (
-            counters["anon_mapped_bytes"]
-            - counters["heap_bytes"]
-            - counters["free_heap_bytes"]
-            - inside.get("python_arena_bytes", 0)
-        )
+        parts = ("heap_bytes", "free_heap_bytes", "python_arena_bytes")
+        known_bytes = sum(counters.get(name, 0) for name in parts)
+        counters["other_mapped_bytes"] = counters["anon_mapped_bytes"] - known_bytes
+        # Below zero, the heap has pages that were never touched: touching them is no growth.
+        resident_bytes = counters.get("anon_resident_bytes", 0) - known_bytes
+        counters["other_resident_bytes"] = max(0, resident_bytes)
     return counters

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,6 +15,7 @@ FORMAT = 1
 
 Status = Literal[
     "finished",
+    "refused",
     "raised",
     "crashed",
     "killed",
@@ -26,6 +27,8 @@ Status = Literal[
 ]
 SampleKind = Literal["ready", "step", "phase", "time"]
 SAMPLE_COLUMNS = ("time_s", "kind", "step", "phase", *COUNTERS)
+OWN_PREFIX = "own_"
+"""Starts the column of a counter that a program reports and leaklab does not know."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,19 @@ class Sample:
     """The step that was running, or had just ended. Set-up is step 0."""
     counters: dict[str, int]
     phase: str = ""
+
+    @property
+    def live_bytes(self) -> int:
+        """A rough total for pacing and display. Verdicts judge its parts one by one."""
+        parts: tuple[str, ...] = (
+            "heap_bytes",
+            "python_bytes",
+            "other_mapped_bytes",
+            "child_memory_bytes",
+        )
+        if "heap_bytes" not in self.counters:
+            parts = ("anon_mapped_bytes", "child_memory_bytes")
+        return sum(self.counters.get(name, 0) for name in parts)
 
 
 class Output(Record):
@@ -80,6 +96,8 @@ class RunRecord(Record):
     ready: bool
     """It got through its set-up."""
     steps: int
+    step_samples: int | None = None
+    """How many of the steps have a sample, if not all do."""
     outputs: dict[int, Output]
     log_tail: str
     reproduction_sha256: str
@@ -99,14 +117,24 @@ class RunRecord(Record):
 
 def write_run(path: Path, record: RunRecord, samples: Sequence[Sample]) -> None:
     """The record goes last: where it exists, its samples do too."""
+    write_atomically(path.with_suffix(".csv"), samples_csv({record.arm: samples}, with_arm=False))
+    write_atomically(path, record.model_dump_json() + "\n")
+
+
+def samples_csv(arms: Mapping[str, Sequence[Sample]], *, with_arm: bool) -> str:
+    seen = {name for samples in arms.values() for sample in samples for name in sample.counters}
+    own = sorted(name for name in seen if name.startswith(OWN_PREFIX))
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
-    writer.writerow(SAMPLE_COLUMNS)
-    for sample in samples:
-        counters = (sample.counters.get(name, "") for name in COUNTERS)
-        writer.writerow([f"{sample.time_s:.3f}", sample.kind, sample.step, sample.phase, *counters])
-    write_atomically(path.with_suffix(".csv"), table.getvalue())
-    write_atomically(path, record.model_dump_json() + "\n")
+    first = 0 if with_arm else 1
+    writer.writerow(["arm", *SAMPLE_COLUMNS, *own][first:])
+    for arm, samples in arms.items():
+        for sample in samples:
+            row = [arm, f"{sample.time_s:.3f}", sample.kind, sample.step, sample.phase]
+            writer.writerow(
+                [*row[first:], *(sample.counters.get(n, "") for n in (*COUNTERS, *own))]
+            )
+    return table.getvalue()
 
 
 def phase_label(name: str) -> str:

@@ -14,13 +14,13 @@ from leaklab.errors import LeaklabError
 from leaklab.files import hash_value
 from leaklab.measure.host import describe_host
 from leaklab.measure.launch import base_variables, scratch_copy
+from leaklab.measure.pace import Pace, StopRule
 from leaklab.measure.packages import packages_of
+from leaklab.measure.program import PROBE, Program, Reproduction
 from leaklab.measure.result import RunRecord, Sample
 from leaklab.measure.scrub import scrub
 from leaklab.measure.spec import RunSpec
-from leaklab.measure.supervisor import Outcome, Program, Progress, supervise
-
-PROBE = Path(__file__).with_name("probe.py")
+from leaklab.measure.supervisor import Outcome, Progress, supervise
 
 
 class _PrepareFailed(Exception):
@@ -29,9 +29,16 @@ class _PrepareFailed(Exception):
 
 
 def measure(
-    spec: RunSpec, progress: Progress, attempt: int = 1, environment_error: str = ""
+    spec: RunSpec,
+    progress: Progress,
+    rule: StopRule | None = None,
+    attempt: int = 1,
+    environment_error: str = "",
 ) -> tuple[RunRecord, Sequence[Sample]]:
-    """Given an `environment_error`, record it without trying the same build again."""
+    """The rule ends a run that has no number of steps.
+
+    Given an `environment_error`, record it without trying the same build again.
+    """
     started, started_s = datetime.now(UTC), time.monotonic()
     host = describe_host()
     if spec.target == "cuda" and not host.gpus:
@@ -41,7 +48,7 @@ def measure(
     else:
         try:
             with cache.in_use():
-                outcome = _run(spec, progress)
+                outcome = _run(spec, progress, rule)
         except LeaklabError as error:
             outcome = _no_environment(str(error))
     record = RunRecord(
@@ -54,16 +61,11 @@ def measure(
         attempt=attempt,
         started=started.isoformat(timespec="seconds"),
         duration_s=round(time.monotonic() - started_s, 1),
-        status=outcome.status,
-        reason=outcome.reason,
-        ready=any(sample.kind != "time" for sample in outcome.samples),
-        steps=outcome.steps,
-        outputs=outcome.outputs,
-        log_tail=outcome.log_tail,
         reproduction_sha256=spec.folder.files_sha256,
         own_interpreter=isinstance(spec.environment, Path),
         host=host,
         packages=packages_of(spec.environment),
+        **outcome.for_the_record,
     )
     return record, outcome.samples
 
@@ -73,21 +75,29 @@ def _no_environment(message: str) -> Outcome:
     return Outcome("no-environment", "had no environment", log)
 
 
-def _run(spec: RunSpec, progress: Progress) -> Outcome:
+def _run(spec: RunSpec, progress: Progress, rule: StopRule | None) -> Outcome:
     case = spec.folder.case
     environment = spec.environment
-    python = interpreter_for(environment) if isinstance(environment, Lock) else environment
+    locked = isinstance(environment, Lock)
+    python = (
+        interpreter_for(environment, spec.folder.path)
+        if isinstance(environment, Lock)
+        else environment
+    )
+    steps = case.steps_of(spec.arm, spec.scale)
     with scratch_copy(spec.folder) as scratch:
+        script = None if case.command else scratch / "case" / case.script_of(spec.arm)
         program = Program(
-            command=[str(python), str(PROBE), str(scratch / "case" / case.script_of(spec.arm))],
+            Reproduction(script, (*case.command, *case.arguments), case.sampling),
+            python,
             folder=scratch / "case",
-            variables=base_variables(python, scratch, locked=isinstance(environment, Lock))
+            variables=base_variables(python, scratch, locked=locked)
             # Each repeat has its own hash order, and every arm has the same ones.
             | {"PYTHONHASHSEED": str(spec.repeat)}
             | spec.variables
             | {"LEAKLAB_ARM": spec.arm, "LEAKLAB_TARGET": spec.target, "LEAKLAB_SCALE": spec.scale},
             limits=case.limits,
-            steps=case.steps_of(spec.arm, spec.scale),
+            pace=Pace(steps, every_step=True) if steps else Pace(rule=rule),
         )
         try:
             outcome = supervise(_with_prepared(program, spec, scratch, progress), progress)
@@ -101,7 +111,9 @@ def _run(spec: RunSpec, progress: Progress) -> Outcome:
             "cache": cache.cache_root(),
             "leaklab": PROBE.parent,
         }
-        return dataclasses.replace(outcome, log_tail=scrub(outcome.log_tail, places))
+        return dataclasses.replace(
+            outcome, reason=scrub(outcome.reason, places), log_tail=scrub(outcome.log_tail, places)
+        )
 
 
 def _with_prepared(program: Program, spec: RunSpec, scratch: Path, progress: Progress) -> Program:
@@ -118,9 +130,9 @@ def _with_prepared(program: Program, spec: RunSpec, scratch: Path, progress: Pro
         outcome = supervise(
             dataclasses.replace(
                 program,
-                command=[program.command[0], str(script)],
+                reproduction=Reproduction(script),
                 variables=variables | {"LEAKLAB_PREPARED": str(folder)},
-                steps=None,
+                pace=None,
             ),
             progress,
         )

@@ -40,7 +40,8 @@ class RunSpec:
                 environment.key if isinstance(environment, Lock) else str(environment),
                 case.script_of(self.arm),
                 case.prepare,
-                case.steps_of(self.arm, self.scale),
+                case.model_dump(include={"command", "arguments", "sampling"}),
+                case.steps_of(self.arm, self.scale) or case.scales[self.scale].time_budget,
                 case.limits.model_dump(),
                 self.variables,
             ]

@@ -1,5 +1,7 @@
-"""Start one program, answer its samples, and hold its whole tree to the limits."""
+"""Start one program, let its driver sample it, and hold its whole tree to the limits."""
 
+import dataclasses
+import fcntl
 import os
 import select
 import signal
@@ -7,37 +9,28 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from leaklab.cases.model import Limits
+from leaklab.measure.drivers import MAX_LINE_BYTES, Ending, UnchangedDriver, driver_for, past_limit
+from leaklab.measure.program import Program
 from leaklab.measure.recorder import Recorder
 from leaklab.measure.result import Output, Sample, Status
 from leaklab.measure.tree import ProcessTree
-from leaklab.units import amount
 
 KEEPER = Path(__file__).with_name("keeper.py")
 # Glances come this often, or less often where they would cost over a tenth of a core.
 GLANCE_MIN_S, GLANCE_MAX_S = 0.04, 0.25
-# After its last step a program may exit by itself, which shows a crash in its teardown.
-EXIT_GRACE_S = 5
+# After a fixed number of steps a program may exit by itself, which shows a crash in its teardown.
+# One that is stopped wherever it happens to be gets a moment to clean up, and is not judged on it.
+EXIT_GRACE_S, CLEAN_UP_S = 5, 0.5
 LOG_TAIL_BYTES = 8192
 
-Ending = tuple[Status, str]
-Progress = Callable[[int, float], None]
-"""Told the steps done and the seconds gone, many times a second."""
-
-
-@dataclass(frozen=True)
-class Program:
-    command: Sequence[str]
-    folder: Path
-    variables: Mapping[str, str]
-    limits: Limits
-    steps: int | None
-    """None for a program that sends no samples and ends by itself."""
+Progress = Callable[[Sequence[Sample], float], None]
+"""Told the samples after set-up and steps, and the seconds gone, many times a second."""
 
 
 @dataclass(frozen=True)
@@ -49,25 +42,55 @@ class Outcome:
     samples: Sequence[Sample] = ()
     outputs: dict[int, Output] = field(default_factory=dict)
 
+    @property
+    def for_the_record(self) -> dict[str, Any]:
+        """Its part of a RunRecord."""
+        sampled = sum(sample.kind == "step" for sample in self.samples)
+        return {
+            "status": self.status,
+            "reason": self.reason,
+            "ready": any(sample.kind != "time" for sample in self.samples),
+            "steps": self.steps,
+            "step_samples": None if sampled == self.steps else sampled,
+            "outputs": self.outputs,
+            "log_tail": self.log_tail,
+        }
+
 
 def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome:
     channel, their_channel = socket.socketpair()
     lifeline, their_lifeline = socket.socketpair()
     descriptors = (their_lifeline.fileno(), their_channel.fileno())
-    with their_channel, their_lifeline:
-        keeper = subprocess.Popen(
-            [sys.executable, "-E", "-P", KEEPER, *map(str, descriptors), *program.command],
-            cwd=program.folder,
-            env={**program.variables, "LEAKLAB_FD": str(their_channel.fileno())},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=descriptors,
-            # Out of reach of the signals that end us, so that it is there to clean up.
-            start_new_session=True,
-        )
-    with keeper, channel, lifeline:
-        return _Watch(program, keeper, channel, lifeline).run(progress)
+    log, their_log = _log_pipe(program)
+    with open(log, "rb", 0), channel, lifeline:  # noqa: PTH123 - a descriptor
+        with open(their_log, "wb", 0), their_channel, their_lifeline:  # noqa: PTH123
+            keeper = subprocess.Popen(
+                [sys.executable, "-E", "-P", KEEPER, *map(str, descriptors), *program.command],
+                cwd=program.folder,
+                env={**program.variables, "LEAKLAB_FD": str(their_channel.fileno())},
+                stdin=subprocess.DEVNULL,
+                stdout=their_log,
+                stderr=their_log,
+                pass_fds=descriptors,
+                # Out of reach of the signals that end us, so that it is there to clean up.
+                start_new_session=True,
+            )
+        with keeper, lifeline:
+            watch = _Watch(program, keeper, log, channel, lifeline)
+            outcome = watch.run(progress)
+    if watch.driver.distorted:
+        return supervise(dataclasses.replace(program, may_freeze=False), progress)
+    return outcome
+
+
+def _log_pipe(program: Program) -> tuple[int, int]:
+    """Where lines are steps, the pipe holds one write, so the program cannot run ahead of us."""
+    sampling = program.reproduction.sampling
+    tight = bool(sampling and sampling.match)
+    ends = os.pipe2(os.O_CLOEXEC | (os.O_DIRECT if tight else 0))
+    with suppress(OSError):
+        fcntl.fcntl(ends[0], fcntl.F_SETPIPE_SZ, 4096 if tight else 2**20)
+    return ends
 
 
 class _Watch:
@@ -75,20 +98,22 @@ class _Watch:
         self,
         program: Program,
         keeper: "subprocess.Popen[bytes]",
+        log: int,
         channel: socket.socket,
         lifeline: socket.socket,
     ) -> None:
-        assert keeper.stdout is not None
         self._program, self._keeper = program, keeper
-        self._channel, self._lifeline = channel, lifeline
-        self._log = keeper.stdout.fileno()
-        self._open = [self._log, channel.fileno(), lifeline.fileno()]
+        self._log, self._channel, self._lifeline = log, channel, lifeline
+        self._open = [log, channel.fileno(), lifeline.fileno()]
         self._log_tail = self._unread = b""
         self._stopped_s: float | None = None
-        self._step = 0
         self._main_pid = self._read_number()
         self._tree = ProcessTree(keeper.pid, self._main_pid or 0)
-        self._recorder = Recorder(self._tree)
+        self._every_step = bool(program.pace and program.pace.every_step)
+        self._recorder = Recorder(self._tree, every_pss=self._every_step)
+        self.driver = driver_for(program, self._recorder, self._say)
+        self._unchanged = isinstance(self.driver, UnchangedDriver)
+        self._teardown_counts = self._every_step and not self._unchanged
 
     def run(self, progress: Progress) -> Outcome:
         ending = self._follow(progress) if self._main_pid else ("raised", "could not be started")
@@ -97,16 +122,20 @@ class _Watch:
         self._keeper.wait()
         while self._log in self._open and select.select([self._log], [], [], 0)[0]:
             self._read_log()
-        status, reason = ending or self._ending_of(returncode)
+        status, reason = self.driver.ending or ending or self._ending_of(returncode)
+        if self._stopped_s is not None and not self._teardown_counts:
+            status, reason = "finished", ""
         recorder = self._recorder
         recorder.close_window()
+        if self._unchanged and self._stopped_s is None:
+            recorder.drop_teardown()
         log_tail = self._log_tail
         if len(log_tail) == LOG_TAIL_BYTES:
             # A line that lost its start could end a path or a token, unrecognised.
             log_tail = log_tail.partition(b"\n")[2] or log_tail.partition(b" ")[2]
         return Outcome(
             status,
-            reason + self._where() if reason else "",
+            reason + self._where() if reason and status != "refused" else reason,
             log_tail.decode(errors="replace"),
             recorder.steps_done,
             recorder.samples,
@@ -117,59 +146,65 @@ class _Watch:
         """Return when the program must be ended, or with None when it has ended itself."""
         next_glance = 0.0
         while True:
-            readable = select.select(self._open, [], [], max(0, next_glance - time.monotonic()))[0]
+            wait_s = min(next_glance - time.monotonic(), self.driver.on_time())
+            wanted = [fd for fd in self._open if fd != self._log or not self.driver.holds_output]
+            readable = select.select(wanted, [], [], max(0, wait_s))[0]
             if self._log in readable:
-                self._read_log()
-            if self._channel.fileno() in readable and (ending := self._answer()):
+                self.driver.on_output(self._read_log())
+            if self._channel.fileno() in readable and (ending := self._listen()):
                 return ending
-            if self._lifeline.fileno() in readable:
+            if self.driver.stopped and self._stopped_s is None:
+                self._stop()
+            if self._lifeline.fileno() in readable and self._channel.fileno() not in readable:
                 return None
             if (now := time.monotonic()) < next_glance:
                 continue
-            elapsed_s = self._recorder.elapsed_s
-            if self._stopped_s is not None and elapsed_s > self._stopped_s + EXIT_GRACE_S:
-                return "finished", ""
-            counters = self._tree.glance()
-            if self._stopped_s is None:  # teardown is held to the limits, but is no part of a curve
-                self._recorder.note(counters)
-            if ending := self._past_limit(counters):
+            if ending := self._glance():
                 return ending
             cost_s = time.monotonic() - now
             next_glance = now + cost_s + min(max(10 * cost_s, GLANCE_MIN_S), GLANCE_MAX_S)
-            progress(self._recorder.steps_done, elapsed_s)
+            progress(self._recorder.levels, self._recorder.elapsed_s)
 
-    def _answer(self) -> Ending | None:
+    def _stop(self) -> None:
+        self._stopped_s = self._recorder.elapsed_s
+        if self._unchanged:
+            self._keeper.send_signal(signal.SIGUSR1)
+
+    def _glance(self) -> Ending | None:
+        grace_s = EXIT_GRACE_S if self._teardown_counts else CLEAN_UP_S
+        if self._stopped_s is not None and self._recorder.elapsed_s > self._stopped_s + grace_s:
+            return "finished", ""
+        counters = self._tree.glance()
+        if self._stopped_s is None:  # teardown is held to the limits, but is no part of a curve
+            self._recorder.note(counters)
+        limits = self._program.limits
+        if self._stopped_s is None and self._recorder.elapsed_s > limits.time:
+            return "timeout", f"passed its time limit of {limits.time:g} s"
+        return past_limit(limits, counters)
+
+    def _listen(self) -> Ending | None:
         received = b""
         with suppress(ConnectionError):
             received = self._channel.recv(2**16)
         if not received:
             self._open.remove(self._channel.fileno())
         *lines, self._unread = (self._unread + received).split(b"\n")
+        if len(self._unread) > 1024 * MAX_LINE_BYTES:
+            lines.append(self._unread[:80] + b"\xff")
         for line in lines:
+            if self.driver.stopped:
+                break
             try:
-                sample = self._recorder.receive(line)
+                self.driver.on_message(line)
             except (ValueError, KeyError, TypeError):
-                return "raised", "wrote something other than a sample to leaklab's descriptor"
-            if sample is None:
-                continue
-            if ending := self._past_limit(sample.counters):
-                return ending
-            self._step = self._recorder.current_step
-            if self._recorder.steps_done == self._program.steps:
-                self._stopped_s = sample.time_s
-            with suppress(ConnectionError):
-                self._channel.sendall(b"go\n" if self._stopped_s is None else b"stop\n")
-        return None
+                text = line[:60].decode(errors="replace")
+                return "raised", f"wrote {text!r}, which is no line of the protocol, to LEAKLAB_FD"
+        return self.driver.ending
 
-    def _past_limit(self, counters: Mapping[str, int]) -> Ending | None:
-        limits = self._program.limits
-        if counters.get("tree_memory_bytes", 0) > limits.memory:
-            return "memory-limit", f"passed its memory limit of {amount(limits.memory)}"
-        if counters.get("children", 0) >= limits.processes:
-            return "process-limit", f"passed its limit of {limits.processes} processes"
-        if self._stopped_s is None and self._recorder.elapsed_s > limits.time:
-            return "timeout", f"passed its time limit of {limits.time:g} s"
-        return None
+    def _say(self, answer: bytes) -> None:
+        """A program that does not read its answers must not block us."""
+        with suppress(ConnectionError, BlockingIOError):
+            self._channel.send(answer, socket.MSG_DONTWAIT)
 
     def _ending_of(self, returncode: int | None) -> Ending:
         if returncode is None:
@@ -178,22 +213,26 @@ class _Watch:
             return "killed", f"was ended from outside, by signal {-returncode}"
         if returncode < 0:
             return "crashed", f"was ended by signal {-returncode} ({signal.strsignal(-returncode)})"
-        if returncode == 0 and (self._stopped_s is not None or self._program.steps is None):
+        if returncode == 0 and (self._stopped_s is not None or self.driver.may_end_itself):
             return "finished", ""
         return "raised", f"exited with status {returncode}"
 
     def _where(self) -> str:
-        if self._program.steps is None:
+        if self._program.pace is None or self._unchanged:
             return ""
         if self._stopped_s is not None:
             return " after its last step"
-        return f" in step {self._step}" if self._step else " during set-up"
+        first, last = self.driver.steps_under_way
+        if last > first:
+            return f" in one of steps {first} to {last}"
+        return f" in step {first}" if first else " during set-up"
 
-    def _read_log(self) -> None:
+    def _read_log(self) -> bytes:
         chunk = os.read(self._log, 2**20)
         if not chunk:
             self._open.remove(self._log)
-        self._log_tail = (self._log_tail + chunk)[-LOG_TAIL_BYTES:]
+        self._log_tail = (self._log_tail + chunk[-LOG_TAIL_BYTES:])[-LOG_TAIL_BYTES:]
+        return chunk
 
     def _read_number(self) -> int | None:
         digits = b""

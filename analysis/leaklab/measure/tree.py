@@ -1,14 +1,27 @@
 """Read a process tree's counters from /proc."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 # Raised for a process that has just ended, or that is not ours to read.
 _UNREADABLE = (OSError, KeyError, psutil.Error)
 _SHARES = ("Pss_Anon", "Pss_Shmem", "SwapPss")
+# A mapping with no file on disk. A shared one shows as a deleted /dev/zero.
+_ANONYMOUS = re.compile(
+    rb"^(\w+)-(\w+) .w.. \w+ \S+ \d+ *(?:$|\[heap|\[anon|/dev/zero|/memfd:)", re.MULTILINE
+)
+_OF_A_FILE = re.compile(rb" /(?!dev/zero|memfd:).*")
+
+
+class _Statuses(NamedTuple):
+    living: dict[int, dict[str, int]]
+    processes: int
+    """Zombies included."""
 
 
 class ProcessTree:
@@ -23,32 +36,40 @@ class ProcessTree:
         """The counters that limits and peaks need, cheap enough to read while a step runs."""
         return self._glance(self._statuses())
 
-    def inspect(self) -> tuple[dict[str, int], dict[str, int]]:
+    def inspect(self, *, with_pss: bool) -> tuple[dict[str, int], dict[str, int]]:
         """A glance, and the dearer counters that are read only while the main process waits."""
-        statuses = self._statuses()
+        statuses = self._statuses(with_pss=with_pss)
         glance = self._glance(statuses)
         if not glance:
             return {}, {}
-        counters = {"pss_bytes": 0, "descriptors": 0}
-        for pid in statuses:
+        living = statuses.living
+        counters = {"pss_bytes": sum(s.get("Pss", 0) for s in living.values()), "descriptors": 0}
+        counters["child_mapped_bytes"] = 0
+        for pid in living:
             with suppress(*_UNREADABLE):
                 counters["descriptors"] += len(os.listdir(f"/proc/{pid}/fd"))  # noqa: PTH208
-                counters["pss_bytes"] += _fields(pid, "smaps_rollup")["Pss"]
-        with suppress(*_UNREADABLE):
-            counters["anon_mapped_bytes"] = _anon_mapped_bytes(self._main_pid)
+                mappings = _mappings(pid)
+                if pid == self._main_pid:
+                    counters |= mappings
+                else:
+                    counters["child_mapped_bytes"] += mappings["anon_mapped_bytes"]
         # Zero means that the kernel would not tell, since no live process has none.
         for name in ("pss_bytes", "descriptors"):
             if not counters[name]:
                 del counters[name]
         return glance, counters
 
-    def _statuses(self) -> dict[int, dict[str, int]]:
+    def _statuses(self, *, with_pss: bool = False) -> _Statuses:
+        """Shares cost a walk of the page tables, and a lone process needs none."""
         statuses = {}
         with suppress(*_UNREADABLE):
             for process in self._keeper.children(recursive=True):
                 with suppress(*_UNREADABLE):
                     statuses[process.pid] = _fields(process.pid, "status")
-        return statuses
+        living = _living(statuses)
+        if len(living) > 1 or with_pss:
+            living = {pid: _with_shares(pid, status) for pid, status in living.items()}
+        return _Statuses(living, len(statuses))
 
     def _missed_bytes(self, living: dict[int, dict[str, int]]) -> int:
         """How far above its present level a process was, if it set a record since the last glance.
@@ -64,13 +85,11 @@ class ProcessTree:
         )
         return max([0, *missed])
 
-    def _glance(self, statuses: dict[int, dict[str, int]]) -> dict[str, int]:
-        main = statuses.get(self._main_pid, {})
-        if "VmRSS" not in main:
+    def _glance(self, statuses: _Statuses) -> dict[str, int]:
+        living = statuses.living
+        main = living.get(self._main_pid)
+        if main is None:
             return {}
-        living = _living(statuses)
-        if len(living) > 1:
-            living = {pid: _with_shares(pid, status) for pid, status in living.items()}
         memory = {pid: _memory_bytes(status) for pid, status in living.items()}
         return {
             "tree_memory_bytes": sum(memory.values()),
@@ -79,7 +98,7 @@ class ProcessTree:
             ),
             "rss_bytes": sum(status["VmRSS"] for status in living.values()),
             "threads": sum(status["Threads"] - 1 for status in living.values()),
-            "children": len(statuses) - 1,
+            "children": statuses.processes - 1,
             "missed_bytes": self._missed_bytes(living),
         } | {
             name: main[field]
@@ -127,8 +146,8 @@ def _with_shares(pid: int, status: dict[str, int]) -> dict[str, int]:
     except OSError:
         return status
     if "Pss_Anon" not in rollup:
-        return status
-    return status | {name: rollup[name] for name in _SHARES} | {"VmRSS": rollup["Rss"]}
+        return status | {"Pss": rollup.get("Pss", 0)}
+    return status | {name: rollup[name] for name in (*_SHARES, "Pss")} | {"VmRSS": rollup["Rss"]}
 
 
 def _memory_bytes(status: dict[str, int]) -> int:
@@ -139,13 +158,10 @@ def _memory_bytes(status: dict[str, int]) -> int:
     return anonymous + status.get("RssShmem", 0) + status.get("VmSwap", 0)
 
 
-def _anon_mapped_bytes(pid: int) -> int:
-    """Writable mappings with no file on disk. A shared one shows as a deleted /dev/zero."""
-    total = 0
-    for line in Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines():
-        span, permissions, _, _, _, *name = line.split(maxsplit=5)
-        anonymous = not name or name[0].startswith(("[heap]", "[anon", "/dev/zero", "/memfd:"))
-        if anonymous and "w" in permissions:
-            start, end = span.split("-")
-            total += int(end, 16) - int(start, 16)
-    return total
+def _mappings(pid: int) -> dict[str, int]:
+    maps = Path(f"/proc/{pid}/maps").read_bytes()
+    return {
+        "anon_mapped_bytes": sum(int(b, 16) - int(a, 16) for a, b in _ANONYMOUS.findall(maps)),
+        "file_mappings": len(_OF_A_FILE.findall(maps)),
+        "mappings": maps.count(b"\n"),
+    }

@@ -36,11 +36,24 @@ def counter_choices(curves: Curves) -> dict[str, dict[str, object]]:
     return choices
 
 
-def step_chart(curves: Curves, counter: str, budget_bytes: int | None) -> Spec:
+def interactive(
+    curves: Curves, counter: str, timeline: list[Row], budget_bytes: int | None
+) -> dict[str, object]:
+    """What charts.js draws."""
+    return {
+        "steps": _step_chart(curves, counter, budget_bytes),
+        "time": _time_chart(curves, timeline, budget_bytes),
+        "choices": counter_choices(curves),
+    }
+
+
+def _step_chart(curves: Curves, counter: str, budget_bytes: int | None) -> Spec:
     def shown(index: int) -> str:
         return f"format(datum[counter][{index}] / factor, ',.3~f')"
 
     base = _by_arm(curves, curves.rows).transform_filter(f"{_SHOWN} && isValid(datum[counter])")
+    if curves.shared_x:
+        base = base.transform_filter(f"length(hidden) > 0 || datum.x <= {curves.shared_x}")
     base = base.transform_calculate(
         low="datum[counter][0] / factor",
         median="datum[counter][1] / factor",
@@ -73,7 +86,7 @@ def step_chart(curves: Curves, counter: str, budget_bytes: int | None) -> Spec:
     return spec
 
 
-def time_chart(curves: Curves, rows: list[Row], budget_bytes: int | None) -> Spec:
+def _time_chart(curves: Curves, rows: list[Row], budget_bytes: int | None) -> Spec:
     unit, factor = byte_unit(max(row["bytes"] for row in rows))
     base = _by_arm(curves, rows).transform_filter(_SHOWN)
     base = base.transform_calculate(level=f"datum.bytes / {factor}").encode(
@@ -98,7 +111,7 @@ def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name:
     rows = [
         {"arm": row["arm"], "x": row["x"], "three": row[counter]}
         for row in curves.rows
-        if row["arm"] in arms and counter in row
+        if row["arm"] in arms and counter in row and row["x"] <= (curves.shared_x or row["x"])
     ]
     ticks = min(3, max((row["x"] for row in rows), default=1))
     x_axis = alt.Axis(title="phase" if curves.x_names else step_name, tickCount=ticks, format="d")
@@ -136,7 +149,7 @@ def _dashes(curves: Curves) -> alt.StrokeDash:
 def _x_axis(curves: Curves) -> alt.Axis:
     if not curves.x_names:
         ticks = min(8, max(1, *(row["x"] for row in curves.rows)))
-        return alt.Axis(title=curves.x_title, tickCount=ticks, format="d")
+        return alt.Axis(title=curves.x_title, tickCount=ticks, format=",d")
     positions = list(range(len(curves.x_names)))
     words = "split(names[datum.value], ' ')"
     return alt.Axis(title=curves.x_title, values=positions, labelExpr=words)

@@ -1,16 +1,21 @@
 """The rows that the charts draw, thinned so that a page stays small."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from leaklab.counters import COUNTERS
 from leaklab.report.findings import Finding, JudgedCell
+from leaklab.units import StepWords
+from leaklab.verdict.model import ArmRuns
 from leaklab.verdict.tables import at_steps, step_peaks
 
 MAX_POINTS = 120
+UNLIKE_FACTOR = 3
 
 Row = dict[str, Any]
 
@@ -40,6 +45,8 @@ class Curves:
     """For each arm and position, each counter's lowest, median and highest value over the runs."""
     highest: dict[str, float]
     """For each counter that was seen."""
+    shared_x: int
+    """How far both arms go, if one goes so much further that the other would not show."""
 
 
 def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
@@ -49,22 +56,34 @@ def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
         Series(finding.comparison.after, *_AFTER),
     ]
     series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(judged.controls)]
+    return curves_from(series, judged.arms, case.question, case.step_words)
+
+
+def curves_from(
+    series: list[Series], arms: Mapping[str, ArmRuns], question: str, words: StepWords
+) -> Curves:
     tables = {}
     for one in series:
-        samples = judged.arms[one.arm].samples
-        if case.question == "retention":
+        samples = arms[one.arm].samples
+        if question == "retention":
             tables[one.arm] = _by_phase(samples)
         else:
-            points = step_peaks(samples) if case.question == "budget" else at_steps(samples)
+            points = step_peaks(samples) if question == "budget" else at_steps(samples)
             tables[one.arm] = points.assign(x=points["step"])
     table = pd.concat([points.assign(arm=arm) for arm, points in tables.items()], ignore_index=True)
     names = []
-    if case.question == "retention":
+    if question == "retention":
         names = list(table.sort_values("order", kind="stable")["x"].unique())
         table["x"] = table["x"].map(names.index)
     highest = {name: float(table[name].max()) for name in COUNTERS if table[name].notna().any()}
-    x_title = "Phase" if names else f"{case.step_name.capitalize()} (0 is set-up)"
-    return Curves(series, x_title, names, _spread(table, list(highest)), highest)
+    x_title = "Phase" if names else f"{words.name.capitalize()} (0 is set-up)"
+    if words.tick_s:
+        x_title = f"Tick of {words.tick_s:g} s"
+    lengths = [tables[one.arm]["x"].max() for one in series[:2]] if question == "growth" else [0]
+    shared_x = int(min(lengths)) if 0 < UNLIKE_FACTOR * min(lengths) < max(lengths) else 0
+    return Curves(
+        series, x_title, names, _spread(table, list(highest), shared_x), highest, shared_x
+    )
 
 
 def _by_phase(samples: pd.DataFrame) -> pd.DataFrame:
@@ -72,12 +91,23 @@ def _by_phase(samples: pd.DataFrame) -> pd.DataFrame:
     return first.assign(x=first["phase"].fillna("set up"), order=first.groupby("repeat").cumcount())
 
 
-def _spread(table: pd.DataFrame, counters: list[str]) -> list[Row]:
+def _thinned(points: pd.DataFrame, shared_x: int) -> pd.DataFrame:
+    """Evenly spaced positions of the longest run. Other runs give their latest sample at each."""
+    runs = [run.sort_values("x") for _, run in points.groupby("repeat")]
+    sampled = np.unique(max(runs, key=lambda run: run["x"].max())["x"])
+    ends = [end for end in (sampled[-1], shared_x) if end] or [0]
+    wanted = np.concatenate([np.linspace(0, end, MAX_POINTS) for end in ends])
+    kept = np.unique(sampled[np.searchsorted(sampled, wanted).clip(max=len(sampled) - 1)])
+    return pd.concat(
+        pd.merge_asof(pd.DataFrame({"x": kept[kept <= run["x"].max()]}), run, on="x")
+        for run in runs
+    )
+
+
+def _spread(table: pd.DataFrame, counters: list[str], shared_x: int) -> list[Row]:
     rows: list[Row] = []
     for arm, points in table.groupby("arm", sort=False):
-        last = points["x"].max()
-        kept = points[(points["x"] % (last // MAX_POINTS + 1) == 0) | (points["x"] == last)]
-        spread = kept.groupby("x")[counters].agg(["min", "median", "max"])
+        spread = _thinned(points, shared_x).groupby("x")[counters].agg(["min", "median", "max"])
         for x, values in zip(
             spread.index, spread.to_numpy().reshape(len(spread), -1, 3), strict=True
         ):
@@ -90,11 +120,11 @@ def _spread(table: pd.DataFrame, counters: list[str]) -> list[Row]:
     return rows
 
 
-def timeline_of(judged: JudgedCell, curves: Curves) -> list[Row]:
+def timeline_of(arms: Mapping[str, ArmRuns], curves: Curves) -> list[Row]:
     """Each run's memory against the clock. Of samples that lie close, the highest is kept."""
     rows: list[Row] = []
     for one in curves.series:
-        samples = judged.arms[one.arm].samples.dropna(subset="tree_memory_bytes")
+        samples = arms[one.arm].samples.dropna(subset="tree_memory_bytes")
         for repeat, run in samples.groupby("repeat"):
             window = run["time_s"] // (max(run["time_s"].max(), 1) / MAX_POINTS)
             peaks = run.loc[run.groupby(window)["tree_memory_bytes"].idxmax()]

@@ -1,7 +1,7 @@
 """What differs between the two arms of a comparison."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from leaklab.cases.model import Comparison
@@ -23,16 +23,18 @@ class Differences:
 def differences(judged: JudgedCell, comparison: Comparison) -> Differences:
     cell = judged.stored.cell
     case, arms = cell.definition, (comparison.before, comparison.after)
-    packages = [{p.name: p for p in judged.arms[arm].records[0].packages} for arm in arms]
-    versions = [{name: _version(p) for name, p in listing.items()} for listing in packages]
     variables = [case.variables_of(arm, cell.target, cell.scale) for arm in arms]
     old, new = map(case.script_of, arms)
     lines = [cell.sources.get(script, "").splitlines() for script in (old, new)]
     return Differences(
-        _changes(versions[0], versions[1]),
+        package_changes(*(judged.arms[arm].records[0].packages for arm in arms)),
         _changes(variables[0], variables[1]),
         "\n".join(difflib.unified_diff(lines[0], lines[1], old, new, lineterm="")),
     )
+
+
+def package_changes(before: Sequence[Package], after: Sequence[Package]) -> list[Change]:
+    return _changes(*({p.name: _version(p) for p in listing} for listing in (before, after)))
 
 
 def _version(package: Package) -> str:

@@ -57,19 +57,24 @@ def judge_cell(stored: StoredCell) -> JudgedCell:
     elif case.phase and allowance_bytes:
         question = judge.retention_question(case.phase, allowance_bytes)
     else:
-        question = judge.growth_question(case.step_name)
-    findings = tuple(
-        _finding(name, comparison, arms, question) for name, comparison in case.comparisons.items()
-    )
+        question = judge.growth_question(case.step_words)
     verdicts = {name: judge.judge_arm(arm, question) for name, arm in arms.items()}
+    findings = tuple(
+        _finding(name, comparison, arms, verdicts, question)
+        for name, comparison in case.comparisons.items()
+    )
     return JudgedCell(stored, arms, verdicts, findings, question.threshold_bytes)
 
 
 def _finding(
-    name: str, comparison: Comparison, arms: dict[str, ArmRuns], question: judge.Question
+    name: str,
+    comparison: Comparison,
+    arms: dict[str, ArmRuns],
+    verdicts: dict[str, ArmVerdict],
+    question: judge.Question,
 ) -> Finding:
     before, after = arms[comparison.before], arms[comparison.after]
-    pair = judge.judge_pair(before, after, question)
+    pair = judge.judge_pair(before, verdicts[before.name], after, verdicts[after.name], question)
     # The reason is what gets quoted, so what limits its weight travels with it.
     reason = pair.reason
     if comparison.evidence == "emulated" and pair.verdict != "error":

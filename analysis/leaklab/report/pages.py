@@ -42,12 +42,8 @@ class Drawing:
         return Markup(charts.small_svg(self.curves, self.counter, self._budget_bytes, step_name))
 
     def interactive(self) -> dict[str, object]:
-        timeline = timeline_of(self.judged, self.curves)
-        return {
-            "steps": charts.step_chart(self.curves, self.counter, self._budget_bytes),
-            "time": charts.time_chart(self.curves, timeline, self._budget_bytes),
-            "choices": charts.counter_choices(self.curves),
-        }
+        timeline = timeline_of(self.judged.arms, self.curves)
+        return charts.interactive(self.curves, self.counter, timeline, self._budget_bytes)
 
 
 def _drawing(judged: JudgedCell, finding: Finding) -> Drawing | None:
@@ -75,23 +71,23 @@ def _prose(text: str) -> Markup:
 
 
 @functools.cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("leaklab.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.filters |= {
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {
         "amount": units.amount,
         "counted": units.counted,
         "highlight": _highlight,
         "prose": _prose,
         "quote": quote,
     }
-    templates.globals |= {
+    environment.globals |= {
         "version": leaklab.__version__,
         "generator": Markup(GENERATOR),
         "counters": COUNTERS,
@@ -100,14 +96,14 @@ def _templates() -> jinja2.Environment:
         "differences": differences,
         "beside_upstream": beside_upstream,
     }
-    return templates
+    return environment
 
 
 def overview_page(pages: dict[str, list[JudgedCell]]) -> str:
     """`pages` has each case page's address, and its cells."""
     cells = [cell for page in pages.values() for cell in page]
     return (
-        _templates()
+        templates()
         .get_template("overview.html")
         .render(
             pages=pages,
@@ -122,4 +118,4 @@ def overview_page(pages: dict[str, list[JudgedCell]]) -> str:
 def case_page(cells: Sequence[JudgedCell]) -> str:
     """One case at one scale, on each of its targets."""
     library = charts.chart_library() if any(cell.stored.has_run for cell in cells) else ""
-    return _templates().get_template("case.html").render(cells=cells, library=Markup(library))
+    return templates().get_template("case.html").render(cells=cells, library=Markup(library))

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -15,12 +16,13 @@ from leaklab.cases.model import Case
 from leaklab.counters import COUNTERS
 from leaklab.errors import InputError
 from leaklab.files import write_atomically
-from leaklab.measure.result import FORMAT, SAMPLE_COLUMNS, RunRecord
+from leaklab.measure.result import FORMAT, SAMPLE_COLUMNS, RunRecord, Sample
 from leaklab.report.layout import CELL_FILE, Layout
 
 TIDY_COLUMNS = ("case", "scale", "target", "arm", "repeat", *SAMPLE_COLUMNS)
 _SAMPLE_TYPES = {"time_s": "float64", "kind": "str", "step": "int64", "phase": "str"}
 _SAMPLE_TYPES |= dict.fromkeys(COUNTERS, "float64")
+MAX_SOURCE_BYTES = 64 * 2**10
 _NEXT_STEP = "Restore it, or measure again with `leaklab run --force`."
 
 FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
@@ -147,7 +149,30 @@ def _samples(path: Path, record: RunRecord) -> pd.DataFrame:
         raise InputError(f"{path}: {error.strerror}. {_NEXT_STEP}") from None
     except (ValueError, KeyError):
         raise InputError(f"{path}: is damaged. {_NEXT_STEP}") from None
-    if finished != list(range(1, record.steps + 1)):
+    wanted = record.steps if record.step_samples is None else record.step_samples
+    in_order = all(a < b for a, b in pairwise([0, *finished, record.steps + 1]))
+    if len(finished) != wanted or not in_order:
         raise InputError(f"{path}: does not have its run's {record.steps} steps. {_NEXT_STEP}")
+    return _tidy(table, record)
+
+
+def table_of(record: RunRecord, samples: Sequence[Sample]) -> pd.DataFrame:
+    """The tidy table of a run that is not stored."""
+    rows = [
+        {"time_s": s.time_s, "kind": s.kind, "step": s.step, "phase": s.phase, **s.counters}
+        for s in samples
+    ]
+    return _tidy(pd.DataFrame(rows, columns=list(SAMPLE_COLUMNS)).astype(_SAMPLE_TYPES), record)
+
+
+def source_text(path: Path) -> str:
+    """A script as a page shows it."""
+    raw = path.read_bytes()
+    encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    text = raw[:MAX_SOURCE_BYTES].decode(encoding, errors="replace").replace("\r\n", "\n")
+    return text + ("\n# (cut short)\n" if len(raw) > MAX_SOURCE_BYTES else "")
+
+
+def _tidy(table: pd.DataFrame, record: RunRecord) -> pd.DataFrame:
     run = record.model_dump(include={"case", "scale", "target", "arm", "repeat"})
     return table.assign(**run).reindex(columns=list(TIDY_COLUMNS))

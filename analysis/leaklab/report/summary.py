@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from leaklab.report.findings import Finding, JudgedCell
-from leaklab.verdict.model import Estimate
+from leaklab.verdict.model import ArmVerdict, Estimate
 
 FORMAT = 1
 
@@ -46,24 +46,35 @@ def _comparison(judged: JudgedCell, finding: Finding) -> dict[str, object]:
 
 def _arm(judged: JudgedCell, name: str) -> dict[str, object]:
     verdict = judged.verdicts[name]
-    trend = verdict.families[0] if verdict.families else None
-    clean = verdict.verdict == "no-leak"
     return {
         "arm": name,
         "verdict": verdict.verdict,
         "reason": verdict.reason,
         "runs": len(judged.arms[name].records),
-        "steps": verdict.steps,
-        "resource": trend and trend.resource,
-        "shape": trend and trend.shape,
-        "rate": trend and _estimate(trend.rate, "per_step"),
-        "detectable_per_step": round(trend.detectable, 3) if trend and clean else None,
+        **growth_entry(verdict),
         "held": verdict.held and _estimate(verdict.held, "value"),
         "peak_bytes": verdict.peak_bytes,
         "passed_at_step": verdict.passed_at,
     }
 
 
+def growth_entry(verdict: ArmVerdict) -> dict[str, object]:
+    trend = verdict.families[0] if verdict.families else None
+    clean = verdict.verdict == "no-leak"
+    return {
+        "steps": verdict.steps,
+        "resource": trend and trend.resource,
+        "shape": trend and trend.shape,
+        "rate": trend and _estimate(trend.rate, "per_step"),
+        "detectable_per_step": _rounded(trend.detectable) if trend and clean else None,
+    }
+
+
+def _rounded(number: float) -> float:
+    """Three decimals, or as many as a rare leak of handles needs."""
+    return round(float(number), 3) if abs(number) >= 1 else float(f"{number:.4g}")
+
+
 def _estimate(estimate: Estimate, key: str) -> dict[str, object]:
     numbers = {key: estimate.value, "low": estimate.low, "high": estimate.high}
-    return {name: round(number, 3) for name, number in numbers.items()} | {"unit": estimate.unit}
+    return {name: _rounded(number) for name, number in numbers.items()} | {"unit": estimate.unit}

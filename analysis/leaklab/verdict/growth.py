@@ -1,12 +1,16 @@
 """The growth question: does something grow without bound, step after step?"""
 
-import dataclasses
 from collections.abc import Sequence
 
+import pandas as pd
+
 from leaklab.counters import COUNTERS
-from leaklab.units import amount, counted, share
-from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairOutcome, PairVerdict, Trend
-from leaklab.verdict.tables import HANDLES, at_steps, by_step, memory_counters
+from leaklab.measure.result import Sample
+from leaklab.units import StepWords, share
+from leaklab.verdict.memory import CLEAREST_FIRST, judge_memory
+from leaklab.verdict.model import ArmRuns, ArmVerdict, PairOutcome, PairVerdict, Trend
+from leaklab.verdict.series import Series
+from leaklab.verdict.tables import HANDLES, at_steps, memory_counters
 from leaklab.verdict.trend import MIN_STEPS, judge_counter
 
 # Rates within a tenth of each other are the same leak.
@@ -19,8 +23,12 @@ _WORST_FIRST: tuple[PairOutcome, ...] = (
     "fixed",
     "not-reproduced",
 )
-_CLEAREST_FIRST = ("leak", "inconclusive", "no-leak")
-_NOUNS = {"descriptors": "descriptors", "threads": "threads", "children": "child processes"}
+_NOUNS = {
+    "descriptors": "descriptors",
+    "threads": "threads",
+    "children": "child processes",
+    "file_mappings": "file mappings",
+}
 _QUIET_SHAPES = {
     "levels-off": "levels off",
     "jump": "jumps once and then stays level",
@@ -28,61 +36,68 @@ _QUIET_SHAPES = {
 }
 
 
-def judge_growth(arm: ArmRuns, step_name: str) -> ArmVerdict:
-    steps = arm.steps
-    if steps < MIN_STEPS:
-        reason = f"ran {counted(steps, step_name)}, and a verdict needs {MIN_STEPS}"
-        return ArmVerdict("inconclusive", reason, steps)
-    samples = at_steps(arm.samples[arm.samples["step"] <= steps])
-    memory = memory_counters(samples)
-    seen = [name for name in (*memory, *HANDLES) if samples[name].notna().all()]
-    unseen = tuple(name for name in (*memory, *HANDLES) if name not in seen)
-    if not set(seen) >= set(memory):
+def judge_growth(arm: ArmRuns, words: StepWords) -> ArmVerdict:
+    samples = at_steps(arm.samples)
+    runs = [run for _, run in samples.groupby("repeat")]
+    return _judge(samples, runs if len(runs) == len(arm.records) else [], arm.steps, words)
+
+
+def judge_levels(levels: Sequence[Sample]) -> ArmVerdict:
+    """The verdict on a run that is still going."""
+    rows = [{"step": sample.step, **sample.counters} for sample in levels]
+    samples = pd.DataFrame(rows, columns=["step", *COUNTERS], dtype=float)
+    return _judge(samples, [samples], levels[-1].step, StepWords())
+
+
+def _judge(
+    samples: pd.DataFrame, runs: Sequence[pd.DataFrame], steps: int, words: StepWords
+) -> ArmVerdict:
+    if min(map(len, runs), default=0) <= MIN_STEPS:
+        more = MIN_STEPS if steps < MIN_STEPS and not words.tick_s else "more samples"
+        return ArmVerdict(
+            "inconclusive", f"ran {words.span(steps)}, and a verdict needs {more}", steps
+        )
+
+    def judge(counter: str) -> Trend | None:
+        seen = [run[["step", counter]].dropna().to_numpy(float).T for run in runs]
+        # A sample can miss a counter when a child ends in the middle of it.
+        if any(
+            len(x) <= max(MIN_STEPS, len(run) * 0.9) for (x, _), run in zip(seen, runs, strict=True)
+        ):
+            return None
+        return judge_counter(counter, [Series(x, y) for x, y in seen])
+
+    needed = memory_counters(samples)
+    memory, parts = judge_memory(needed, judge)
+    handles = {name: judge(name) for name in HANDLES}
+    unseen = tuple(name for name, trend in handles.items() if trend is None)
+    if memory is None:
         return ArmVerdict(
             "inconclusive", "has memory that cannot be read here", steps, unseen=unseen
         )
-
-    def judge(counter: str) -> Trend:
-        return judge_counter(counter, by_step(samples, counter).to_numpy(float), len(seen))
-
-    counters = tuple(map(judge, seen))
-    together = _together(counters[: len(memory)])
-    if "heap_bytes" not in memory:
+    if "heap_bytes" not in needed:
         unseen = ("heap_bytes", *unseen)
-    elif together.verdict == "no-leak" and judge("free_heap_bytes").verdict == "leak":
-        together = dataclasses.replace(together, shape="fragmentation")
+    others = [trend for trend in (*handles.values(), judge("file_mappings")) if trend]
     # A leaked thread or child brings memory with it, so a handle that leaks is named first.
-    families = sorted(
-        [together, *counters[len(memory) :]],
-        key=lambda t: (_CLEAREST_FIRST.index(t.verdict), t.verdict == "leak" and t is together),
-    )
-    reason = _describe(families[0], steps, step_name)
+    leaking = [trend for trend in others if trend.verdict == "leak"]
+    families = [*leaking, memory, *(trend for trend in others if trend not in leaking)]
+    families.sort(key=lambda trend: CLEAREST_FIRST.index(trend.verdict))
+    reason = _describe(families[0], steps, words)
+    if also := [_rate(t.rate.value, t, words) for t in families[1:] if t.verdict == "leak"]:
+        reason += f", and {' and '.join(also)}"
     if unseen:
         reason += f" (not seen: {', '.join(COUNTERS[name].label.lower() for name in unseen)})"
-    return ArmVerdict(families[0].verdict, reason, steps, tuple(families), counters, unseen)
-
-
-def _together(trends: Sequence[Trend]) -> Trend:
-    """Memory as a whole, named after its largest part. An undecided part widens the interval."""
-    first = min(trends, key=lambda t: (_CLEAREST_FIRST.index(t.verdict), -t.rate.value))
-    if first.verdict == "no-leak":
-        first = next((trend for trend in trends if trend.shape != "flat"), trends[0])
-    rates = [trend.rate for trend in trends if trend.verdict == first.verdict]
-    doubt = sum(max(t.rate.high, 0) for t in trends if t.verdict == "inconclusive" != first.verdict)
-    rate = Estimate(
-        sum(rate.value for rate in rates),
-        sum(rate.low for rate in rates),
-        sum(rate.high for rate in rates) + doubt,
+    return ArmVerdict(
+        families[0].verdict, reason, steps, tuple(families), (*parts, *others), unseen
     )
-    return dataclasses.replace(first, rate=rate, detectable=sum(t.detectable for t in trends))
 
 
-def _amount(value: float, trend: Trend) -> str:
-    return f"{amount(value, trend.rate.unit)} {_NOUNS.get(trend.counter, '')}".strip()
+def _rate(per_step: float, trend: Trend, words: StepWords) -> str:
+    return words.rate(per_step, trend.rate.unit, _NOUNS.get(trend.counter, ""))
 
 
-def _describe(trend: Trend, steps: int, step_name: str) -> str:
-    rate, seen = f"{_amount(trend.rate.value, trend)} per {step_name}", counted(steps, step_name)
+def _describe(trend: Trend, steps: int, words: StepWords) -> str:
+    rate, seen = _rate(trend.rate.value, trend, words), words.span(steps)
     if trend.verdict == "leak":
         return f"leaks {'about ' if trend.shape == 'staircase' else ''}{rate}"
     if trend.verdict == "inconclusive":
@@ -90,10 +105,10 @@ def _describe(trend: Trend, steps: int, step_name: str) -> str:
         label = COUNTERS[trend.counter].label.lower()
         return f"grows {how} ({label}, {rate} on average), and needs more than {seen} to decide"
     quiet = _QUIET_SHAPES.get(trend.shape, "shows no leak")
-    return f"{quiet} in {seen}, down to {_amount(trend.detectable, trend)} per {step_name}"
+    return f"{quiet} in {seen}, down to {_rate(trend.detectable, trend, words)}"
 
 
-def compare_growth(before: ArmVerdict, after: ArmVerdict, step_name: str) -> PairVerdict:
+def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> PairVerdict:
     """Memory and each kind of handle are compared on their own, and the worst outcome stands."""
     if not (before.families and after.families):
         name, arm = ("After", after) if before.families else ("Before", before)
@@ -104,15 +119,14 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, step_name: str) -> Pai
         if now is None and was.verdict == "leak":
             return PairVerdict("inconclusive", f"After {after.reason}.")
     outcomes = [
-        (_outcome(was, now), was, now)
+        (_outcome(was, now, after.steps), was, now)
         for was, now in pairs
         # Doubt about before does not matter where after is clean and another leak reproduces.
         if now and (before.verdict, was.verdict, now.verdict) != ("leak", "inconclusive", "no-leak")
     ]
     verdict, was, now = min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome[0]))
     reason = (
-        f"Before {_describe(was, before.steps, step_name)}; "
-        f"after {_describe(now, after.steps, step_name)}."
+        f"Before {_describe(was, before.steps, words)}; after {_describe(now, after.steps, words)}."
     )
     removed = None
     if verdict == "fixed":
@@ -132,13 +146,15 @@ def _family(trend: Trend) -> str:
     return "memory" if trend.rate.unit == "bytes" else trend.counter
 
 
-def _outcome(was: Trend, now: Trend) -> PairOutcome:
+def _outcome(was: Trend, now: Trend, steps_after: int) -> PairOutcome:
     match was.verdict, now.verdict:
         case "no-leak", "no-leak":
             return "not-reproduced"
         case "no-leak", "leak" if now.rate.low > was.detectable:
             return "regressed"
-        case "leak", "no-leak" if now.detectable <= _coarsest(was):
+        case "leak", "no-leak" if steps_after < was.shows_by:
+            return "inconclusive"
+        case "leak", "no-leak" if now.detectable <= coarsest_fix(was):
             return "fixed"
         case "leak", "leak" if now.rate.high < (1 - MARGIN) * was.rate.low:
             return "reduced"
@@ -149,6 +165,6 @@ def _outcome(was: Trend, now: Trend) -> PairOutcome:
     return "inconclusive"
 
 
-def _coarsest(leak: Trend) -> float:
+def coarsest_fix(leak: Trend) -> float:
     """How much may go unseen in a fix of this leak. Handles are whole, so none hides in part."""
     return leak.rate.low * (MARGIN if leak.rate.unit == "bytes" else 1 - MARGIN)

@@ -3,15 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-Levels = NDArray[np.float64]
-"""One counter: a row for each run, and a column for each step."""
+from leaklab.verdict.series import Floats, Series
 
 CONFIDENCE = 0.95
-# Few blocks are long, so neighbours are nearly independent; fewer still would make t too wide.
-BLOCKS = 6
 
 
 @dataclass(frozen=True)
@@ -26,25 +22,28 @@ class Mean:
         return self.value - margin, self.value + margin
 
 
-def mean_of(values: NDArray[np.float64]) -> Mean:
+def mean_of(values: Floats) -> Mean:
     """The mean of two or more independent values."""
     return Mean(
         float(values.mean()), float(values.std(ddof=1) / len(values) ** 0.5), len(values) - 1
     )
 
 
-def slope_of(levels: Levels) -> Mean:
-    """The growth per step, by batch means.
+def rate_of(points: Series) -> Mean:
+    """The growth per step, by batch means. It holds even where the level is a random walk."""
+    blocks = mean_of(np.diff(points.y) / np.diff(points.x))
+    return Mean(points.rise / points.span, blocks.error, blocks.freedom)
 
-    Repeats of a deterministic program are near copies, so they are averaged and never counted as
-    more blocks. What they do differ by is added, with Welch-Satterthwaite degrees of freedom.
-    """
-    runs, steps = levels.shape[0], levels.shape[1] - 1
-    edges = np.linspace(0, steps, min(BLOCKS, steps) + 1).round().astype(int)
-    per_run = (levels[:, -1] - levels[:, 0]) / steps
-    parts = [mean_of(np.diff(levels[:, edges].mean(axis=0)) / np.diff(edges))]
-    if runs > 1:
-        parts.append(mean_of(per_run))
-    variance = sum(part.error**2 for part in parts)
-    freedom = variance**2 / sum(part.error**4 / part.freedom for part in parts) if variance else 1
-    return Mean(float(per_run.mean()), variance**0.5, freedom)
+
+def slope_of(points: Series) -> Mean:
+    """The least-squares slope of three or more independent points."""
+    x, y = points.x - points.x.mean(), points.y - points.y.mean()
+    slope, freedom = float(x @ y / (x @ x)), len(x) - 2
+    return Mean(slope, float((((y - slope * x) ** 2).sum() / freedom / (x @ x)) ** 0.5), freedom)
+
+
+def slowing_of(points: Series, steps: float) -> Mean:
+    """The share of its pace that the growth would lose over `steps`. It is 0 for a line."""
+    middles, rates = (points.x[1:] + points.x[:-1]) / 2, np.diff(points.y) / np.diff(points.x)
+    change, scale = slope_of(Series(middles, rates)), steps * points.span / points.rise
+    return Mean(-change.value * scale, change.error * scale, change.freedom)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from leaklab.measure.result import RunRecord
+from leaklab.units import StepWords
 from leaklab.verdict import budget, growth, retention
 from leaklab.verdict.behaviour import compare_outputs
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
@@ -20,10 +21,10 @@ class Question:
     threshold_bytes: int | None = None
 
 
-def growth_question(step_name: str) -> Question:
+def growth_question(words: StepWords) -> Question:
     return Question(
-        partial(growth.judge_growth, step_name=step_name),
-        partial(growth.compare_growth, step_name=step_name),
+        partial(growth.judge_growth, words=words),
+        partial(growth.compare_growth, words=words),
     )
 
 
@@ -65,8 +66,9 @@ def judge_arm(arm: ArmRuns, question: Question) -> ArmVerdict:
     return ArmVerdict("error", failure, arm.steps)
 
 
-def judge_pair(before: ArmRuns, after: ArmRuns, question: Question) -> PairVerdict:
-    was, now = judge_arm(before, question), judge_arm(after, question)
+def judge_pair(
+    before: ArmRuns, was: ArmVerdict, after: ArmRuns, now: ArmVerdict, question: Question
+) -> PairVerdict:
     for name, arm in (("Before", was), ("After", now)):
         if arm.verdict == "not-run":
             return PairVerdict("not-run", f"{name} {arm.reason}.")

@@ -51,6 +51,12 @@ class Trend:
     rate: Estimate
     detectable: float
     """The growth per step that could hide in these samples."""
+    settled: bool = False
+    """A leak that more steps are not likely to overturn."""
+    shows_by: float = 0
+    """The steps that another run needs, if it is to show that it has no such leak."""
+    ended_late: bool = False
+    """It grew steadily, and stopped within the later half of the run."""
 
     @property
     def resource(self) -> str:
@@ -73,6 +79,10 @@ class ArmVerdict:
     """Budget: each run's peak."""
     passed_at: tuple[int, ...] = ()
     """Budget: the step in which each run passed it, if it did."""
+
+    @property
+    def memory(self) -> Trend:
+        return next(trend for trend in self.families if trend.rate.unit == "bytes")
 
 
 @dataclass(frozen=True)

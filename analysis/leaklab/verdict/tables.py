@@ -4,17 +4,12 @@ import pandas as pd
 
 # Together these are all private memory that a program has asked for and not given back.
 _LIVE_MEMORY = ("heap_bytes", "python_bytes", "other_mapped_bytes", "child_memory_bytes")
-HANDLES = ("descriptors", "threads", "children")
+HANDLES = ("children", "threads", "descriptors")
 
 
 def at_steps(samples: pd.DataFrame) -> pd.DataFrame:
     """The samples after set-up and after each step, when garbage has been collected."""
     return samples[samples["kind"].isin(["ready", "step"])]
-
-
-def by_step(samples: pd.DataFrame, counter: str) -> pd.DataFrame:
-    """A row for each repeat, and a column for each step that all of them finished."""
-    return at_steps(samples).pivot(index="repeat", columns="step", values=counter).dropna(axis=1)
 
 
 def step_peaks(samples: pd.DataFrame) -> pd.DataFrame:
@@ -24,7 +19,7 @@ def step_peaks(samples: pd.DataFrame) -> pd.DataFrame:
 
 def memory_counters(samples: pd.DataFrame) -> tuple[str, ...]:
     """Without malloc's own account, all anonymous mappings have to stand in for its parts."""
-    if samples["heap_bytes"].isna().any():
+    if samples["heap_bytes"].isna().any() or samples["other_mapped_bytes"].isna().all():
         return ("anon_mapped_bytes", "child_memory_bytes")
     # With Python's arenas switched off, its objects are on the heap.
     no_arenas = samples["python_bytes"].isna().all()

@@ -1,118 +1,102 @@
 """Does one counter grow without bound? Both a leak and its absence must be shown."""
 
-from itertools import pairwise
-from typing import Literal
+import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
 from leaklab.counters import COUNTERS
-from leaklab.verdict.intervals import Levels, Mean, slope_of
+from leaklab.verdict.intervals import Mean, mean_of, slowing_of
+from leaklab.verdict.leaks import find_leak
 from leaklab.verdict.model import Estimate, Shape, Trend
+from leaklab.verdict.rest import drift_of, find_rest
+from leaklab.verdict.series import Series
 
-# With the first quarter left out as warm-up, fewer steps give too few blocks for an interval.
+# With the first quarter left out as warm-up, fewer samples give too few blocks for an interval.
 MIN_STEPS = 8
-# The chance that noise passes for a leak in any one of a verdict's counters.
-FALSE_ALARMS = 0.025
-# Less growth than this in all is an interpreter settling in, or one handle opened late.
-SMALLEST_LEAK = {"bytes": 4096, "count": 3}
-IGNORED_RISE = {"bytes": 4096, "count": 0}
-# The later half of a leak keeps this share of the earlier half's rate. Logarithmic growth, the
-# slowest way to fill a cache, keeps 0.71 at most.
-STEADY_SHARE = 0.8
-# A buffer that doubles is between half full and full, so its rate is known to a factor of two.
-STAIRCASE_FACTOR = 2
 
 
-def judge_counter(counter: str, levels: Levels, counters_tested: int) -> Trend:
-    """`levels` starts with the level after set-up, and has at least MIN_STEPS steps."""
+@dataclasses.dataclass(frozen=True)
+class _Sizes:
+    smallest: float
+    """The least growth that is called a leak."""
+    ignored: float
+    """The most growth that is put down to settling in."""
+    vast: float
+    """Growth that counts even if it began just before the end."""
+
+
+_HANDLES = _Sizes(3, 0, 64)
+_EXACT = _Sizes(1024, 4096, 2**29)
+# Pages come and go with stacks, arenas and copy-on-write.
+_PAGES = _Sizes(2**18, 2**18, 2**29)
+_SIZES = {
+    "heap_bytes": _EXACT,
+    "python_bytes": _EXACT,
+    "other_mapped_bytes": _Sizes(4096, 4096, 2**29),
+    "file_mappings": _Sizes(6, 0, 2**10),
+}
+
+
+def judge_counter(counter: str, runs: Sequence[Series]) -> Trend:
+    """Each run starts with the level after set-up, and has at least MIN_STEPS more samples.
+
+    Runs are never averaged first: one late jump in each, at different steps, would make a slope.
+    """
+    trends = [_judge_run(counter, series) for series in runs]
+    leaks = [trend for trend in trends if trend.verdict == "leak"]
+    clean = [trend for trend in trends if trend.verdict == "no-leak"]
+    if len(clean) == len(trends):
+        return _pooled(clean)
+    if 2 * len(leaks) >= len(trends) and not clean:
+        return _pooled(leaks)
+    shape: Shape = next((t.shape for t in trends if t.verdict == "inconclusive"), "irregular")
+    return dataclasses.replace(_pooled(trends), verdict="inconclusive", shape=shape)
+
+
+def _judge_run(counter: str, series: Series) -> Trend:
     unit = COUNTERS[counter].unit
-    steps = levels.shape[1] - 1
-    judged = levels[:, steps // 4 :]
+    sizes = _SIZES.get(counter, _PAGES if unit == "bytes" else _HANDLES)
 
-    def trend(
-        verdict: Literal["leak", "no-leak", "inconclusive"], shape: Shape, rate: Estimate
-    ) -> Trend:
-        unnoticed = (IGNORED_RISE[unit] + _jitter(judged).max() or 1) / (steps - steps // 2)
-        # One jump is no leak, but it is also all that would show of a leak that is this rare.
-        jump = np.diff(judged).max() / steps if shape == "jump" else 0
-        detectable = float(max(rate.high, unnoticed, jump))
-        return Trend(counter, verdict, shape, rate, detectable)
+    def estimate(rate: Mean) -> Estimate:
+        return Estimate(rate.value, *rate.bounds(), unit)
 
-    def estimate(slope: Mean) -> Estimate:
-        return Estimate(slope.value, *slope.bounds(), unit)
-
-    # A long warm-up gets a second chance to be over, so each counter is tested twice.
-    tail = FALSE_ALARMS / (2 * counters_tested)
-    late = levels[:, steps // 2 :]
-    for window in (judged, late):
-        slope = slope_of(window)
-        large = slope.value * (window.shape[1] - 1) >= SMALLEST_LEAK[unit]
-        if large and slope.bounds(tail)[0] > 0 and _steady(window):
-            return trend("leak", "linear", estimate(slope))
-    if rate := _staircase(levels, SMALLEST_LEAK[unit]):
-        low, high = rate / STAIRCASE_FACTOR, rate * STAIRCASE_FACTOR
-        return trend("leak", "staircase", Estimate(rate, low, high, unit))
-
-    ignored = IGNORED_RISE[unit]
-    if not _creeps(judged, ignored):
-        if not _rises(levels, steps // 2, ignored).any():
-            warmed = _rises(levels, 1, ignored).any()
-            return trend("no-leak", "levels-off" if warmed else "flat", estimate(slope_of(late)))
-        if (rest := _without_one_jump(judged, ignored)) is not None:
-            return trend("no-leak", "jump", estimate(slope_of(rest)))
-    slowing = (np.diff(judged) >= 0).all() and not _steady(judged)
-    return trend("inconclusive", "slowing" if slowing else "irregular", estimate(slope_of(judged)))
+    if not series.y.any():  # such as the memory of children, where there are none
+        return Trend(
+            counter, "no-leak", "flat", Estimate(0, 0, 0, unit), 3 * (unit == "count") / series.end
+        )
+    if leak := find_leak(series, sizes.smallest, sizes.vast):
+        rate = Estimate(leak.value, leak.low, leak.high, unit)
+        shows_by = min(leak.shows_by, series.end * 3 / 4)
+        return Trend(counter, "leak", leak.shape, rate, leak.high, leak.settled, shows_by)
+    if rest := find_rest(series, sizes.smallest, sizes.ignored):
+        late = series.since_share(1 / 2)
+        ended = rest.shape == "levels-off" and late.rise > sizes.ignored + late.fall
+        rate = estimate(rest.rate)
+        return Trend(counter, "no-leak", rest.shape, rate, rest.detectable, ended_late=ended)
+    judged = series.since_share(1 / 4)
+    rate = estimate(drift_of(judged))
+    smooth = judged.rise > 4 * judged.fall and judged.events >= 4 and len(judged.edges()) > 3
+    slows = smooth and slowing_of(judged.edges(), series.end).value > 0
+    return Trend(counter, "inconclusive", "slowing" if slows else "irregular", rate, rate.high)
 
 
-def _steady(window: Levels) -> bool:
-    """The growth keeps its pace. The median sees past a table that is resized on the way."""
-    rises = np.diff(window.mean(axis=0))
-    half = len(rises) // 2
-    early, late = rises[:half], rises[-half:]
-    if (early > 0).all() and rises[-max(2, half // 4) :].sum() <= 0:
-        return False  # it rose at every step, and has just stopped
-    return any(
-        average(late) > 0 and average(late) >= STEADY_SHARE * average(early)
-        for average in (np.mean, np.median)
+def _pooled(trends: Sequence[Trend]) -> Trend:
+    """Repeats are near copies, so they do not narrow an interval. What they differ by widens it."""
+    values, lows, highs = np.array([(t.rate.value, t.rate.low, t.rate.high) for t in trends]).T
+    value = float(values.mean())
+    between = mean_of(values).bounds()[1] - value if len(trends) > 1 else 0
+    # With two runs t is 12.7, which says more about the count than about the runs.
+    between = min(between, 2 * float(np.ptp(values)))
+    below, above = (
+        float(np.hypot(side.mean(), between)) for side in (values - lows, highs - values)
     )
-
-
-def _staircase(levels: Levels, smallest: float) -> float | None:
-    """The rate, if every run rises at one pace through three spans that each double in length."""
-    steps = levels.shape[1] - 1
-    edges = [steps // 8, steps // 4, steps // 2, steps]
-    rises = np.diff(levels[:, edges])
-    rates = rises / np.diff(edges)
-    clear = (rises.min(axis=1) > 10 * _jitter(levels[:, edges[0] :])) & (rises[:, -1] >= smallest)
-    paced = (rates[:, 1:] >= STEADY_SHARE * rates[:, :-1]).all(axis=1)
-    even = rates.max(axis=1) <= STAIRCASE_FACTOR * rates.min(axis=1)
-    # What rises at most steps has had its test above, and may have failed it by stopping.
-    stepwise = (np.diff(levels[:, edges[-2] :]) > rates[:, -1:] / 10).mean(axis=1) < 0.5
-    return float(rates.mean()) if (clear & paced & even & stepwise).all() else None
-
-
-def _jitter(levels: Levels) -> Levels:
-    """Each run's deepest fall: a rise that small may well come down again."""
-    return np.asarray((np.maximum.accumulate(levels, axis=1) - levels).max(axis=1))
-
-
-def _rises(levels: Levels, since: int, ignored: float) -> Levels:
-    """For each run, whether it sets a clear new record after step `since`."""
-    record = levels[:, since:].max(axis=1) - levels[:, since // 2 : since + 1].max(axis=1)
-    return np.asarray(record > ignored + _jitter(levels[:, since // 2 :]))
-
-
-def _creeps(judged: Levels, ignored: float) -> bool:
-    """The lows of some run rise from third to third, as when a sawtooth hides a leak."""
-    lows = [third.min(axis=1) for third in np.array_split(judged, 3, axis=1)]
-    return bool(np.all([later - low > ignored for low, later in pairwise(lows)], axis=0).any())
-
-
-def _without_one_jump(judged: Levels, ignored: float) -> Levels | None:
-    """The levels less each run's largest rise, if that was all and quiet steps came after it."""
-    rises = np.diff(judged)
-    runs, largest = np.arange(len(rises)), rises.argmax(axis=1)
-    too_late = (largest >= rises.shape[1] * 2 // 3) & (rises[runs, largest] > ignored)
-    rises[runs, largest] = 0
-    rest = np.concatenate([judged[:, :1], judged[:, :1] + rises.cumsum(axis=1)], axis=1)
-    return None if too_late.any() or _rises(rest, 0, ignored).any() else rest
+    first = next((trend for trend in trends if trend.shape != "flat"), trends[0])
+    low = max(value - below, 0) if first.verdict == "leak" else value - below
+    return dataclasses.replace(
+        first,
+        rate=Estimate(value, low, value + above, first.rate.unit),
+        detectable=max(trend.detectable for trend in trends),
+        settled=all(trend.settled for trend in trends),
+        shows_by=max(trend.shows_by for trend in trends),
+    )

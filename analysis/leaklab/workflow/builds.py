@@ -23,7 +23,7 @@ def forget_failures() -> None:
     shutil.rmtree(_FAILURES, ignore_errors=True)
 
 
-def build_once(lock: Lock, say: Callable[[str], None]) -> str:
+def build_once(lock: Lock, folder: Path, say: Callable[[str], None]) -> str:
     """Why the environment is missing, or nothing if it is there."""
     if cache.is_cached("environments", lock.key):
         return ""
@@ -37,7 +37,7 @@ def build_once(lock: Lock, say: Callable[[str], None]) -> str:
         started_s = time.monotonic()
         try:
             with cache.in_use():
-                interpreter_for(lock)
+                interpreter_for(lock, folder)
         except LeaklabError as cause:
             error = str(cause)
             failure.write(error)

@@ -11,11 +11,10 @@ from leaklab.errors import LeaklabError
 from leaklab.measure.host import gpus
 from leaklab.measure.scrub import SECRET_NAME, scrub
 from leaklab.report.render import render
-from leaklab.report.store import Cell, read_cell, write_cell
+from leaklab.report.store import Cell, read_cell, source_text, write_cell
 from leaklab.workflow.plan import PlannedCell, make_plan
 from leaklab.workflow.settings import Settings
 
-MAX_SOURCE_BYTES = 64 * 2**10
 _RUN_FILE = re.compile(r"(?P<arm>[\w-]+)\.(?P<repeat>\d+)\.[0-9a-f]{10}-\d+\.(json|csv)")
 
 
@@ -56,19 +55,16 @@ def _without_private(folder: CaseFolder) -> Case:
             }
             if entry.get("interpreter"):
                 entry["interpreter"] = Path(entry["interpreter"]).name
+    for key in ("command", "arguments"):
+        definition[key] = [scrub(word, {}) for word in definition[key]]
     return Case.model_validate(definition)
 
 
 def _sources(folder: CaseFolder) -> dict[str, str]:
     """The arms' scripts first, and then the folder's other Python files."""
-    scripts = [folder.case.script_of(arm) for arm in folder.case.arms]
+    scripts = [folder.case.script_of(arm) for arm in folder.case.arms if not folder.case.command]
     others = [p.relative_to(folder.path).as_posix() for p in folder.files if p.suffix == ".py"]
-    sources = {}
-    for name in dict.fromkeys([*scripts, *others]):
-        raw = (folder.path / name).read_bytes()
-        text = raw[:MAX_SOURCE_BYTES].decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-        sources[name] = text + ("\n# (cut short)\n" if len(raw) > MAX_SOURCE_BYTES else "")
-    return sources
+    return {name: source_text(folder.path / name) for name in dict.fromkeys([*scripts, *others])}
 
 
 def _command(planned: PlannedCell, settings: Settings) -> str:

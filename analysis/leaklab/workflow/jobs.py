@@ -3,16 +3,16 @@
 import json
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from leaklab.cases.folder import load_folder
 from leaklab.environments.lockfile import Lock
 from leaklab.errors import LeaklabError
 from leaklab.measure.host import gpus
-from leaklab.measure.result import write_run
+from leaklab.measure.result import Sample, write_run
 from leaklab.measure.run import measure
 from leaklab.measure.spec import RunSpec
-from leaklab.units import counted
 from leaklab.workflow.builds import build_once
 from leaklab.workflow.plan import environment_for
 
@@ -35,16 +35,24 @@ def make_run(job: str, output: Path) -> None:
     error = ""
     if isinstance(environment, Lock) and (target != "cuda" or gpus()):
         name = folder.case.environment_of(arm)
-        error = build_once(environment, lambda line: say(f"environment {name}: {line}"))
-    steps = counted(folder.case.steps_of(arm, scale), folder.case.step_name)
+        error = build_once(
+            environment, folder.path, lambda line: say(f"environment {name}: {line}")
+        )
+    words, rule = folder.case.step_words, None
+    if folder.case.steps_of(arm, scale) is None:
+        from leaklab.verdict.stopping import StopWhenClear  # pandas is slow to import
+
+        rule = StopWhenClear(folder.case.scales[scale].time_budget)
     next_beat_s = time.monotonic() + HEARTBEAT_S
 
-    def progress(steps_done: int, elapsed_s: float) -> None:
+    def progress(levels: Sequence[Sample], elapsed_s: float) -> None:
         nonlocal next_beat_s
         if time.monotonic() >= next_beat_s:
             next_beat_s += HEARTBEAT_S
-            say(f"{spec.label}: {steps_done} of {steps} after {elapsed_s:.0f} s")
+            done = words.span(levels[-1].step if levels else 0)
+            say(f"{spec.label}: {done} after {elapsed_s:.0f} s")
 
-    record, samples = measure(spec, progress, attempt, error)
+    record, samples = measure(spec, progress, rule, attempt, error)
     write_run(output, record, samples)
-    say(f"{spec.label}: {record.reason or f'{steps} in {record.duration_s:.0f} s'}")
+    done = f"{words.span(record.steps)} in {record.duration_s:.0f} s"
+    say(f"{spec.label}: {record.reason or done}")

@@ -1,0 +1,110 @@
+"""`check` and `verify` for programs. All of it is public: add to it, and change nothing."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypedDict, Unpack
+
+from leaklab.trial import runs
+from leaklab.trial.request import Request, make_request
+
+Place = str | os.PathLike[str]
+Specs = Place | Sequence[Place]
+
+
+class Options(TypedDict, total=False):
+    """The flags of the same names. `packages` is --with, and `arguments` are the words after --."""
+
+    python: Place
+    packages: Specs
+    arguments: Sequence[str]
+    env: Mapping[str, str]
+    every: float
+    match: str
+    protocol: bool
+    budget: float
+    steps: int
+    memory: int | str
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Growth per step, with its 95% interval."""
+
+    per_step: float
+    low: float
+    high: float
+    unit: Literal["bytes", "count"]
+
+
+@dataclass(frozen=True)
+class Check:
+    verdict: Literal["leak", "no-leak", "inconclusive", "error"]
+    reason: str
+    steps: int
+    resource: str | None
+    shape: str | None
+    rate: Rate | None
+    detectable_per_step: float | None
+    seconds_per_step: float | None
+    unseen: tuple[str, ...]
+    log_tail: str | None
+
+
+@dataclass(frozen=True)
+class Verification:
+    verdict: Literal[
+        "fixed",
+        "reduced",
+        "not-fixed",
+        "regressed",
+        "not-reproduced",
+        "breaks-behaviour",
+        "inconclusive",
+        "error",
+    ]
+    reason: str
+    share_removed: float | None
+    outputs: Literal["same", "different", "unsure", "unstable", "none"]
+    before: Check
+    after: Check
+
+
+def check(script: Place | None, **options: Unpack[Options]) -> Check:
+    """Does the script leak? With no script, `arguments` are a command.
+
+    A run that fails is the verdict "error". Bad input raises InputError, and an environment that
+    cannot be built raises LeaklabError.
+    """
+    return _check(runs.check(_request(script, {}, options), runs.Display()).as_json())
+
+
+def verify(
+    script: Place | None, *, before: Specs, after: Specs, **options: Unpack[Options]
+) -> Verification:
+    """Did the fix work? It fails as `check` does."""
+    request = _request(script, {"before": before, "after": after}, options)
+    data = runs.verify(request, runs.Display()).as_json()
+    data |= {arm: _check(data[arm]) for arm in ("before", "after")}
+    return Verification(**{field.name: data[field.name] for field in fields(Verification)})
+
+
+def _request(script: Place | None, arms: Mapping[str, Specs], options: Options) -> Request:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    rest: dict[str, Any] = dict(options)
+    given = {"with": rest.pop("packages", ()), **arms}
+    specs = {flag: _specs(typed) for flag, typed in given.items()}
+    return make_request(script, rest.pop("arguments", ()), rest.pop("python", None), specs, rest)
+
+
+def _specs(typed: Specs) -> list[str]:
+    listed = [typed] if isinstance(typed, str | os.PathLike) else typed
+    # A path object is never a package's name, even where it has lost its "./".
+    return [spec if isinstance(spec, str) else os.path.abspath(spec) for spec in listed]  # noqa: PTH100
+
+
+def _check(data: Mapping[str, Any]) -> Check:
+    data = {**data, "rate": data["rate"] and Rate(**data["rate"])}
+    return Check(**{field.name: data[field.name] for field in fields(Check)})

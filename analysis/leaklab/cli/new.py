@@ -1,0 +1,25 @@
+"""Turn a call of check or verify into a locked case folder."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from leaklab.cli import trial_options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="the folder to make")
+    trial_options.add_reproduction(parser)
+    trial_options.add_arms(parser, required=False)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from leaklab.trial.new_case import write_case
+
+    folder = arguments.folder.expanduser()
+    write_case(folder, trial_options.request_from(arguments), print)
+    # A bare name could be taken for a bundled case's.
+    place = str(folder) if len(folder.parts) > 1 else f"./{folder}"
+    print(f"Describe the bug and the fix in {folder / 'case.yaml'}.")
+    print(f"Then run: leaklab run {shlex.quote(place)}")
+    return 0

@@ -1,0 +1,122 @@
+"""Environments that a command line asks for: a Python, and packages on top of it."""
+
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from leaklab.cases.model import Environment
+from leaklab.environments import cache
+from leaklab.environments.lockfile import Lock, write_lock
+from leaklab.environments.pypi import uv, wheel_requirement
+from leaklab.environments.sources import Source, wheel_of
+from leaklab.errors import InputError, LeaklabError
+from leaklab.files import hash_file, hash_value, write_atomically
+
+OLDEST_PYTHON = (3, 6)
+Say = Callable[[str], None]
+
+
+def is_version(python: str) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d+){0,2}", python))
+
+
+def python_for(wanted: str | None, say: Say) -> Path:
+    """Ours, a version from conda-forge, or an interpreter that the user has."""
+    if wanted is None:
+        return Path(sys.executable)
+    if is_version(wanted):
+        if wanted != "3" and tuple(map(int, wanted.split("."))) < OLDEST_PYTHON:
+            raise InputError(f"--python {wanted}: leaklab measures Python 3.6 and later.")
+        return _from_conda_forge(wanted, say)
+    path = Path(wanted).expanduser()
+    found = shutil.which(
+        path / "bin" / "python" if path.is_dir() else path if "/" in wanted else wanted
+    )
+    if found is None:
+        raise InputError(
+            f"--python {wanted}: is not a program. Give a version such as 3.12, or a Python's path."
+        )
+    # Not resolved: a virtual environment's Python is a link to the one it was made from.
+    python = Path(found).absolute()
+    if tuple(map(int, version_of(python).split("."))) < OLDEST_PYTHON:
+        raise InputError(f"--python {wanted}: leaklab measures Python 3.6 and later.")
+    return python
+
+
+def version_of(python: Path) -> str:
+    ask = [str(python), "-Sc", "import sys; print('%d.%d' % sys.version_info[:2])"]
+    try:
+        done = subprocess.run(
+            ask, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60, check=False
+        )
+    except (OSError, ValueError, subprocess.SubprocessError):
+        done = None
+    if done is None or not is_version(done.stdout.strip()):
+        raise InputError(f"{python}: does not run as a Python. Give a version, or another path.")
+    return done.stdout.strip()
+
+
+def _from_conda_forge(version: str, say: Say) -> Path:
+    from leaklab.environments.build import interpreter_for, solve  # rattler is slow to import
+
+    def remember(folder: Path) -> None:
+        say(f"fetching Python {version}")
+        write_lock(folder / "lock.json", solve(Environment(python=version), folder))
+
+    try:
+        folder = cache.cached("requests", hash_value(["python", version])[:16], remember)
+        return interpreter_for(
+            Lock.model_validate_json((folder / "lock.json").read_bytes()), folder
+        )
+    except LeaklabError as error:
+        raise LeaklabError(f"Python {version} cannot be had; check the version.\n{error}") from None
+
+
+def environment_with(python: Path, sources: Sequence[Source], say: Say) -> Path:
+    """The interpreter of a virtual environment with these packages and no others."""
+    lines, hashes = [], []
+    for source in sources:
+        if isinstance(source, Requirement):
+            lines.append(str(source))
+        else:
+            wheel = wheel_of(source, python, say)
+            lines.append(wheel_requirement(wheel))
+            hashes.append(hash_file(wheel))
+    base = [str(python.resolve()), python.stat().st_mtime_ns, hashes]
+    floating = any(isinstance(source, Requirement) and _floats(source) for source in sources)
+    pins = _pins(python, lines, hash_value([base, lines])[:16], floating=floating)
+
+    def build(folder: Path) -> None:
+        say(f"installing {', '.join(line.partition(' @ ')[0] for line in lines)}")
+        uv(python, "venv", "--allow-existing", "--no-project", folder)
+        # uv knows a local wheel by its path and date, and a rebuilt one may have both.
+        refresh = [f"--refresh-package={pin.split()[0]}" for pin in pins if " @ file:" in pin]
+        install = ("pip", "install", "--no-deps", "--requirements=-", *refresh)
+        uv(folder / "bin" / "python", *install, lines=pins)
+
+    return cache.cached("environments", hash_value([base, pins])[:16], build) / "bin" / "python"
+
+
+def _floats(requirement: Requirement) -> bool:
+    exact = (s.operator in ("==", "===") and "*" not in s.version for s in requirement.specifier)
+    return not (requirement.url or any(exact))
+
+
+def _pins(python: Path, lines: Sequence[str], key: str, *, floating: bool) -> list[str]:
+    """A bare name means today's release, so it is resolved whenever the index answers."""
+    path = cache.cached("requests", key, lambda _: None) / "pins.txt"
+    if floating or not path.exists():
+        try:
+            compiled = uv(
+                python, "pip", "compile", "-", "--no-header", "--no-annotate", lines=lines
+            )
+            write_atomically(path, compiled)
+        except LeaklabError:
+            if not path.exists():
+                raise
+    return path.read_text(encoding="utf-8").splitlines()

@@ -1,0 +1,51 @@
+"""What to start, and how."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from leaklab.cases.model import Limits, Sampling
+from leaklab.measure.pace import Pace
+
+PROBE = Path(__file__).with_name("probe.py")
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    script: Path | None
+    """A Python file. Without one, the arguments are a command."""
+    arguments: tuple[str, ...] = ()
+    sampling: Sampling | None = None
+    """None for a script with a step()."""
+
+    @property
+    def is_probed(self) -> bool:
+        return self.script is not None and not (self.sampling and self.sampling.protocol)
+
+
+@dataclass(frozen=True)
+class Program:
+    reproduction: Reproduction
+    python: Path
+    folder: Path
+    variables: Mapping[str, str]
+    limits: Limits
+    pace: Pace | None
+    """None for a program that is not sampled, and ends by itself."""
+    digests: bool = True
+    may_freeze: bool = True
+
+    @property
+    def command(self) -> list[str]:
+        reproduction = self.reproduction
+        if reproduction.script is None:
+            return list(reproduction.arguments)
+        probe = []
+        if self.pace and reproduction.is_probed:
+            options = {
+                "main": reproduction.sampling is not None,
+                "digest": self.digests,
+                "freeze": self.may_freeze and not self.pace.every_step,
+            }
+            probe = [str(PROBE), ",".join(name for name, on in options.items() if on)]
+        return [str(self.python), *probe, str(reproduction.script), *reproduction.arguments]

@@ -1,0 +1,1 @@
+"""The second way through the stages: one script, measured now, with no case folder."""

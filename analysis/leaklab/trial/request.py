@@ -1,0 +1,125 @@
+"""What `check`, `verify` and `new` are asked, with all refused that can be before a run."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from leaklab.cases.documents import problems_of
+from leaklab.cases.fields import Duration, Record, Size, Variables
+from leaklab.cases.model import DEFAULT_BUDGET_S, Limits, Sampling
+from leaklab.environments.sources import Source, parse_source
+from leaklab.errors import InputError
+from leaklab.measure.host import require_linux, usable_memory_bytes
+from leaklab.measure.program import Reproduction
+
+DEFAULT_TICK_S = 0.1
+MAX_DEFAULT_MEMORY_BYTES = 8 * 2**30
+MAX_SCRIPT_BYTES = 16 * 2**20
+MAX_PROCESSES = 256
+# Beyond the budget, for set-up and for dear steps.
+EXTRA_TIME_S = 900
+
+
+class Options(Record):
+    """Named as the flags are."""
+
+    budget: Duration = DEFAULT_BUDGET_S
+    steps: int | None = Field(default=None, ge=1, le=10**12)
+    memory: Size | None = None
+    timeout: Duration | None = None
+    env: Variables = Field(default_factory=dict)
+    sampling: Sampling | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    reproduction: Reproduction
+    name: str
+    python: str | None
+    specs: Mapping[str, tuple[str, ...]]
+    """What was typed for --with, --before and --after."""
+    options: Options
+
+    def sources(self, *flags: str) -> list[Source]:
+        return [parse_source(spec) for flag in flags for spec in self.specs.get(flag, ())]
+
+    @property
+    def limits(self) -> Limits:
+        options = self.options
+        return Limits(
+            memory=options.memory or min(usable_memory_bytes() // 2, MAX_DEFAULT_MEMORY_BYTES),
+            processes=MAX_PROCESSES,
+            time=options.timeout or options.budget + EXTRA_TIME_S,
+        )
+
+
+def make_request(
+    script: str | os.PathLike[str] | None,
+    arguments: Sequence[str],
+    python: str | os.PathLike[str] | None,
+    specs: Mapping[str, Sequence[str]],
+    options: Mapping[str, object],
+) -> Request:
+    """Without a script, the arguments are a command. An option that is None has its default."""
+    require_linux()
+    given = {
+        name: value for name, value in options.items() if value is not None and value is not False
+    }
+    sampling = {name: given.pop(name) for name in ("protocol", "match", "every") if name in given}
+    path = None if script is None else _readable(Path(script).expanduser())
+    if path and not _is_python(path):
+        path, arguments = None, [str(path.absolute()), *arguments]
+    if path is None:
+        arguments = _command(arguments, own_path=python is not None or any(specs.values()))
+        sampling = sampling or {"every": DEFAULT_TICK_S}
+    try:
+        checked = Options.model_validate(given | {"sampling": sampling or None})
+    except ValidationError as error:
+        lines = (
+            f"--{'/--'.join(sampling) if key[0] == 'sampling' else key[0]}: {cause}"
+            for key, cause in problems_of(error, Options)
+        )
+        raise InputError("\n".join(lines)) from None
+    request = Request(
+        Reproduction(path.absolute() if path else None, tuple(arguments), checked.sampling),
+        (path or Path(arguments[0])).name,
+        None if python is None else os.fspath(python),
+        {flag: tuple(typed) for flag, typed in specs.items()},
+        checked,
+    )
+    request.sources(*specs)
+    return request
+
+
+def _readable(path: Path) -> Path:
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder. Name a script, or use `leaklab run` for a case.")
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file. Check the path; a command goes after --.")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path}: cannot be read. Check its permissions.")
+    return path
+
+
+def _is_python(path: Path) -> bool:
+    with path.open("rb") as stream:
+        first = stream.readline(200)
+    program = first.startswith(b"\x7fELF") or (first.startswith(b"#!") and b"python" not in first)
+    if program and path.suffix.lower() != ".py":
+        return False
+    if path.stat().st_size > MAX_SCRIPT_BYTES:
+        raise InputError(f"{path}: is over {MAX_SCRIPT_BYTES >> 20} MiB. Name the script itself.")
+    return True
+
+
+def _command(words: Sequence[str], *, own_path: bool) -> Sequence[str]:
+    """With an environment of its own, a bare name may be a program that is not installed yet."""
+    if not words:
+        raise InputError("Name a script, or give a command after --.")
+    if not shutil.which(words[0]) and ("/" in words[0] or not own_path):
+        raise InputError(f"{words[0]}: is not a program that can be run. Check its path and mode.")
+    return words

@@ -1,0 +1,184 @@
+"""Show that a counter leaks: its growth is real, keeps its pace, and has not stopped."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from leaklab.verdict.intervals import Mean, rate_of, slowing_of
+from leaklab.verdict.model import Shape
+from leaklab.verdict.series import NOISY_BLOCKS, Series
+
+# Each window runs from this share of the steps to the last. The second sees rare leaks, and the
+# later ones see past a long warm-up.
+WINDOWS = (1 / 4, 1 / 16, 1 / 2, 3 / 4)
+LEAST_BLOCKS = 6
+# The chance that a random walk passes one test of one view. Noise that is bounded passes far
+# more rarely, and what passes must still keep its pace.
+TAIL = 2e-4
+# Growth that is this many times its deepest fall, in so many rises, needs no test.
+CLEAR_OF_FALLS, LEAST_EVENTS = 10, 5.5
+# The share of its pace that a leak may lose over the whole run, and that it may lose if the run
+# is to end early. A logarithm, the slowest way to fill a cache, loses 1.1 to 2.6.
+MOST_SLOWING, SETTLED_SLOWING = 0.3, 0.04
+# Growth has stopped after a pause this many times longer than any before it.
+STOPPED_FACTOR = 3
+# No interval is narrower: malloc's headers and rounding are of this order.
+PRECISION = 0.01
+# A buffer that doubles is between half full and full, so its rate is known to a factor of two.
+STAIRCASE_FACTOR = 2
+
+
+@dataclass(frozen=True)
+class Leak:
+    shape: Shape
+    value: float
+    low: float
+    high: float
+    settled: bool
+    """It would be a leak by a much stricter test too."""
+    shows_by: float
+    """The steps that another run needs, if it is to show that it has no such leak."""
+
+
+def find_leak(series: Series, smallest: float, vast: float) -> Leak | None:
+    """A leak adds up to at least `smallest`. Growth that is `vast` counts however late it began."""
+    return _linear(series, smallest, vast) or _staircase(series, smallest)
+
+
+def _linear(series: Series, smallest: float, vast: float) -> Leak | None:
+    windows = [series.since_share(share) for share in WINDOWS]
+    if series.since_share(WINDOWS[-1]).rise >= vast:
+        level = series.y[-1] - 0.9 * series.since_share(WINDOWS[-1]).rise
+        windows.append(series[int(np.flatnonzero(series.y <= level)[-1]) :])
+    windows = [window for window in windows if len(window) > LEAST_BLOCKS]
+    views = [_real_growth(series, window, smallest) for window in windows]
+    slowings = [slowing_of(view, series.end) if view else None for view in views]
+    speeding_up = None
+    for window, view, slowing in zip(windows, views, slowings, strict=True):
+        if not view or not slowing:
+            continue
+        wider = [s for w, s in zip(windows, slowings, strict=True) if s and w.span > window.span]
+        if window.span > windows[0].span and views[0] and not _is_unsure(slowings[0]):
+            continue  # the first window has had its say, and this one only adds warm-up
+        if _keeps_pace(view, slowing, wider, series.end):
+            leak = _leak(series, window, view, slowing)
+            if slowing.bounds()[1] >= -MOST_SLOWING:
+                return leak
+            # It began or sped up within the window. A burst at the very end is not yet a leak.
+            if view.at(view.x[0] + view.span / 2) - view.y[0] > view.rise / 4:
+                speeding_up = leak
+    return speeding_up
+
+
+def _is_unsure(slowing: Mean | None) -> bool:
+    return slowing is None or (slowing.bounds()[0] <= MOST_SLOWING and slowing.bounds()[1] >= 0)
+
+
+def _real_growth(series: Series, window: Series, smallest: float) -> Series | None:
+    """The view of the window that shows growth most precisely, if any shows it beyond doubt."""
+    calm = window.without_spikes().without_jumps()
+    earlier_fall = series.since_share(WINDOWS[1]).without_spikes().fall
+    if calm.rise >= max(smallest, earlier_fall, CLEAR_OF_FALLS * calm.fall):
+        if _has_stopped(calm):
+            return None
+        if calm.events >= LEAST_EVENTS:
+            return calm.edges()
+    # Within one cycle, a sawtooth is a perfect leak.
+    troughs = window.troughs()
+    cycles = len(troughs) >= 3 and window.end - troughs.end < window.span / 3
+    cycles = cycles and window.fall > earlier_fall / 2
+    passing = [
+        view
+        for view in _views(window, calm)
+        if view.rise >= smallest
+        and (cycles or view.rise > earlier_fall)
+        and rate_of(view).bounds(TAIL)[0] > 0
+    ]
+    return min(passing, key=lambda view: rate_of(view).error, default=None)
+
+
+def _views(window: Series, calm: Series) -> Iterator[Series]:
+    """Edges and medians can beat against a cycle, so each needs more than itself to rise."""
+    if calm.rise > window.fall:
+        yield calm.edges()
+    if len(window) >= 3 * NOISY_BLOCKS:
+        floors, medians = window.floors(), window.medians()
+        if len(floors) >= LEAST_BLOCKS:
+            yield floors
+            if min(floors.rise, window.ceilings().rise) > medians.rise / 2:
+                yield medians
+    troughs = window.troughs()
+    spread = len(troughs) >= 5 and troughs.span > window.span / 2 and len(troughs.edges()) >= 5
+    if spread and window.ceilings(3).rise > troughs.rise / 3:
+        yield troughs.edges()
+
+
+def _has_stopped(window: Series) -> bool:
+    rising = window.rising()
+    pause = window.end - window.x[rising[-1]]
+    never_paused = len(rising) == rising[-1]
+    return bool(pause > (0 if never_paused else STOPPED_FACTOR * window.longest_gap()))
+
+
+def _keeps_pace(view: Series, slowing: Mean, wider: list[Mean], steps: float) -> bool:
+    """It is not shown to slow down, and is shown to do so less than a filling cache would."""
+    bar = slowing_of(Series(view.x, np.log(view.x + 1)), steps).value
+    # A cache slows alike in every window, though a short one is too noisy to show it.
+    for seen in wider:
+        if seen.bounds()[0] > MOST_SLOWING:
+            bar = min(bar, max(seen.value / 2, 2 * MOST_SLOWING))
+    return slowing.bounds()[0] <= MOST_SLOWING and slowing.bounds()[1] < bar
+
+
+def _leak(series: Series, window: Series, view: Series, slowing: Mean) -> Leak:
+    rate = rate_of(view)
+    low, high = rate.bounds()
+    low, high = min(low, rate.value * (1 - PRECISION)), max(high, rate.value * (1 + PRECISION))
+    calm = window.without_spikes()
+    jumps = (calm.rise - calm.without_jumps().rise) / window.span
+    late = window.x[0] > series.end * WINDOWS[0]
+    least, most = slowing.bounds()
+    settled = not late and least <= SETTLED_SLOWING and most < 2 * MOST_SLOWING
+    return Leak(
+        "linear",
+        rate.value,
+        max(low, 0),
+        high + jumps,
+        settled and high - low < 0.3 * rate.value,
+        series.end if late else 5 * _longest_pause(series, rate.value),
+    )
+
+
+def _longest_pause(series: Series, rate: float) -> float:
+    growing = np.flatnonzero(series.records > rate / 10 * np.diff(series.x))
+    # The first step allocates in any program, so it is no sign that the leak has begun.
+    growing = growing[growing > 0]
+    starts, ends = np.append(0, series.x[growing + 1]), np.append(series.x[growing], series.end)
+    return float((ends - starts).max())
+
+
+def _staircase(series: Series, smallest: float) -> Leak | None:
+    """Jumps that are each used up by the next: a buffer that doubles, or a rare regular leak."""
+    for share in (1 / 32, 1 / 8):
+        window = series.since_share(share).without_spikes()
+        records = window.records
+        jumps = np.flatnonzero(records > max(records.max() / 20, 4 * window.fall))
+        sizes, places = records[jumps], (window.x[jumps] + window.x[jumps + 1] + 1) / 2
+        if len(jumps) < 3 or sizes[-1] < smallest or sizes.sum() < 0.7 * window.rise:
+            continue
+        gaps = np.diff(places)
+        rates = sizes[:-1] / gaps
+        doubles = bool((sizes[1:] >= 1.2 * sizes[:-1]).all())
+        even = rates.max() <= (STAIRCASE_FACTOR if doubles else 1.25) * rates.min()
+        paced = rates[-1] >= 0.8 * np.median(rates) and sizes[-1] >= 0.8 * sizes[-2]
+        overdue = series.end - places[-1] > 1.15 * sizes[-1] / rates[-1]
+        # What rises at most samples has had its test, and may have failed it by stopping.
+        stepwise = np.diff(jumps)[-1] > 1 and places[-1] - places[0] > series.end / 3
+        if even and paced and stepwise and not overdue and (doubles or len(jumps) >= 4):
+            rate = float(sizes[:-1].sum() / gaps.sum())
+            factor = STAIRCASE_FACTOR if doubles else 1 + PRECISION
+            low, high = min(rate / factor, rates.min()), max(rate * factor, rates.max())
+            settled = len(jumps) >= 4 and places[-1] > 0.8 * series.end
+            return Leak("staircase", rate, low, high, bool(settled), series.end)
+    return None

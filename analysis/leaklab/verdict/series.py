@@ -1,0 +1,123 @@
+"""One counter of one run, at the steps that were sampled, and the ways to look at it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# Few blocks are long, so neighbours are nearly independent; fewer still would make t too wide.
+EDGE_BLOCKS, NOISY_BLOCKS = 12, 8
+# So many rises, each this many times larger than any other, are one-time jumps.
+MAX_JUMPS, JUMP_FACTOR = 3, 4
+# A stretch that grows at less than this share of the average pace is a pause.
+PAUSE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Series:
+    x: Floats
+    """Steps, ascending. A whole series starts at 0, after set-up."""
+    y: Floats
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, which: slice | NDArray[np.intp]) -> "Series":
+        return Series(self.x[which], self.y[which])
+
+    @property
+    def end(self) -> float:
+        return float(self.x[-1])
+
+    @property
+    def span(self) -> float:
+        return float(self.x[-1] - self.x[0])
+
+    @property
+    def rise(self) -> float:
+        return float(self.y[-1] - self.y[0])
+
+    @property
+    def fall(self) -> float:
+        """The deepest fall: a rise that small may well come down again."""
+        return float((np.maximum.accumulate(self.y) - self.y).max())
+
+    @property
+    def records(self) -> Floats:
+        """By how much each sample after the first passes all before it."""
+        return np.diff(np.maximum.accumulate(self.y))
+
+    @property
+    def events(self) -> float:
+        """How many rises of equal size the growth is worth. One jump is 1, whatever else rises."""
+        records = self.records
+        return float(records.sum() ** 2 / (records**2).sum()) if records.any() else 0.0
+
+    def since(self, step: float) -> "Series":
+        """From the last sample at or before that step, and never from set-up."""
+        return self[max(int(np.searchsorted(self.x, max(step, 1), "right")) - 1, 0) :]
+
+    def since_share(self, share: float) -> "Series":
+        return self.since(self.end * share)
+
+    def at(self, step: float) -> float:
+        return float(np.interp(step, self.x, self.y))
+
+    def rising(self) -> NDArray[np.intp]:
+        """The samples that end a stretch of growth."""
+        records = self.records
+        least = PAUSE_SHARE * records.sum() / self.span * np.diff(self.x)
+        return np.flatnonzero(records > least) + 1
+
+    def longest_gap(self) -> float:
+        """The most steps from one stretch of growth to the next."""
+        rising = self.rising()
+        spacing = self.x[rising] - self.x[rising - 1]
+        return float(np.concatenate([spacing, np.diff(self.x[rising]), [0]]).max())
+
+    def without_spikes(self) -> "Series":
+        """The median of each three samples, which leaves growth and jumps as they are."""
+        y = self.y.copy()
+        y[1:-1] = np.median([self.y[:-2], self.y[1:-1], self.y[2:]], axis=0)
+        return Series(self.x, y)
+
+    def without_jumps(self) -> "Series":
+        rises, widths = np.diff(self.y), np.diff(self.x)
+        usual = np.median(rises / widths) * widths
+        excess = rises - usual
+        # Among few samples, three would be most of the growth.
+        most = min(MAX_JUMPS, len(rises) // 6)
+        others = max(np.sort(np.abs(excess))[-most - 1], usual.max() / JUMP_FACTOR)
+        removed = np.where(excess > JUMP_FACTOR * others, excess, 0)
+        return Series(self.x, self.y - np.concatenate([[0], removed.cumsum()]))
+
+    def edges(self) -> "Series":
+        """The samples nearest to the edges of equally long blocks."""
+        wanted = np.linspace(self.x[0], self.x[-1], min(EDGE_BLOCKS + 1, len(self)))
+        return self[np.unique(np.abs(self.x[:, None] - wanted).argmin(axis=0))]
+
+    def blocks(self, count: int = NOISY_BLOCKS) -> Iterator["Series"]:
+        cuts = np.searchsorted(self.x, np.linspace(self.x[0], self.x[-1], count + 1)[1:-1])
+        return (self[part] for part in np.split(np.arange(len(self)), cuts) if len(part))
+
+    def floors(self, count: int = NOISY_BLOCKS) -> "Series":
+        """Each block's lowest level, where it has been least hidden by what comes and goes."""
+        return _of([(block.x.mean(), block.y.min()) for block in self.blocks(count)])
+
+    def ceilings(self, count: int = NOISY_BLOCKS) -> "Series":
+        return _of([(block.x.mean(), block.y.max()) for block in self.blocks(count)])
+
+    def medians(self) -> "Series":
+        return _of([(block.x.mean(), np.median(block.y)) for block in self.blocks()])
+
+    def troughs(self) -> "Series":
+        """The samples that follow a deep fall: the starts of a sawtooth's cycles."""
+        return self[np.flatnonzero(np.diff(self.y) < -self.fall / 2) + 1]
+
+
+def _of(points: list[tuple[float, float]]) -> Series:
+    x, y = np.array(points, float).T
+    return Series(x, y)

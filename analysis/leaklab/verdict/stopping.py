@@ -1,0 +1,64 @@
+"""When a run that has no number of steps has shown enough."""
+
+from leaklab.measure.pace import Look
+from leaklab.verdict.growth import judge_levels
+from leaklab.verdict.model import ArmVerdict
+
+# Dear steps go past the budget: to this many, and on to the second number while in doubt.
+LEAST_SAMPLES, STRETCHED_SAMPLES = 12, 24
+DOUBTFUL_BYTES = 64 * 2**10
+# No run ends before this share of its budget, unless it is crowded. Some things wait for a timer.
+EARLIEST_SHARE = 1 / 8
+# A leak is called early only past the size of ordinary caches, which fill at a steady pace too.
+STEPS_FOR_A_LEAK = 120_000
+# Its absence is called early only after so many steps, and if half the smallest malloc would show.
+STEPS_FOR_NO_LEAK, FINEST_BYTES = 3000, 8.0
+# From this share of the budget on, a run with no leak ends at its first clear look.
+CLOSING_SHARE = 0.8
+# The run grows by this share between looks: each is one more chance for noise to pass.
+LOOK_SHARE = 0.15
+
+
+class StopWhenClear:
+    def __init__(
+        self, budget_s: float, least_steps: int = 0, finest_bytes: float = FINEST_BYTES
+    ) -> None:
+        """To rule out a leak that another run has shown, ask for that run's steps and rate."""
+        self._budget_s = budget_s
+        self._least_steps = least_steps
+        self._finest_bytes = min(finest_bytes, FINEST_BYTES)
+        self._looked_s = 0.0
+
+    def __call__(self, look: Look) -> bool:
+        samples, steps = len(look.levels) - 1, look.levels[-1].step
+        share = look.stepping_s / self._budget_s
+        if samples < LEAST_SAMPLES:
+            return False
+        if share >= 1:
+            return samples >= STRETCHED_SAMPLES or _is_decided(judge_levels(look.levels))
+        if look.crowded:
+            return judge_levels(look.levels).verdict == "leak"
+        closing = share >= CLOSING_SHARE and samples >= STRETCHED_SAMPLES
+        if share < EARLIEST_SHARE or (steps < STEPS_FOR_NO_LEAK and not closing):
+            return False
+        if self._looked_s < look.stepping_s < self._looked_s * (1 + LOOK_SHARE / (1 + 4 * closing)):
+            return False
+        self._looked_s = look.stepping_s
+        verdict = judge_levels(look.levels)
+        if verdict.verdict == "leak":
+            return steps >= STEPS_FOR_A_LEAK and verdict.families[0].settled
+        if verdict.verdict != "no-leak":
+            return False
+        # Only noise is cut short: a quiet run may yet reach the step at which a leak begins.
+        memory = verdict.memory
+        if steps < self._least_steps:
+            return False
+        if closing and memory.rate.high - memory.rate.low > FINEST_BYTES:
+            return True
+        return steps >= STEPS_FOR_NO_LEAK and memory.detectable <= self._finest_bytes
+
+
+def _is_decided(verdict: ArmVerdict) -> bool:
+    if verdict.verdict == "no-leak":
+        return verdict.memory.detectable <= DOUBTFUL_BYTES
+    return verdict.verdict == "leak"
