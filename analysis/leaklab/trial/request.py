@@ -72,7 +72,7 @@ def make_request(
     sampling = {name: given.pop(name) for name in ("protocol", "match", "every") if name in given}
     path = None if script is None else _readable(Path(script).expanduser())
     if path and not _is_python(path):
-        path, arguments = None, [str(path.absolute()), *arguments]
+        arguments, path = [str(path.absolute()), *arguments], None
     if path is None:
         arguments = _command(arguments, own_path=python is not None or any(specs.values()))
         sampling = sampling or {"every": DEFAULT_TICK_S}

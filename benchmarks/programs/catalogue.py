@@ -1,0 +1,93 @@
+"""The list of programs, and the sizes and noise that a seed gives each."""
+
+import ctypes
+import math
+import random
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Step = Callable[[], object]
+
+libc = ctypes.CDLL(None)
+libc.malloc.restype = libc.calloc.restype = libc.mmap.restype = ctypes.c_void_p
+libc.realloc.restype = ctypes.c_void_p
+libc.realloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+libc.free.argtypes = [ctypes.c_void_p]
+
+
+class Draw:
+    def __init__(self, name: str, seed: int) -> None:
+        self.random = random.Random(f"{name} {seed}")
+        self.small = self.between(32, 480) // 16 * 16
+        self.medium = self.between(2**10, 2**15)
+        self.large = self.between(2**18, 2**22) // 4096 * 4096
+        self.few = self.between(3, 16)
+        self.many = self.between(100, 5000)
+        self.noise = self.random.choice(["none", "none", "garbage", "buffers", "work", "thread"])
+
+    def between(self, low: int, high: int) -> int:
+        return round(math.exp(self.random.uniform(math.log(low), math.log(high))))
+
+
+@dataclass(frozen=True)
+class Program:
+    make: Callable[[Draw], Step]
+    leaks: bool
+    rate: Callable[[Draw], float] | None = None
+    """What a steady leak costs the process at each step: bytes, or a count of handles."""
+
+
+PROGRAMS: dict[str, Program] = {}
+Maker = Callable[[Draw], Step]
+
+
+def leak(rate: Callable[[Draw], float] | None = None) -> Callable[[Maker], Maker]:
+    def register(make: Maker) -> Maker:
+        PROGRAMS[make.__name__] = Program(make, True, rate)
+        return make
+
+    return register
+
+
+def no_leak(make: Maker) -> Maker:
+    PROGRAMS[make.__name__] = Program(make, False)
+    return make
+
+
+def chunk(size: int) -> int:
+    """What glibc takes from its heap for a request of this size."""
+    return max(32, (size + 8 + 15) // 16 * 16)
+
+
+def churn_in_a_thread(draw: Draw, slots: int, size: int) -> None:
+    def churn() -> None:
+        held = [b""] * slots
+        while True:
+            held[source.randrange(slots)] = bytes(source.randrange(size))
+            time.sleep(0.002)
+
+    source = random.Random(draw.random.random())
+    threading.Thread(target=churn, daemon=True).start()
+
+
+def build(name: str, seed: int) -> Step:
+    """The program's step, with noise that leaks nothing."""
+    draw = Draw(name, seed)
+    step = PROGRAMS[name].make(draw)
+    held = [b""] * 8
+    if draw.noise == "thread":
+        churn_in_a_thread(draw, 8, 2**14)
+
+    def noisy() -> None:
+        step()
+        if draw.noise == "garbage":
+            cycle: list[object] = [bytes(draw.random.randrange(2000))]
+            cycle.append(cycle)
+        elif draw.noise == "buffers":
+            held[draw.random.randrange(len(held))] = bytes(draw.random.randrange(2**14))
+        elif draw.noise == "work":
+            sorted(draw.random.random() for _ in range(1000))
+
+    return noisy

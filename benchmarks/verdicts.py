@@ -1,0 +1,93 @@
+"""Every tool on every program: misses, false alarms, undecided and time."""
+
+import argparse
+import json
+import random
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from calls import Answer, ask, python
+from peers import PEERS
+from programs import PROGRAMS, Draw
+
+
+@dataclass(frozen=True)
+class Result:
+    tool: str
+    name: str
+    seed: int
+    answer: Answer
+
+    @property
+    def outcome(self) -> str:
+        verdict, leaks = self.answer["verdict"], PROGRAMS[self.name].leaks
+        if verdict not in ("leak", "no-leak"):
+            return "undecided"
+        return "right" if (verdict == "leak") == leaks else "miss" if leaks else "false alarm"
+
+    @property
+    def truth(self) -> float | None:
+        rate = PROGRAMS[self.name].rate
+        return rate(Draw(self.name, self.seed)) if rate else None
+
+
+def print_tables(results: Sequence[Result]) -> None:
+    print("| tool | leaks found | misses | false alarms | undecided | median time | total time |")
+    print("|---|---|---|---|---|---|---|")
+    for tool in dict.fromkeys(result.tool for result in results):
+        own = [result for result in results if result.tool == tool]
+        leaks = [result.outcome for result in own if PROGRAMS[result.name].leaks]
+        outcomes, times = [r.outcome for r in own], [r.answer["took_s"] for r in own]
+        print(
+            f"| {tool} | {leaks.count('right')} of {len(leaks)} | {outcomes.count('miss')} "
+            f"| {outcomes.count('false alarm')} of {len(own) - len(leaks)} "
+            f"| {outcomes.count('undecided')} | {median(times):.1f} s | {sum(times):.0f} s |"
+        )
+    ours = [result for result in results if result.tool == "leaklab"]
+    rates = [(r, r.answer["rate"], r.truth) for r in ours if r.truth and r.outcome == "right"]
+    far = [r.name for r, rate, truth in rates if abs(rate["per_step"] / truth - 1) > 0.1]
+    outside = [r.name for r, rate, truth in rates if not rate["low"] <= truth <= rate["high"]]
+    print(f"\nOf {len(rates)} steady leaks found, the rate is over 10% off in {len(far)}: {far}")
+    print(f"The 95% interval misses the truth in {len(outside)}: {outside}\n")
+    for result in (result for result in ours if result.outcome != "right"):
+        same = (r for r in results if (r.name, r.seed) == (result.name, result.seed))
+        winners = ", ".join(r.tool for r in same if r.outcome == "right") or "no peer"
+        print(f"{result.outcome}, seed {result.seed}: {result.answer['reason']} Right: {winners}.")
+
+
+def main() -> None:
+    tools = ["leaklab", *PEERS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add(
+        "--seeds", type=int, nargs="+", default=[random.randrange(10**6)], help="default: a new one"
+    )
+    add("--tools", nargs="+", choices=tools, default=tools)
+    add("--programs", nargs="+", choices=PROGRAMS, default=list(PROGRAMS), metavar="NAME")
+    add("--jobs", type=int, default=1, help="programs at once")
+    add("--samples", type=Path, metavar="FOLDER", help="keep each answer, and leaklab's samples")
+    arguments = parser.parse_args()
+    python()
+
+    def run(job: tuple[str, str, int]) -> Result:
+        stem = arguments.samples and arguments.samples / "-".join(map(str, job))
+        result = Result(*job, ask(*job, *(["--csv", f"{stem}.csv"] if stem else [])))
+        if stem:
+            stem.parent.mkdir(parents=True, exist_ok=True)
+            stem.with_suffix(".json").write_text(json.dumps(result.answer))
+        print(*job, result.outcome, f"{result.answer['took_s']:.1f} s", file=sys.stderr, flush=True)
+        return result
+
+    jobs = [(t, n, s) for t in arguments.tools for s in arguments.seeds for n in arguments.programs]
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        results = list(pool.map(run, jobs))
+    print(f"{len(arguments.programs)} programs, seeds {arguments.seeds}\n")
+    print_tables(results)
+
+
+if __name__ == "__main__":
+    main()
