@@ -10,6 +10,8 @@ from ruamel.yaml import YAML
 
 ROOT = Path(__file__).resolve().parents[1]
 
+HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"> {{ 7 }} [red]"
+
 NATIVE_LEAK = """
     import ctypes, os
 
@@ -53,6 +55,28 @@ def call(module, *arguments, cwd, **options):
 
 def leaklab(*arguments, cwd, **options):
     return call("leaklab", *arguments, cwd=cwd, **options)
+
+
+def write_script(folder, source, name="repro.py"):
+    (folder / name).write_text(textwrap.dedent(source))
+    return name
+
+
+def answer(*arguments, cwd, **options):
+    """The JSON of check or verify, with the exit code and standard error."""
+    done = leaklab(arguments[0], "--json", *arguments[1:], cwd=cwd, **options)
+    return json.loads(done.stdout) | {"exit": done.returncode, "stderr": done.stderr}
+
+
+def write_package(folder, body, version="1.0"):
+    """A project whose module `leaky` has a function `work` with this body."""
+    folder.mkdir(exist_ok=True)
+    (folder / "pyproject.toml").write_text(
+        '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+        f'[project]\nname = "leaky"\nversion = "{version}"\n'
+    )
+    (folder / "leaky.py").write_text(f"import random\nkept = []\ndef work():\n    {body}\n")
+    return folder
 
 
 def comparisons(project, output="reports/latest", target="llvm"):

@@ -358,7 +358,7 @@ def files(d: Draw) -> Step:
 
 @leak(lambda d: 2 / d.few)
 def sockets_now_and_then(d: Draw) -> Step:
-    return lambda: d.random.randrange(d.few) or never_free(socket.socketpair())
+    return lambda: d.random.randrange(d.few) or [end.detach() for end in socket.socketpair()]
 
 
 @leak(lambda d: 1)

@@ -2,9 +2,7 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from small_cases import leaklab, write_case
-
-HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"> {{ 7 }} [red]"
+from small_cases import HOSTILE, leaklab, write_case
 
 TWO_COPIES = """
     import os

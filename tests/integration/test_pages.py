@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlparse
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from small_cases import ROOT
+from small_cases import HOSTILE, ROOT, leaklab, write_script
 
 NO_BROWSER = "needs Chromium: apt install chromium, or .venv/bin/playwright install chromium"
 
@@ -101,3 +101,23 @@ def test_users_text_stays_text(visit, small_report):
         assert page.locator("img").count() == 0
     log = visit(small_report.root / "cases/raises.quick.html").locator(".failure").first
     expect(log).to_contain_text("ValueError: <b>no</b>")
+
+
+@pytest.mark.parametrize("command", ["check", "verify"])
+def test_a_check_or_a_verification_is_one_file(visit, tmp_path, command):
+    source = f"""
+        import os
+        kept = []  # {HOSTILE}
+        def step(): os.environ["LEAKLAB_ARM"] == "after" or kept.append(bytes(1 << 20))
+    """
+    flags = ["--html", "page.html", "--memory", "300MiB", "--budget", 4]
+    if command == "verify":
+        flags += ["--before", "six==1.15.0", "--after", "six==1.16.0"]
+    leaklab(command, write_script(tmp_path, source), *flags, cwd=tmp_path)
+    assert str(tmp_path) not in (tmp_path / "page.html").read_text()
+    page = visit(tmp_path / "page.html", 360, "dark")
+    expect(page.locator(".badge")).to_have_text("leak" if command == "check" else "fixed")
+    expect(page.locator(".chart.steps .mark-line path")).to_have_count(1 + (command == "verify"))
+    assert HOSTILE in page.inner_text("main")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert ("six\t1.15.0\t1.16.0" in page.inner_text("main")) == (command == "verify")

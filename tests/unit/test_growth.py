@@ -48,6 +48,22 @@ def test_growing_free_heap_is_fragmentation_and_no_leak():
     assert (found.verdict, found.families[0].shape) == ("no-leak", "fragmentation")
 
 
+def test_pages_of_a_bundled_allocator_show_a_leak_inside_its_reserve():
+    found = judge(lambda n: MB * n, counter="other_resident_bytes")
+    assert (found.verdict, found.families[0].resource) == ("leak", "other_resident")
+
+
+def test_pages_that_follow_the_heap_are_not_counted_twice():
+    found = judge(lambda n: MB * n, other_resident_bytes=range(0, 33 * MB, MB))
+    assert found.families[0].rate.value == pytest.approx(MB)
+
+
+def test_a_table_that_doubled_is_no_leak_once_its_entries_have_stopped():
+    entries = [MB * min(n, 22) for n in range(33)]
+    found = judge(lambda n: 1024 * 2 ** math.ceil(math.log2(3 * n + 1)), python_bytes=entries)
+    assert found.verdict == "inconclusive"
+
+
 def test_too_few_steps_decide_nothing():
     assert (
         judge_growth(steady(MB, steps=7), StepWords("build")).reason

@@ -46,6 +46,12 @@ def test_a_jump_that_could_be_the_same_leak_in_rare_batches_is_no_fix(jump, verd
     assert growth(steady(MB), arm(levels, levels)).verdict == verdict
 
 
+def test_an_after_that_stops_before_the_leak_would_begin_is_no_fix():
+    late = [MB * max(step - 200, 0) for step in range(401)]
+    assert growth(arm(late, late), steady(0, steps=100)).verdict == "inconclusive"
+    assert growth(arm(late, late), steady(0, steps=400)).verdict == "fixed"
+
+
 def test_reduced_gives_the_share_removed_and_the_rate_left():
     assert growth(steady(4 * 2**20), steady(2**20)).reason == (
         "Before leaks 4 MiB per step; after leaks 1 MiB per step. That removes 75% of the leak."

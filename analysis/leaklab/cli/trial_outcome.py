@@ -107,6 +107,8 @@ def _explain(trial: Trial) -> None:
         hint = "A larger --budget or more --steps may decide it."
         if sampling and sampling.match and not all(arm.record.ready for arm in trial.arms):
             hint = f"No line of its output matched {sampling.match!r}. Check the pattern."
-        elif sampling and not sampling.protocol:
-            hint = "A longer run, or more samples of it, may decide it."
+        elif sampling and sampling.match:
+            hint = "It needs a longer run, and a program that flushes each line."
+        elif sampling and sampling.every:
+            hint = "A longer run, or a shorter --every, may decide it."
         print(hint, file=sys.stderr)

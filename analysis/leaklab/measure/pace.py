@@ -16,7 +16,9 @@ NOISE_BYTES = 64 * 2**10
 # Bounds on a stride, as shares of the steps so far. The first is for steps that cost more than
 # a sample, and for the first instant of a run, which is never judged.
 COARSEST, COARSE, FINE, FINEST = 1 / 5, 1 / 32, 1 / 200, 1 / 1000
-FIRST_INSTANT_S = 0.03
+FIRST_INSTANT_S = 0.08
+# Dear steps may be decided on these alone.
+EACH_OF_THE_FIRST = 16
 # Strides vary by this share, so that they cannot keep time with a cycle in the program.
 JITTER = 0.3
 # Growth on the way to a ceiling, or a fixed number of steps, gets at least this many samples.
@@ -103,6 +105,8 @@ class Pacer:
         self._falls += last.live_bytes < levels[-2].live_bytes - NOISE_BYTES
         stride = self._stride(levels, step_s, cost_s)
         steps = max(1, min(left, round(stride * self._random.uniform(1 - JITTER, 1 + JITTER))))
+        if last.step < EACH_OF_THE_FIRST:
+            steps = 1
         return Batch(steps, max(2 * steps * step_s, SHORTEST_BATCH_S))
 
     def _stride(self, levels: Sequence[Sample], step_s: float, cost_s: float) -> float:

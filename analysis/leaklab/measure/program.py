@@ -1,5 +1,6 @@
 """What to start, and how."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +40,11 @@ class Program:
     def command(self) -> list[str]:
         reproduction = self.reproduction
         if reproduction.script is None:
-            return list(reproduction.arguments)
+            # Into a pipe, C's stdio would hold lines back until it has 4 KiB of them.
+            by_line = (
+                reproduction.sampling and reproduction.sampling.match and shutil.which("stdbuf")
+            )
+            return [*([by_line, "-oL"] if by_line else []), *reproduction.arguments]
         probe = []
         if self.pace and reproduction.is_probed:
             options = {

@@ -77,6 +77,8 @@ def _with_witness(before: ArmRuns, again: RunRecord) -> ArmRuns:
     """A second record with the short run's outputs, which has no say in how far before got."""
     first = before.records[0]
     later = {step: output for step, output in first.outputs.items() if step > again.steps}
+    if compare_outputs(before, dataclasses.replace(before, records=(again,)))[0] != "same":
+        later = {}  # outputs that are random early on are not trusted later
     witness = first.model_copy(update={"outputs": again.outputs | later})
     return dataclasses.replace(before, records=(first, witness))
 

@@ -21,6 +21,9 @@ CLEAR_OF_FALLS, LEAST_EVENTS = 10, 5.5
 # The share of its pace that a leak may lose over the whole run, and that it may lose if the run
 # is to end early. A logarithm, the slowest way to fill a cache, loses 1.1 to 2.6.
 MOST_SLOWING, SETTLED_SLOWING = 0.3, 0.04
+# Where growth was much faster at first, the chance of taking a cache for a leak is cut to this,
+# and a short window needs more blocks: a few whole entries can be evenly spaced by chance.
+TAIL_AFTER_SLOWING, BLOCKS_AFTER_SLOWING = 0.002, 9
 # Growth has stopped after a pause this many times longer than any before it.
 STOPPED_FACTOR = 3
 # No interval is narrower: malloc's headers and rounding are of this order.
@@ -41,53 +44,63 @@ class Leak:
     """The steps that another run needs, if it is to show that it has no such leak."""
 
 
+@dataclass(frozen=True)
+class _Growth:
+    window: Series
+    view: Series
+    slowing: Mean
+
+    @property
+    def is_too_uneven_to_tell(self) -> bool:
+        least, most = self.slowing.bounds()
+        return least <= MOST_SLOWING and most >= 0
+
+
 def find_leak(series: Series, smallest: float, vast: float) -> Leak | None:
     """A leak adds up to at least `smallest`. Growth that is `vast` counts however late it began."""
     return _linear(series, smallest, vast) or _staircase(series, smallest)
 
 
 def _linear(series: Series, smallest: float, vast: float) -> Leak | None:
-    windows = [series.since_share(share) for share in WINDOWS]
-    if series.since_share(WINDOWS[-1]).rise >= vast:
-        level = series.y[-1] - 0.9 * series.since_share(WINDOWS[-1]).rise
-        windows.append(series[int(np.flatnonzero(series.y <= level)[-1]) :])
-    windows = [window for window in windows if len(window) > LEAST_BLOCKS]
-    views = [_real_growth(series, window, smallest) for window in windows]
-    slowings = [slowing_of(view, series.end) if view else None for view in views]
+    windows = [window for window in _windows(series, vast) if len(window) > LEAST_BLOCKS]
+    views = [(window, _real_growth(series, window, smallest)) for window in windows]
+    growths = [_Growth(w, view, slowing_of(view, series.end)) for w, view in views if view]
     speeding_up = None
-    for window, view, slowing in zip(windows, views, slowings, strict=True):
-        if not view or not slowing:
-            continue
-        wider = [s for w, s in zip(windows, slowings, strict=True) if s and w.span > window.span]
-        if window.span > windows[0].span and views[0] and not _is_unsure(slowings[0]):
-            continue  # the first window has had its say, and this one only adds warm-up
-        if _keeps_pace(view, slowing, wider, series.end):
-            leak = _leak(series, window, view, slowing)
-            if slowing.bounds()[1] >= -MOST_SLOWING:
-                return leak
-            # It began or sped up within the window. A burst at the very end is not yet a leak.
-            if view.at(view.x[0] + view.span / 2) - view.y[0] > view.rise / 4:
-                speeding_up = leak
+    for growth in growths:
+        view, first = growth.view, growths[0]
+        if growth.window.span > first.window.span and not first.is_too_uneven_to_tell:
+            continue  # a wider window would only add warm-up
+        # A burst at the very end is not yet a leak.
+        first_half = (view.at(view.x[0] + view.span / 2) - view.y[0]) / view.rise
+        if first_half > 0.1 and _keeps_pace(series, growth, growths):
+            if growth.slowing.bounds()[1] >= -MOST_SLOWING:
+                return _leak(series, growth)
+            if first_half > 0.25:  # it began or sped up within the window
+                speeding_up = _leak(series, growth)
     return speeding_up
 
 
-def _is_unsure(slowing: Mean | None) -> bool:
-    return slowing is None or (slowing.bounds()[0] <= MOST_SLOWING and slowing.bounds()[1] >= 0)
+def _windows(series: Series, vast: float) -> list[Series]:
+    windows = [series.since_share(share) for share in WINDOWS]
+    if (rise := windows[-1].rise) >= vast:
+        windows.append(series[int(np.flatnonzero(series.y <= series.y[-1] - 0.9 * rise)[-1]) :])
+    return windows
 
 
 def _real_growth(series: Series, window: Series, smallest: float) -> Series | None:
     """The view of the window that shows growth most precisely, if any shows it beyond doubt."""
     calm = window.without_spikes().without_jumps()
-    earlier_fall = series.since_share(WINDOWS[1]).without_spikes().fall
+    # The median of three shaves a sawtooth's teeth, hence the margin.
+    earlier_fall = 2 * series.since_share(WINDOWS[1]).without_spikes().fall
     if calm.rise >= max(smallest, earlier_fall, CLEAR_OF_FALLS * calm.fall):
         if _has_stopped(calm):
             return None
         if calm.events >= LEAST_EVENTS:
-            return calm.edges()
+            return _since_onset(calm).edges()
     # Within one cycle, a sawtooth is a perfect leak.
     troughs = window.troughs()
     cycles = len(troughs) >= 3 and window.end - troughs.end < window.span / 3
-    cycles = cycles and window.fall > earlier_fall / 2
+    cycles = cycles and window.fall > earlier_fall / 4
     passing = [
         view
         for view in _views(window, calm)
@@ -121,17 +134,34 @@ def _has_stopped(window: Series) -> bool:
     return bool(pause > (0 if never_paused else STOPPED_FACTOR * window.longest_gap()))
 
 
-def _keeps_pace(view: Series, slowing: Mean, wider: list[Mean], steps: float) -> bool:
+def _since_onset(window: Series) -> Series:
+    """Without the flat stretch before a leak that begins early in the window."""
+    growing = window[window.rising()[0] :]
+    waited = window.x[window.rising()[0] - 1] - window.x[0]
+    begins = waited > 0 and window.span / 3 > waited > window.longest_gap()
+    return growing if begins and len(growing) > LEAST_BLOCKS else window
+
+
+def _keeps_pace(series: Series, growth: _Growth, others: list[_Growth]) -> bool:
     """It is not shown to slow down, and is shown to do so less than a filling cache would."""
+    view, steps = growth.view, series.end
     bar = slowing_of(Series(view.x, np.log(view.x + 1)), steps).value
     # A cache slows alike in every window, though a short one is too noisy to show it.
-    for seen in wider:
-        if seen.bounds()[0] > MOST_SLOWING:
-            bar = min(bar, max(seen.value / 2, 2 * MOST_SLOWING))
-    return slowing.bounds()[0] <= MOST_SLOWING and slowing.bounds()[1] < bar
+    for other in others:
+        if other.window.span > growth.window.span and other.slowing.bounds()[0] > MOST_SLOWING:
+            bar = min(bar, max(other.slowing.value / 2, 2 * MOST_SLOWING))
+    least, most = growth.slowing.bounds()
+    # A line gains an eighth as much in the three doublings before the last three.
+    start, eighth = series.at(max(steps / 64, 1)), series.at(steps / 8)
+    if eighth - start > (series.y[-1] - eighth) / 3:
+        most = growth.slowing.bounds(TAIL_AFTER_SLOWING)[1]
+        if len(view) <= BLOCKS_AFTER_SLOWING and growth.window.span < steps / 2:
+            return False
+    return least <= MOST_SLOWING and most < bar
 
 
-def _leak(series: Series, window: Series, view: Series, slowing: Mean) -> Leak:
+def _leak(series: Series, growth: _Growth) -> Leak:
+    window, view, slowing = growth.window, growth.view, growth.slowing
     rate = rate_of(view)
     low, high = rate.bounds()
     low, high = min(low, rate.value * (1 - PRECISION)), max(high, rate.value * (1 + PRECISION))

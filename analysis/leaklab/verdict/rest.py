@@ -35,8 +35,9 @@ def find_rest(series: Series, smallest: float, ignored: float) -> Rest | None:
     if _sets_record(series, 1 / 4, slack) and not _is_over(wide, stop):
         if not _fades(series, ignored):
             return None
-        rate = drift_of(series.since_share(3 / 4))
-        return Rest("levels-off", rate, rate.bounds()[1] + smallest / judged.span)
+        rate, late = drift_of(series.since_share(3 / 4)), series.since_share(1 / 2)
+        left = max(rate.bounds()[1], late.rise / late.span)
+        return Rest("levels-off", rate, left + smallest / judged.span)
     quiet = series.since(max(stop, judged.x[0]))
     if len(quiet) < 4:
         quiet = judged
@@ -98,6 +99,8 @@ def _fades(series: Series, ignored: float) -> bool:
     late = third + last
     if late + middle <= ignored:
         return False  # it grows below an earlier peak
+    if _is_logarithmic(top):
+        return True
     if late <= (early + middle) / 10 and middle <= early and top.since_share(1 / 8).events >= 4:
         return bool(late <= middle / 2)
     return bool(
@@ -106,3 +109,10 @@ def _fades(series: Series, ignored: float) -> bool:
         and late <= MOST_GAIN * middle
         and last <= MOST_LATE_PACE * third
     )
+
+
+def _is_logarithmic(top: Series) -> bool:
+    """It gains about as much each time the steps grow fourfold. This needs few rises to show."""
+    *earlier, last = np.diff([top.at(top.end / 4**power) for power in (4, 3, 2, 1, 0)])
+    alike = last / 4 <= min(earlier) and max(earlier) <= 4 * last
+    return bool(top.end >= 4**4 and alike and last <= 1.5 * np.mean(earlier))

@@ -11,8 +11,10 @@ DOUBTFUL_BYTES = 64 * 2**10
 EARLIEST_SHARE = 1 / 8
 # A leak is called early only past the size of ordinary caches, which fill at a steady pace too.
 STEPS_FOR_A_LEAK = 120_000
+# One that is uneven needs more steps, and the same verdict at several looks in a row.
+STEPS_FOR_AN_UNEVEN_LEAK, LOOKS_IN_A_ROW = 1_000_000, 3
 # Its absence is called early only after so many steps, and if half the smallest malloc would show.
-STEPS_FOR_NO_LEAK, FINEST_BYTES = 3000, 8.0
+STEPS_FOR_NO_LEAK, FINEST_BYTES = 10_000, 8.0
 # From this share of the budget on, a run with no leak ends at its first clear look.
 CLOSING_SHARE = 0.8
 # The run grows by this share between looks: each is one more chance for noise to pass.
@@ -28,6 +30,7 @@ class StopWhenClear:
         self._least_steps = least_steps
         self._finest_bytes = min(finest_bytes, FINEST_BYTES)
         self._looked_s = 0.0
+        self._leaks_in_a_row = 0
 
     def __call__(self, look: Look) -> bool:
         samples, steps = len(look.levels) - 1, look.levels[-1].step
@@ -45,9 +48,13 @@ class StopWhenClear:
             return False
         self._looked_s = look.stepping_s
         verdict = judge_levels(look.levels)
+        self._leaks_in_a_row = self._leaks_in_a_row + 1 if verdict.verdict == "leak" else 0
         if verdict.verdict == "leak":
-            return steps >= STEPS_FOR_A_LEAK and verdict.families[0].settled
-        if verdict.verdict != "no-leak":
+            if verdict.families[0].settled:
+                return steps >= STEPS_FOR_A_LEAK
+            return steps >= STEPS_FOR_AN_UNEVEN_LEAK and self._leaks_in_a_row >= LOOKS_IN_A_ROW
+        # One jump may be the first of a rare leak's.
+        if verdict.verdict != "no-leak" or any(t.shape == "jump" for t in verdict.counters):
             return False
         # Only noise is cut short: a quiet run may yet reach the step at which a leak begins.
         memory = verdict.memory

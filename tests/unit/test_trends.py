@@ -1,0 +1,79 @@
+"""Families of made-up curves, sampled unevenly as a paced run is."""
+
+import numpy as np
+import pytest
+
+from leaklab.verdict.series import Series
+from leaklab.verdict.trend import judge_counter
+
+STEPS, RATE, DRAWS = 3000, 1000, 30
+n = np.arange(STEPS + 1)
+
+
+def distinct_keys(random, keys):
+    firsts = np.unique(random.integers(0, keys, STEPS), return_index=True)[1]
+    return np.bincount(firsts + 1, minlength=STEPS + 1).cumsum()
+
+
+def capacity(random, factor):
+    scale = random.uniform(1, 2)
+    return factor ** np.ceil(np.log(n * scale + 1) / np.log(factor)) / scale
+
+
+BOUNDED = {
+    "noise": lambda r: r.uniform(0, 1e6, STEPS + 1),
+    "spikes": lambda r: (r.random(STEPS + 1) < 0.05) * 1e6,
+    "sawtooth": lambda r: n % r.integers(2, STEPS) * 1e4,
+    "cache": lambda r: np.minimum(n, r.integers(10, 0.7 * STEPS)) * 1e4,
+    "random keys": lambda r: distinct_keys(r, r.integers(50, STEPS / 4)) * 1e4,
+    "logarithm": lambda r: np.floor(np.log(n + 1) * r.uniform(1, 100)) * 1e5,
+    "late table": lambda r: (n > r.integers(0.7 * STEPS)) * 1e7,
+}
+UNCLEAR = {
+    "cache that has just filled": lambda r: np.minimum(n, r.uniform(0.8, 0.95) * STEPS) * 1e4,
+    "square root": lambda r: np.floor(np.sqrt(n * r.uniform(1, 9))) * 1e4,
+    "burst at the end": lambda r: np.maximum(n - r.uniform(0.9, 0.98) * STEPS, 0) * 1e4,
+}
+LEAKING = {
+    "in noise": lambda r: n * RATE + r.uniform(0, 1e6, STEPS + 1),
+    "under a sawtooth": lambda r: n * RATE + n % r.integers(5, 200) * 2e4,
+    "beside a jump": lambda r: n * RATE + (n > r.integers(STEPS)) * 1e8,
+    "behind a cache": lambda r: n * RATE + np.minimum(n, r.integers(STEPS / 2)) * 1e5,
+    "late": lambda r: np.maximum(n - r.integers(0.6 * STEPS), 0) * RATE,
+    "random": lambda r: (r.random(STEPS + 1) < 0.1).cumsum() * RATE * 10,
+    "rare and regular": lambda r: (n - n % r.integers(100, STEPS / 5)) * RATE,
+    "doubling": lambda r: capacity(r, 2) * RATE,
+    "by half": lambda r: capacity(r, 1.5) * RATE,
+}
+
+
+def trends(curve):
+    random = np.random.default_rng(1)
+    for _ in range(DRAWS):
+        x = np.append(np.unique([*range(40), *random.integers(0, STEPS, 600)]), STEPS)
+        yield judge_counter("heap_bytes", [Series(x * 1.0, curve(random)[x] + 1e7)])
+
+
+@pytest.mark.parametrize("kind", BOUNDED)
+def test_bounded_curves_never_leak_and_are_mostly_decided(kind):
+    verdicts = [trend.verdict for trend in trends(BOUNDED[kind])]
+    assert "leak" not in verdicts
+    assert verdicts.count("no-leak") >= 0.9 * DRAWS
+
+
+@pytest.mark.parametrize("kind", UNCLEAR)
+def test_a_curve_that_may_go_either_way_is_inconclusive(kind):
+    assert {trend.verdict for trend in trends(UNCLEAR[kind])} == {"inconclusive"}
+
+
+@pytest.mark.parametrize("kind", LEAKING)
+def test_leaks_are_never_missed_and_their_intervals_hold_the_rate(kind):
+    found = list(trends(LEAKING[kind]))
+    assert "no-leak" not in [trend.verdict for trend in found]
+    held = [t for t in found if t.verdict == "leak" and t.rate.low <= RATE <= t.rate.high]
+    assert len(held) >= 0.85 * DRAWS
+
+
+def test_one_jump_in_each_of_many_runs_does_not_add_up_to_a_slope():
+    runs = [Series(n * 1.0, (n > late) * 1e6) for late in range(100, 2000, 100)]
+    assert judge_counter("heap_bytes", runs).verdict == "no-leak"
