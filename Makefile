@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report test lint bench
+.PHONY: report test lint bench bench-targets bench-workflow
 
 report: .venv/.installed
 	@$(BIN)/leaklab run $(ARGS)
@@ -18,6 +18,12 @@ lint: .venv/.installed-dev
 	$(BIN)/snakemake --lint
 
 bench: .venv/.installed
+	$(BIN)/python benchmarks/verdicts.py $(ARGS)
+
+bench-targets: .venv/.installed
+	$(BIN)/python benchmarks/targets.py $(ARGS)
+
+bench-workflow: .venv/.installed
 	$(BIN)/python benchmarks/workflow_times.py
 
 .venv/.installed: pyproject.toml

@@ -50,7 +50,7 @@ LEAKING = {
 def trends(curve):
     random = np.random.default_rng(1)
     for _ in range(DRAWS):
-        x = np.append(np.unique([*range(40), *random.integers(0, STEPS, 600)]), STEPS)
+        x = np.append(np.unique([*range(40), *random.integers(0, STEPS, 1500)]), STEPS)
         yield judge_counter("heap_bytes", [Series(x * 1.0, curve(random)[x] + 1e7)])
 
 

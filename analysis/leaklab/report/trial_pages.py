@@ -73,7 +73,7 @@ def trial_comment(trial: Trial) -> str:
     host = trial.arms[0].record.host
     notes = [OUTPUTS[trial.pair.outputs]] if trial.pair else []
     notes += [
-        f"Curves: {COUNTERS[_counter(trial)].label.lower()}, each over its own run, on one scale.",
+        f"Curves: {COUNTERS[_counter(trial)].label}, each over its own run, on one scale.",
         f"{trial.name} on {host.system}, {host.libc}; leaklab {trial.arms[0].record.leaklab}.",
     ]
     return "\n".join([*lines, "", f"<sub>{_text(' '.join(notes))}</sub>", ""])

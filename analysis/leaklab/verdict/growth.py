@@ -32,7 +32,7 @@ _NOUNS = {
 _QUIET_SHAPES = {
     "levels-off": "levels off",
     "jump": "jumps once and then stays level",
-    "fragmentation": "fragments its heap, and leaks nothing",
+    "fragmentation": "only fragments its heap",
 }
 
 
@@ -105,7 +105,7 @@ def _describe(trend: Trend, steps: int, words: StepWords) -> str:
         label = COUNTERS[trend.counter].label.lower()
         return f"grows {how} ({label}, {rate} on average), and needs more than {seen} to decide"
     quiet = _QUIET_SHAPES.get(trend.shape, "shows no leak")
-    return f"{quiet} in {seen}, down to {_rate(trend.detectable, trend, words)}"
+    return f"{quiet} in {seen} (a leak of {_rate(trend.detectable, trend, words)} would have shown)"
 
 
 def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> PairVerdict:

@@ -60,16 +60,17 @@ def _without_idle_tables(parts: Sequence[Trend]) -> list[Trend]:
 
 
 def _together(trends: Sequence[Trend]) -> Trend:
-    """Named after its largest part. An undecided part widens the interval."""
+    """Named after its largest part. What could hide in the other parts widens the interval."""
     first = min(trends, key=lambda t: (CLEAREST_FIRST.index(t.verdict), -t.rate.value))
     if first.verdict == "no-leak":
         first = next((trend for trend in trends if trend.shape != "flat"), trends[0])
     rates = [trend.rate for trend in trends if trend.verdict == first.verdict]
     doubt = sum(max(t.rate.high, 0) for t in trends if t.verdict == "inconclusive" != first.verdict)
+    noise = sum(max(t.rate.high, 0) for t in trends if t.verdict == "no-leak" != first.verdict)
     rate = Estimate(
         sum(rate.value for rate in rates),
         sum(rate.low for rate in rates),
-        sum(rate.high for rate in rates) + doubt,
+        sum(rate.high for rate in rates) + doubt + noise,
     )
     return dataclasses.replace(
         first,
