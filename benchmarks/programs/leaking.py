@@ -109,6 +109,12 @@ def bundled_mimalloc(d: Draw) -> Step:
     return from_arrows_pool("mimalloc", d.medium * 4)
 
 
+@leak(lambda d: d.medium)
+def bump_allocator_in_one_mapping(d: Draw) -> Step:
+    reserve, block = mmap.mmap(-1, 2**34), b"x" * d.medium
+    return lambda: reserve.write(block)
+
+
 @leak(lambda d: 16)
 def reference_to_16_bytes(d: Draw) -> Step:
     return lambda: never_free(object())
@@ -314,6 +320,17 @@ def beside_a_late_table(d: Draw) -> Step:
 def in_a_thread(d: Draw) -> Step:
     pool = ThreadPoolExecutor(2)
     return lambda: pool.submit(libc.malloc, d.medium).result()
+
+
+@leak()
+def in_a_thread_of_its_own(d: Draw) -> Step:
+    def poll() -> None:
+        while True:
+            time.sleep(0.002)
+            libc.malloc(d.medium)
+
+    threading.Thread(target=poll, daemon=True).start()
+    return lambda: None
 
 
 @leak(lambda d: chunk(d.medium))

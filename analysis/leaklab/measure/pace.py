@@ -11,7 +11,7 @@ from leaklab.cases.model import Limits
 from leaklab.measure.result import Sample
 
 # Sampling takes this share of the time. Levels that fall hide small leaks, and get a closer look.
-QUIET_SHARE, NOISY_SHARE = 0.025, 0.25
+QUIET_SHARE, NOISY_SHARE = 0.015, 0.25
 NOISE_BYTES = 64 * 2**10
 # Bounds on a stride, as shares of the steps so far. The first is for steps that cost more than
 # a sample, and for the first instant of a run, which is never judged.

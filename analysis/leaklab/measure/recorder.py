@@ -88,6 +88,8 @@ def _combined(inside: Mapping[str, int], outside: Mapping[str, int]) -> dict[str
         known_bytes = sum(counters.get(name, 0) for name in parts)
         counters["other_mapped_bytes"] = counters["anon_mapped_bytes"] - known_bytes
         # Below zero, the heap has pages that were never touched: touching them is no growth.
-        resident_bytes = counters.get("anon_resident_bytes", 0) - known_bytes
-        counters["other_resident_bytes"] = max(0, resident_bytes)
+        private_bytes = max(0, counters.get("anon_resident_bytes", 0) - known_bytes)
+        # The kernel counts a mapped file in a tmpfs as shared memory too.
+        shared_bytes = min(counters["shared_resident_bytes"], counters["shared_mapped_bytes"])
+        counters["other_resident_bytes"] = private_bytes + shared_bytes
     return counters

@@ -1,5 +1,6 @@
 """Read a process tree's counters from /proc."""
 
+import functools
 import os
 import re
 from contextlib import suppress
@@ -13,8 +14,9 @@ _UNREADABLE = (OSError, KeyError, psutil.Error)
 _SHARES = ("Pss_Anon", "Pss_Shmem", "SwapPss")
 # A mapping with no file on disk. A shared one shows as a deleted /dev/zero.
 _ANONYMOUS = re.compile(
-    rb"^(\w+)-(\w+) .w.. \w+ \S+ \d+ *(?:$|\[heap|\[anon|/dev/zero|/memfd:)", re.MULTILINE
+    rb"^(\w+)-(\w+) .w.. \w+ \S+ \d+ *($|\[heap|\[anon|/dev/zero|/memfd:)", re.MULTILINE
 )
+_LAST_PID = Path("/proc/sys/kernel/ns_last_pid")
 _OF_A_FILE = re.compile(rb" /(?!dev/zero|memfd:).*")
 
 
@@ -30,6 +32,8 @@ class ProcessTree:
     def __init__(self, keeper_pid: int, main_pid: int) -> None:
         self._keeper = psutil.Process(keeper_pid)
         self._main_pid = main_pid
+        self._last_pids: tuple[bytes | None, bytes | None] = (None, None)
+        self._pids: list[int] = []
         self._high_water_bytes: dict[int, int] = {}
 
     def glance(self) -> dict[str, int]:
@@ -62,14 +66,25 @@ class ProcessTree:
     def _statuses(self, *, with_pss: bool = False) -> _Statuses:
         """Shares cost a walk of the page tables, and a lone process needs none."""
         statuses = {}
-        with suppress(*_UNREADABLE):
-            for process in self._keeper.children(recursive=True):
-                with suppress(*_UNREADABLE):
-                    statuses[process.pid] = _fields(process.pid, "status")
+        for pid in self._members():
+            with suppress(*_UNREADABLE):
+                statuses[pid] = _fields(pid, "status")
         living = _living(statuses)
         if len(living) > 1 or with_pss:
             living = {pid: _with_shares(pid, status) for pid, status in living.items()}
         return _Statuses(living, len(statuses))
+
+    def _members(self) -> list[int]:
+        """Finding them reads every process's entry, which is needless while no id is given out."""
+        last_pid = None
+        with suppress(OSError):
+            last_pid = _LAST_PID.read_bytes()
+        # An id is given out a moment before its process is listed, so each is looked for twice.
+        if last_pid is None or self._last_pids != (last_pid, last_pid):
+            self._last_pids, self._pids = (self._last_pids[1], last_pid), []
+            with suppress(*_UNREADABLE):
+                self._pids = [process.pid for process in self._keeper.children(recursive=True)]
+        return self._pids
 
     def _missed_bytes(self, living: dict[int, dict[str, int]]) -> int:
         """How far above its present level a process was, if it set a record since the last glance.
@@ -99,6 +114,7 @@ class ProcessTree:
             "rss_bytes": sum(status["VmRSS"] for status in living.values()),
             "threads": sum(status["Threads"] - 1 for status in living.values()),
             "children": statuses.processes - 1,
+            "shared_resident_bytes": main.get("RssShmem", 0),
             "missed_bytes": self._missed_bytes(living),
         } | {
             name: main[field]
@@ -159,9 +175,15 @@ def _memory_bytes(status: dict[str, int]) -> int:
 
 
 def _mappings(pid: int) -> dict[str, int]:
-    maps = Path(f"/proc/{pid}/maps").read_bytes()
+    return _parsed(Path(f"/proc/{pid}/maps").read_bytes())
+
+
+@functools.lru_cache(maxsize=4)
+def _parsed(maps: bytes) -> dict[str, int]:
+    sizes = [(int(end, 16) - int(start, 16), name) for start, end, name in _ANONYMOUS.findall(maps)]
     return {
-        "anon_mapped_bytes": sum(int(b, 16) - int(a, 16) for a, b in _ANONYMOUS.findall(maps)),
+        "anon_mapped_bytes": sum(size for size, _ in sizes),
+        "shared_mapped_bytes": sum(size for size, name in sizes if name.startswith(b"/")),
         "file_mappings": len(_OF_A_FILE.findall(maps)),
         "mappings": maps.count(b"\n"),
     }

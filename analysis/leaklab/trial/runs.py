@@ -47,7 +47,7 @@ class Display:
 
 
 def check(request: Request, display: Display) -> Trial:
-    with cache.in_use():
+    with _holding_the_cache(request):
         python = _environment(request, "with", display)
         arm = _measure(request, request.name, python, _pace(request), display, digests=False)
     return Trial(request.name, request.reproduction, _words(request), (arm,))
@@ -55,7 +55,7 @@ def check(request: Request, display: Display) -> Trial:
 
 def verify(request: Request, display: Display) -> Trial:
     """One arm after the other, so that each has the machine to itself."""
-    with cache.in_use():
+    with _holding_the_cache(request):
         pythons = {name: _environment(request, name, display) for name in ("before", "after")}
         before = _measure(request, "before", pythons["before"], _pace(request), display)
         pace = _pace(request, before.verdict)
@@ -71,6 +71,12 @@ def verify(request: Request, display: Display) -> Trial:
     words = _words(request)
     pair = judge_pair(was, before.verdict, now, after.verdict, growth_question(words))
     return Trial(request.name, request.reproduction, words, (before, after), pair)
+
+
+def _holding_the_cache(request: Request) -> AbstractContextManager[None]:
+    """A check in the caller's Python needs no cache, and works where none can be written."""
+    needed = request.python or any(request.specs.values())
+    return cache.in_use() if needed else nullcontext()
 
 
 def _with_witness(before: ArmRuns, again: RunRecord) -> ArmRuns:

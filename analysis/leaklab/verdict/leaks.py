@@ -145,11 +145,12 @@ def _since_onset(window: Series) -> Series:
 def _keeps_pace(series: Series, growth: _Growth, others: list[_Growth]) -> bool:
     """It is not shown to slow down, and is shown to do so less than a filling cache would."""
     view, steps = growth.view, series.end
-    bar = slowing_of(Series(view.x, np.log(view.x + 1)), steps).value
+    bar = as_a_logarithm = _slowing_of_a_logarithm(view, steps)
     # A cache slows alike in every window, though a short one is too noisy to show it.
     for other in others:
         if other.window.span > growth.window.span and other.slowing.bounds()[0] > MOST_SLOWING:
-            bar = min(bar, max(other.slowing.value / 2, 2 * MOST_SLOWING))
+            degree = other.slowing.value / _slowing_of_a_logarithm(other.view, steps)
+            bar = min(bar, max(as_a_logarithm * degree / 2, MOST_SLOWING))
     least, most = growth.slowing.bounds()
     # A line gains an eighth as much in the three doublings before the last three.
     start, eighth = series.at(max(steps / 64, 1)), series.at(steps / 8)
@@ -158,6 +159,10 @@ def _keeps_pace(series: Series, growth: _Growth, others: list[_Growth]) -> bool:
         if len(view) <= BLOCKS_AFTER_SLOWING and growth.window.span < steps / 2:
             return False
     return least <= MOST_SLOWING and most < bar
+
+
+def _slowing_of_a_logarithm(view: Series, steps: float) -> float:
+    return slowing_of(Series(view.x, np.log(view.x + 1)), steps).value
 
 
 def _leak(series: Series, growth: _Growth) -> Leak:
@@ -205,7 +210,9 @@ def _staircase(series: Series, smallest: float) -> Leak | None:
         overdue = series.end - places[-1] > 1.15 * sizes[-1] / rates[-1]
         # What rises at most samples has had its test, and may have failed it by stopping.
         stepwise = np.diff(jumps)[-1] > 1 and places[-1] - places[0] > series.end / 3
-        if even and paced and stepwise and not overdue and (doubles or len(jumps) >= 4):
+        # Three late one-time jumps can line up by chance, but hardly with sizes in one ratio.
+        enough = len(jumps) >= 4 or (doubles and 0.85 < sizes[1] ** 2 / sizes[0] / sizes[2] < 1.15)
+        if even and paced and stepwise and enough and not overdue:
             rate = float(sizes[:-1].sum() / gaps.sum())
             factor = STAIRCASE_FACTOR if doubles else 1 + PRECISION
             low, high = min(rate / factor, rates.min()), max(rate * factor, rates.max())

@@ -25,7 +25,10 @@ def judge_memory(
         if trend is None:
             return None, []
         second = judge(_SECOND_VIEWS[counter]) if counter in _SECOND_VIEWS else None
-        parts.append(second if second and _sees_more(second, trend, parts) else trend)
+        if second and _sees_more(second, trend, parts):
+            # A fixed buffer that is touched as it fills looks the same, until it wraps around.
+            trend = dataclasses.replace(second, settled=False)
+        parts.append(trend)
     parts = _without_idle_tables(parts)
     whole = _together(parts)
     if whole.verdict == "no-leak" and "heap_bytes" in counters:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leaklab.verdict.intervals import Mean, rate_of, slope_of
+from leaklab.verdict.intervals import Mean, rate_of, slope_of, slowing_of
+from leaklab.verdict.leaks import MOST_SLOWING
 from leaklab.verdict.model import Shape
 from leaklab.verdict.series import NOISY_BLOCKS, Series
 
@@ -16,7 +17,7 @@ SUSPECT_T = 3.5
 # From one doubling of the steps to the next, a logarithm rises by the same amount and a square
 # root by 1.41 times as much. In the last quarter, they keep 71% and 84% of the pace before.
 MOST_GAIN, MOST_LATE_PACE = 1.25, 0.78
-LEAST_STEPS_TO_FADE = 64
+LEAST_STEPS_TO_FADE, LEAST_RISES = 64, 12
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,17 @@ class Rest:
     detectable: float
 
 
-def find_rest(series: Series, smallest: float, ignored: float) -> Rest | None:
-    """A rise of up to `ignored` is a process settling in."""
+def find_rest(series: Series, smallest: float, ignored: float, trickle: float) -> Rest | None:
+    """A rise of up to `ignored` is a process settling in, as is slowing to a `trickle`."""
     judged, wide = series.since_share(1 / 4), series.since_share(1 / 16)
     # Its own falls say how far a level wanders with no leak.
     slack = ignored + series.since_share(1 / 8).fall
     stop = float(series.x[np.argmax(series.y >= wide.y.max() - slack)])
     if _sets_record(series, 1 / 4, slack) and not _is_over(wide, stop):
-        if not _fades(series, ignored):
-            return None
         rate, late = drift_of(series.since_share(3 / 4)), series.since_share(1 / 2)
         left = max(rate.bounds()[1], late.rise / late.span)
+        if not (_fades(series, ignored) or (left <= trickle and _slows(wide))):
+            return None
         return Rest("levels-off", rate, left + smallest / judged.span)
     quiet = series.since(max(stop, judged.x[0]))
     if len(quiet) < 4:
@@ -90,6 +91,14 @@ def _creeps(window: Series, ignored: float) -> bool:
     return False
 
 
+def _slows(window: Series) -> bool:
+    return (
+        window.events >= LEAST_RISES
+        and window.rise > 4 * window.fall
+        and slowing_of(window.edges(), window.end).bounds()[0] > MOST_SLOWING
+    )
+
+
 def _fades(series: Series, ignored: float) -> bool:
     """It still grows, but like a cache that fills ever more slowly."""
     if series.end < LEAST_STEPS_TO_FADE:
@@ -104,7 +113,7 @@ def _fades(series: Series, ignored: float) -> bool:
     if late <= (early + middle) / 10 and middle <= early and top.since_share(1 / 8).events >= 4:
         return bool(late <= middle / 2)
     return bool(
-        top.since_share(1 / 8).events >= 12
+        top.since_share(1 / 8).events >= LEAST_RISES
         and middle <= MOST_GAIN * early
         and late <= MOST_GAIN * middle
         and last <= MOST_LATE_PACE * third

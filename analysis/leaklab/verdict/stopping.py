@@ -1,5 +1,7 @@
 """When a run that has no number of steps has shown enough."""
 
+from itertools import pairwise
+
 from leaklab.measure.pace import Look
 from leaklab.verdict.growth import judge_levels
 from leaklab.verdict.model import ArmVerdict
@@ -15,8 +17,8 @@ STEPS_FOR_A_LEAK = 120_000
 STEPS_FOR_AN_UNEVEN_LEAK, LOOKS_IN_A_ROW = 1_000_000, 3
 # Its absence is called early only after so many steps, and if half the smallest malloc would show.
 STEPS_FOR_NO_LEAK, FINEST_BYTES = 10_000, 8.0
-# From this share of the budget on, a run with no leak ends at its first clear look.
-CLOSING_SHARE = 0.8
+# From this share of the budget on, a run whose level wavers ends at the first look with no leak.
+CLOSING_SHARE, WAVER_BYTES = 0.8, 4096
 # The run grows by this share between looks: each is one more chance for noise to pass.
 LOOK_SHARE = 0.15
 
@@ -41,13 +43,16 @@ class StopWhenClear:
             return samples >= STRETCHED_SAMPLES or _is_decided(judge_levels(look.levels))
         if look.crowded:
             return judge_levels(look.levels).verdict == "leak"
-        closing = share >= CLOSING_SHARE and samples >= STRETCHED_SAMPLES
+        closing = share >= CLOSING_SHARE and samples >= STRETCHED_SAMPLES and _wavers(look)
         if share < EARLIEST_SHARE or (steps < STEPS_FOR_NO_LEAK and not closing):
             return False
         if self._looked_s < look.stepping_s < self._looked_s * (1 + LOOK_SHARE / (1 + 4 * closing)):
             return False
         self._looked_s = look.stepping_s
-        verdict = judge_levels(look.levels)
+        return self._ends_early(judge_levels(look.levels), closing=closing)
+
+    def _ends_early(self, verdict: ArmVerdict, *, closing: bool) -> bool:
+        steps = verdict.steps
         self._leaks_in_a_row = self._leaks_in_a_row + 1 if verdict.verdict == "leak" else 0
         if verdict.verdict == "leak":
             if verdict.families[0].settled:
@@ -63,6 +68,11 @@ class StopWhenClear:
         if closing and memory.rate.high - memory.rate.low > FINEST_BYTES:
             return True
         return steps >= STEPS_FOR_NO_LEAK and memory.detectable <= self._finest_bytes
+
+
+def _wavers(look: Look) -> bool:
+    levels = [sample.live_bytes for sample in look.levels[-STRETCHED_SAMPLES:]]
+    return any(later < earlier - WAVER_BYTES for earlier, later in pairwise(levels))
 
 
 def _is_decided(verdict: ArmVerdict) -> bool:

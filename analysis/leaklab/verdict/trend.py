@@ -24,10 +24,12 @@ class _Sizes:
     """The most growth that is put down to settling in."""
     vast: float
     """Growth that counts even if it began just before the end."""
+    trickle: float = 0
+    """A pace so far below one allocation a step that slowing down to it counts as an end."""
 
 
 _HANDLES = _Sizes(3, 0, 64)
-_EXACT = _Sizes(1024, 4096, 2**29)
+_EXACT = _Sizes(1024, 4096, 2**29, 2)
 # Pages come and go with stacks, arenas and copy-on-write.
 _PAGES = _Sizes(2**18, 2**18, 2**29)
 _SIZES = {
@@ -69,7 +71,7 @@ def _judge_run(counter: str, series: Series) -> Trend:
         rate = Estimate(leak.value, leak.low, leak.high, unit)
         shows_by = min(leak.shows_by, series.end * 3 / 4)
         return Trend(counter, "leak", leak.shape, rate, leak.high, leak.settled, shows_by)
-    if rest := find_rest(series, sizes.smallest, sizes.ignored):
+    if rest := find_rest(series, sizes.smallest, sizes.ignored, sizes.trickle):
         late = series.since_share(1 / 2)
         ended = rest.shape == "levels-off" and late.rise > sizes.ignored + late.fall
         rate = estimate(rest.rate)
