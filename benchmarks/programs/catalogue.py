@@ -10,11 +10,12 @@ from dataclasses import dataclass
 
 Step = Callable[[], object]
 
-libc = ctypes.CDLL(None)
-libc.malloc.restype = libc.calloc.restype = libc.mmap.restype = ctypes.c_void_p
-libc.realloc.restype = ctypes.c_void_p
-libc.realloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-libc.free.argtypes = [ctypes.c_void_p]
+# C++'s new and delete call malloc as a native library does. A direct call through ctypes would
+# slip past memray, which hooks the libraries' link tables.
+_native = ctypes.CDLL("libstdc++.so.6")
+malloc, free = _native["_Znwm"], _native["_ZdlPv"]
+malloc.argtypes, malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
+free.argtypes, free.restype = [ctypes.c_void_p], None
 
 
 class Draw:

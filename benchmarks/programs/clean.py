@@ -17,7 +17,7 @@ import zlib
 from collections import OrderedDict, deque
 from concurrent.futures import ThreadPoolExecutor
 
-from programs.catalogue import Draw, Step, churn_in_a_thread, libc, no_leak
+from programs.catalogue import Draw, Step, churn_in_a_thread, free, malloc, no_leak
 from programs.leaking import in_a_child
 
 
@@ -28,7 +28,7 @@ def idle(d: Draw) -> Step:
 
 @no_leak
 def malloc_and_free(d: Draw) -> Step:
-    return lambda: libc.free(libc.malloc(d.medium))
+    return lambda: free(malloc(d.medium))
 
 
 @no_leak
@@ -215,23 +215,23 @@ def fragmentation(d: Draw) -> Step:
     pins, numbers = deque[int](), itertools.count()
 
     def step() -> None:
-        block = libc.malloc(2048 + min(next(numbers) * 16, 100_000))
-        pins.append(libc.malloc(1024))
-        libc.free(block)
+        block = malloc(2048 + min(next(numbers) * 16, 100_000))
+        pins.append(malloc(1024))
+        free(block)
         if len(pins) > d.many:
-            libc.free(pins.popleft())
+            free(pins.popleft())
 
     return step
 
 
 @no_leak
 def fragmentation_by_random_lifetimes(d: Draw) -> Step:
-    slots = [libc.malloc(64) for _ in range(d.many)]
+    slots = [malloc(64) for _ in range(d.many)]
 
     def step() -> None:
         slot = d.random.randrange(len(slots))
-        libc.free(slots[slot])
-        slots[slot] = libc.malloc(d.between(16, 2**16))
+        free(slots[slot])
+        slots[slot] = malloc(d.between(16, 2**16))
 
     return step
 

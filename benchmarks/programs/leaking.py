@@ -23,7 +23,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 
-from programs.catalogue import Draw, Step, chunk, leak, libc
+from programs.catalogue import Draw, Step, chunk, free, leak, malloc
 
 BYTES_HEADER = sys.getsizeof(b"")
 
@@ -34,42 +34,41 @@ def never_free(thing: object) -> None:
 
 @leak(lambda d: chunk(16))
 def malloc_of_16_bytes(d: Draw) -> Step:
-    return lambda: libc.malloc(16)
+    return lambda: malloc(16)
 
 
 @leak(lambda d: chunk(d.small))
 def malloc_small(d: Draw) -> Step:
-    return lambda: libc.malloc(d.small)
+    return lambda: malloc(d.small)
 
 
 @leak(lambda d: chunk(d.medium))
 def malloc_touched(d: Draw) -> Step:
-    return lambda: ctypes.memset(libc.malloc(d.medium), 1, d.medium)
+    return lambda: ctypes.memset(malloc(d.medium), 1, d.medium)
 
 
 @leak(lambda d: d.large + 4096)
 def malloc_untouched(d: Draw) -> Step:
-    return lambda: libc.malloc(d.large)
+    return lambda: malloc(d.large)
 
 
 @leak(lambda d: d.medium + 16)
 def malloc_of_random_size(d: Draw) -> Step:
-    return lambda: libc.malloc(d.random.randrange(2 * d.medium))
+    return lambda: malloc(d.random.randrange(2 * d.medium))
 
 
 @leak(lambda d: chunk(d.small))
 def one_of_many_not_freed(d: Draw) -> Step:
     def step() -> None:
-        for pointer in [libc.malloc(d.small) for _ in range(d.few)][1:]:
-            libc.free(pointer)
+        for pointer in [malloc(d.small) for _ in range(d.few)][1:]:
+            free(pointer)
 
     return step
 
 
 @leak(lambda d: d.large)
 def mmap_private(d: Draw) -> Step:
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-    return lambda: libc.mmap(None, d.large, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
+    return lambda: never_free(mmap.mmap(-1, d.large, mmap.MAP_PRIVATE))
 
 
 @leak(lambda d: d.few * 4096)
@@ -84,7 +83,7 @@ def mmap_shared_touched(d: Draw) -> Step:
 
 @leak(lambda d: 1)
 def mmap_of_a_file(d: Draw) -> Step:
-    descriptor = os.open(sys.executable, os.O_RDONLY)
+    descriptor, libc = os.open(sys.executable, os.O_RDONLY), ctypes.CDLL(None)
     return lambda: libc.mmap(None, 4096, mmap.PROT_READ, mmap.MAP_PRIVATE, descriptor, 0)
 
 
@@ -233,7 +232,8 @@ def buffer_that_doubles(d: Draw) -> Step:
         used += d.small
         while used > capacity:
             capacity *= 2
-            pointer = libc.realloc(pointer, capacity)
+            free(pointer)
+            pointer = malloc(capacity)
 
     return step
 
@@ -258,20 +258,20 @@ def log_in_a_string_buffer(d: Draw) -> Step:
 @leak(lambda d: chunk(d.medium) / d.many)
 def rare_and_regular(d: Draw) -> Step:
     numbers = itertools.count(1)
-    return lambda: next(numbers) % d.many or libc.malloc(d.medium)
+    return lambda: next(numbers) % d.many or malloc(d.medium)
 
 
 @leak()
 def rare_and_random(d: Draw) -> Step:
-    return lambda: d.random.randrange(d.many) or libc.malloc(d.large)
+    return lambda: d.random.randrange(d.many) or malloc(d.large)
 
 
 @leak(lambda d: chunk(d.medium) / d.few)
 def on_an_error_path(d: Draw) -> Step:
     def step() -> None:
-        pointer = libc.malloc(d.medium)
+        pointer = malloc(d.medium)
         if d.random.randrange(d.few):
-            libc.free(pointer)
+            free(pointer)
 
     return step
 
@@ -280,7 +280,7 @@ def under_a_sawtooth(period: int, size: int, leaked: int) -> Step:
     batch: list[bytes] = []
 
     def step() -> None:
-        libc.malloc(leaked)
+        malloc(leaked)
         batch.append(bytes(size))
         if len(batch) == period:
             batch.clear()
@@ -301,25 +301,25 @@ def under_a_long_sawtooth(d: Draw) -> Step:
 @leak(lambda d: chunk(d.small))
 def behind_a_filling_cache(d: Draw) -> Step:
     cached, numbers = functools.lru_cache(d.many)(lambda _: bytes(d.medium)), itertools.count()
-    return lambda: (cached(next(numbers)), libc.malloc(d.small))
+    return lambda: (cached(next(numbers)), malloc(d.small))
 
 
 @leak(lambda d: chunk(d.medium))
 def after_warm_up(d: Draw) -> Step:
     numbers = itertools.count()
-    return lambda: next(numbers) < d.many or libc.malloc(d.medium)
+    return lambda: next(numbers) < d.many or malloc(d.medium)
 
 
 @leak(lambda d: chunk(d.small))
 def beside_a_late_table(d: Draw) -> Step:
     table, numbers = functools.cache(lambda: bytes(8 * d.large)), itertools.count()
-    return lambda: (libc.malloc(d.small), next(numbers) > d.many and table())
+    return lambda: (malloc(d.small), next(numbers) > d.many and table())
 
 
 @leak(lambda d: chunk(d.medium))
 def in_a_thread(d: Draw) -> Step:
     pool = ThreadPoolExecutor(2)
-    return lambda: pool.submit(libc.malloc, d.medium).result()
+    return lambda: pool.submit(malloc, d.medium).result()
 
 
 @leak()
@@ -327,7 +327,7 @@ def in_a_thread_of_its_own(d: Draw) -> Step:
     def poll() -> None:
         while True:
             time.sleep(0.002)
-            libc.malloc(d.medium)
+            malloc(d.medium)
 
     threading.Thread(target=poll, daemon=True).start()
     return lambda: None
@@ -337,7 +337,7 @@ def in_a_thread_of_its_own(d: Draw) -> Step:
 def with_dear_steps(d: Draw) -> Step:
     def step() -> None:
         time.sleep(d.few / 20)
-        libc.malloc(d.medium)
+        malloc(d.medium)
 
     return step
 
@@ -360,12 +360,12 @@ def in_a_child(work: Callable[[], object]) -> Step:
 
 @leak(lambda d: chunk(d.medium))
 def in_a_child_touched(d: Draw) -> Step:
-    return in_a_child(lambda: ctypes.memset(libc.malloc(d.medium), 1, d.medium))
+    return in_a_child(lambda: ctypes.memset(malloc(d.medium), 1, d.medium))
 
 
 @leak(lambda d: d.large + 4096)
 def in_a_child_untouched(d: Draw) -> Step:
-    return in_a_child(lambda: libc.malloc(d.large))
+    return in_a_child(lambda: malloc(d.large))
 
 
 @leak(lambda d: 1)

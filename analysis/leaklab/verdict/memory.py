@@ -33,7 +33,7 @@ def judge_memory(
     whole = _together(parts)
     if whole.verdict == "no-leak" and "heap_bytes" in counters:
         free = judge("free_heap_bytes")
-        if free and free.verdict == "leak":
+        if free and free.verdict != "no-leak" and free.rate.low > 0:
             whole = dataclasses.replace(whole, shape="fragmentation")
     return whole, parts
 

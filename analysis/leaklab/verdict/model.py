@@ -52,7 +52,7 @@ class Trend:
     detectable: float
     """The growth per step that could hide in these samples."""
     settled: bool = False
-    """A leak that more steps are not likely to overturn."""
+    """More steps are not likely to overturn it."""
     shows_by: float = 0
     """The steps that another run needs, if it is to show that it has no such leak."""
     ended_late: bool = False

@@ -25,6 +25,8 @@ class Rest:
     shape: Shape
     rate: Mean
     detectable: float
+    settled: bool = False
+    """It no longer grows at all, and has not for most of the run."""
 
 
 def find_rest(series: Series, smallest: float, ignored: float, trickle: float) -> Rest | None:
@@ -50,7 +52,7 @@ def find_rest(series: Series, smallest: float, ignored: float, trickle: float) -
         # One jump is no leak, but it is also all that would show of a leak that is this rare.
         return Rest("jump", rate, max(detectable, wide.records.max() / series.end))
     warmed = series.y.max() - series.y[:2].max() > slack
-    return Rest("levels-off" if warmed else "flat", rate, detectable)
+    return Rest("levels-off" if warmed else "flat", rate, detectable, settled=True)
 
 
 def drift_of(window: Series) -> Mean:

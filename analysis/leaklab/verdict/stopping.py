@@ -58,8 +58,8 @@ class StopWhenClear:
             if verdict.families[0].settled:
                 return steps >= STEPS_FOR_A_LEAK
             return steps >= STEPS_FOR_AN_UNEVEN_LEAK and self._leaks_in_a_row >= LOOKS_IN_A_ROW
-        # One jump may be the first of a rare leak's.
-        if verdict.verdict != "no-leak" or any(t.shape == "jump" for t in verdict.counters):
+        # A jump may be a rare leak's first, and what fades by the step may be steady by the clock.
+        if verdict.verdict != "no-leak" or not all(trend.settled for trend in verdict.counters):
             return False
         # Only noise is cut short: a quiet run may yet reach the step at which a leak begins.
         memory = verdict.memory

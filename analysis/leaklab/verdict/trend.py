@@ -64,9 +64,8 @@ def _judge_run(counter: str, series: Series) -> Trend:
         return Estimate(rate.value, *rate.bounds(), unit)
 
     if not series.y.any():  # such as the memory of children, where there are none
-        return Trend(
-            counter, "no-leak", "flat", Estimate(0, 0, 0, unit), 3 * (unit == "count") / series.end
-        )
+        detectable = sizes.smallest / series.end if unit == "count" else 0
+        return Trend(counter, "no-leak", "flat", Estimate(0, 0, 0, unit), detectable, settled=True)
     if leak := find_leak(series, sizes.smallest, sizes.vast):
         rate = Estimate(leak.value, leak.low, leak.high, unit)
         shows_by = min(leak.shows_by, series.end * 3 / 4)
@@ -75,7 +74,9 @@ def _judge_run(counter: str, series: Series) -> Trend:
         late = series.since_share(1 / 2)
         ended = rest.shape == "levels-off" and late.rise > sizes.ignored + late.fall
         rate = estimate(rest.rate)
-        return Trend(counter, "no-leak", rest.shape, rate, rest.detectable, ended_late=ended)
+        return Trend(
+            counter, "no-leak", rest.shape, rate, rest.detectable, rest.settled, ended_late=ended
+        )
     judged = series.since_share(1 / 4)
     rate = estimate(drift_of(judged))
     smooth = judged.rise > 4 * judged.fall and judged.events >= 4 and len(judged.edges()) > 3
