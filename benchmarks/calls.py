@@ -20,7 +20,7 @@ from leaklab.measure.supervisor import supervise
 HERE = Path(__file__).resolve().parent
 PACKAGES = ("psleak==0.1.7", "pytest-memray==1.11.0", "pyarrow==21.0.0")
 # A peer is bounded like any leaking program. One that passes a bound has not decided.
-PEER_LIMITS = Limits(memory=12 * 2**30, processes=5000, time=60)
+PEER_LIMITS = Limits(memory=8 * 2**30, processes=5000, time=60)
 
 Answer = dict[str, Any]
 """leaklab's JSON, or a peer's `verdict` alone, with `took_s`."""

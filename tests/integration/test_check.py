@@ -197,7 +197,7 @@ def test_a_pattern_that_never_matches_is_inconclusive_and_says_so(check):
 
 def test_an_endless_script_is_sampled_by_the_clock(check):
     source = UNCHANGED.format(steps=10**9, size=4088, pause=0.001)
-    found = check(source, "--every", "0.05", "--budget", 3)
+    found = check(source, "--every", ".05", "--budget", 3)
     assert (found["verdict"], found["seconds_per_step"]) == ("leak", 0.05)
     assert found["reason"].endswith(" per second.")
 

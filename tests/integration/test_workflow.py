@@ -121,7 +121,7 @@ def test_one_faulty_case_is_refused_before_anything_runs(tmp_path, command):
 def test_an_interrupted_run_leaves_no_process(tmp_path):
     started = tmp_path / "pid"
     script = f"import os, time\nopen({str(started)!r}, 'w').write(str(os.getpid()))\ntime.sleep(50)"
-    write_case(tmp_path / "repros/slow", script)
+    write_case(tmp_path / "repros/slow", f"{script}\ndef step(): pass")
     command = [sys.executable, "-m", "leaklab", "run", "--cores", "1"]
     with subprocess.Popen(command, cwd=tmp_path) as run:
         while run.poll() is None and not (started.exists() and started.read_text()):
@@ -148,5 +148,5 @@ def test_each_question_renders_when_one_arm_never_starts(tmp_path):
     assert leaklab("run", cwd=tmp_path).returncode == 4
     found = comparisons(tmp_path)
     assert [entry["verdict"] for entry in found.values()] == ["error"] * 3
-    assert found["growth"]["reason"].startswith("After exited with status 1 during set-up.")
+    assert found["growth"]["reason"].startswith("After raised AssertionError at line 2 during")
     assert "has no budget, because alone did not finish" in found["budget"]["reason"]

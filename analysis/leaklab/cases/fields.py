@@ -1,6 +1,7 @@
 """The kinds of value in a case file, and the spellings that each accepts."""
 
 import math
+import re
 from typing import Annotated, Any, Literal
 
 import humanfriendly
@@ -44,7 +45,10 @@ def _duration(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        seconds = humanfriendly.parse_timespan(value)
+        plain = re.fullmatch(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", value)
+        seconds = (
+            float(value) if plain else humanfriendly.parse_timespan(re.sub(r"^\.", "0.", value))
+        )
     except (humanfriendly.InvalidTimespan, OverflowError):
         seconds = math.nan
     if not math.isfinite(seconds):

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from leaklab.cli import trial_options
+from leaklab.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +18,8 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.trial.new_case import write_case
 
     folder = arguments.folder.expanduser()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder}: exists already. Name a new folder, and then the script.")
     write_case(folder, trial_options.request_from(arguments), print)
     # A bare name could be taken for a bundled case's.
     place = str(folder) if len(folder.parts) > 1 else f"./{folder}"

@@ -72,10 +72,12 @@ def trial_comment(trial: Trial) -> str:
         lines.append(f"| {' | '.join(map(_text, cells))} |")
     host = trial.arms[0].record.host
     notes = [OUTPUTS[trial.pair.outputs]] if trial.pair else []
-    notes += [
-        f"Curves: {COUNTERS[_counter(trial)].label}, each over its own run, on one scale.",
-        f"{trial.name} on {host.system}, {host.libc}; leaklab {trial.arms[0].record.leaklab}.",
-    ]
+    if any(arm.record.steps for arm in trial.arms):
+        notes.append(
+            f"Curves: {COUNTERS[_counter(trial)].label}, on one scale, each over its own run."
+        )
+    version = trial.arms[0].record.leaklab
+    notes.append(f"{trial.name} on {host.system}, {host.libc}; leaklab {version}.")
     return "\n".join([*lines, "", f"<sub>{_text(' '.join(notes))}</sub>", ""])
 
 

@@ -26,8 +26,6 @@ ARMS = ("before", "after")
 
 def write_case(folder: Path, request: Request, say: Say) -> None:
     """The folder appears whole or not at all."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder}: exists already. Name a new folder, and then the script.")
     if ("before" in request.specs) != ("after" in request.specs):
         raise InputError("Give both --before and --after, or neither.")
     if (request.options.steps or 0) > MAX_STEPS:
