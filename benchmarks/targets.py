@@ -20,7 +20,7 @@ from leaklab.environments.lockfile import read_lock
 from leaklab.measure.host import usable_cores
 
 LIBC = "import ctypes, os, time\nlibc = ctypes.CDLL(None)\n"
-REPEATED = ("reference_to_16_bytes", "rare_and_random", "cache_of_random_keys", "thread_pool")
+REPEATED = ("reference_to_16_bytes", "rare_and_random", "cache_of_random_keys")
 REPEATS = 20
 TIMED_WITH_TORCH = """
 import time, torch

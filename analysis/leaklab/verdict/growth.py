@@ -86,7 +86,10 @@ def _judge(
     if also := [_rate(t.rate.value, t, words) for t in families[1:] if t.verdict == "leak"]:
         reason += f", and {' and '.join(also)}"
     if unseen:
-        reason += f" (not seen: {', '.join(COUNTERS[name].label.lower() for name in unseen)})"
+        labels = ", ".join(COUNTERS[name].label.lower() for name in unseen)
+        # Two pairs of brackets in a row would read badly.
+        opening = f"{reason[:-1]}; " if reason.endswith(")") else f"{reason} ("
+        reason = f"{opening}not seen: {labels})"
     return ArmVerdict(
         families[0].verdict, reason, steps, tuple(families), (*parts, *others), unseen
     )

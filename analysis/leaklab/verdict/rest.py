@@ -35,16 +35,17 @@ def find_rest(series: Series, smallest: float, ignored: float, trickle: float) -
     # Its own falls say how far a level wanders with no leak.
     slack = ignored + series.since_share(1 / 8).fall
     stop = float(series.x[np.argmax(series.y >= wide.y.max() - slack)])
-    if _sets_record(series, 1 / 4, slack) and not _is_over(wide, stop):
-        rate, late = drift_of(series.since_share(3 / 4)), series.since_share(1 / 2)
-        left = max(rate.bounds()[1], late.rise / late.span)
-        if not (_fades(series, ignored) or (left <= trickle and _slows(wide))):
-            return None
-        return Rest("levels-off", rate, left + smallest / judged.span)
     quiet = series.since(max(stop, judged.x[0]))
     if len(quiet) < 4:
         quiet = judged
-    if _creeps(quiet, ignored):
+    grows = _sets_record(series, 1 / 4, slack) and not _is_over(wide, stop)
+    if grows or _creeps(quiet, ignored):
+        rate, late = drift_of(series.since_share(3 / 4)), series.since_share(1 / 2)
+        left = max(rate.bounds()[1], late.rise / late.span)
+        fades = _fades(series, ignored) or (left <= trickle and (_slows(wide) or _slows(judged)))
+        # The records of plain noise fade too.
+        if fades and (grows or judged.rise > 2 * judged.fall):
+            return Rest("levels-off", rate, left + smallest / judged.span)
         return None
     rate = drift_of(quiet)
     detectable = max(rate.bounds()[1], 0) + smallest / quiet.span
