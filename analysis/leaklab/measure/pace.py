@@ -66,7 +66,7 @@ class _Ceiling:
 
 def _ceilings(limits: Limits) -> list[_Ceiling]:
     def of(counter: str, growth: float, highest: float) -> _Ceiling:
-        return _Ceiling(lambda s: s.counters.get(counter, 0), min(growth, highest / 3), highest)
+        return _Ceiling(lambda s: s.counters.get(counter, 0), min(growth, highest / 2), highest)
 
     return [
         # Pages that are never touched cost page tables only.
