@@ -52,6 +52,12 @@ def test_an_after_that_stops_before_the_leak_would_begin_is_no_fix():
     assert growth(arm(late, late), steady(0, steps=400)).verdict == "fixed"
 
 
+def test_rates_far_apart_with_wide_intervals_are_not_called_the_same():
+    doubling = [2 ** (3 * step).bit_length() for step in range(33)]
+    before, after = (arm([size * level for level in doubling]) for size in (3 * MB, MB))
+    assert growth(before, after).verdict == "inconclusive"
+
+
 def test_reduced_gives_the_share_removed_and_the_rate_left():
     assert growth(steady(4 * 2**20), steady(2**20)).reason == (
         "Before leaks 4 MiB per step; after leaks 1 MiB per step. That removes 75% of the leak."

@@ -15,6 +15,8 @@ from leaklab.verdict.trend import MIN_STEPS, judge_counter
 
 # Rates within a tenth of each other are the same leak.
 MARGIN = 0.1
+# Rates further apart than this are not called the same, however wide their intervals.
+ALIKE_FACTOR = 1.5
 _WORST_FIRST: tuple[PairOutcome, ...] = (
     "regressed",
     "not-fixed",
@@ -163,7 +165,7 @@ def _outcome(was: Trend, now: Trend, steps_after: int) -> PairOutcome:
             return "reduced"
         case "leak", "leak" if now.rate.low > (1 + MARGIN) * was.rate.high:
             return "regressed"
-        case "leak", "leak":
+        case "leak", "leak" if 1 / ALIKE_FACTOR < now.rate.value / was.rate.value < ALIKE_FACTOR:
             return "not-fixed"
     return "inconclusive"
 
