@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from leaklab.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_LEAK
@@ -20,6 +21,8 @@ class TrialArm:
     samples: Sequence[Sample]
     verdict: ArmVerdict
     specs: tuple[str, ...]
+    python: Path | None
+    """Listing its packages is slow, and is left to the page that shows them."""
 
     @property
     def record(self) -> RunRecord:

@@ -7,6 +7,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from leaklab.counters import COUNTERS
+from leaklab.measure.packages import packages_of
 from leaklab.measure.scrub import scrub
 from leaklab.report import charts
 from leaklab.report.curves import PAIR_SERIES, Series, curves_from, timeline_of
@@ -35,7 +36,7 @@ def trial_page(trial: Trial) -> str:
             curves, counter, timeline_of(arms, curves), None
         )
     script = trial.reproduction.script
-    packages = [arm.record.packages for arm in trial.arms]
+    packages = [packages_of(arm.python) if arm.python else () for arm in trial.arms]
     return (
         templates()
         .get_template("trial.html")
@@ -46,6 +47,7 @@ def trial_page(trial: Trial) -> str:
             public=_public,
             command=_public(shlex.join(trial.reproduction.arguments)),
             source=source_text(script) if script and script.is_file() else "",
+            packages=packages,
             changes=package_changes(packages[0], packages[-1]),
             library=Markup(charts.chart_library() if drawing else ""),
         )

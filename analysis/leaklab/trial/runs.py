@@ -14,7 +14,6 @@ from leaklab.files import hash_file
 from leaklab.measure.host import describe_host
 from leaklab.measure.launch import caller_variables, scratch_folder
 from leaklab.measure.pace import Pace
-from leaklab.measure.packages import packages_of
 from leaklab.measure.probe import DIGESTED_STEPS
 from leaklab.measure.program import Program
 from leaklab.measure.result import RunRecord
@@ -164,7 +163,7 @@ def _measure(
         reproduction_sha256=hash_file(script) if script and script.exists() else "",
         own_interpreter=not isolated,
         host=describe_host(),
-        packages=packages_of(python) if script or isolated else (),
+        packages=(),
         **outcome.for_the_record,
     )
     runs = ArmRuns(arm, (record,), table_of(record, outcome.samples))
@@ -173,4 +172,4 @@ def _measure(
     if record.status in ("raised", "crashed", "killed"):
         verdict = ArmVerdict("error", verdict.reason, verdict.steps)
     specs = (*request.specs.get(arm, ()), *request.specs.get("with", ()))
-    return TrialArm(runs, outcome.samples, verdict, specs)
+    return TrialArm(runs, outcome.samples, verdict, specs, python if script or isolated else None)
