@@ -57,3 +57,8 @@ COUNTERS = {
     "children": Counter("Child processes", "count", "All descendants, zombies included."),
     "file_mappings": Counter("File mappings", "count", "The main process's mappings of files."),
 }
+
+# Together these are all private memory that a program has asked for and not given back.
+LIVE_MEMORY = ("heap_bytes", "python_bytes", "other_mapped_bytes", "child_memory_bytes")
+# Without malloc's own account, all anonymous mappings have to stand in for its parts.
+LIVE_MEMORY_FROM_OUTSIDE = ("anon_mapped_bytes", "child_memory_bytes")

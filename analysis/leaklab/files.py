@@ -1,4 +1,4 @@
-"""Write files whole, and name content by its hash."""
+"""Write files whole, tell their encoding, and name content by its hash."""
 
 import hashlib
 import json
@@ -19,6 +19,11 @@ def write_atomically(path: Path, text: str) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def encoding_of(raw: bytes) -> str:
+    """UTF-8, with or without a byte order mark, unless the mark says UTF-16."""
+    return "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
 
 
 def hash_value(value: object) -> str:

@@ -12,6 +12,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from leaklab.errors import InputError
+from leaklab.files import encoding_of
 
 MAX_DOCUMENT_BYTES = 256 * 2**10
 # Aliases can unfold a small file into billions of values.
@@ -75,7 +76,7 @@ class Document:
         if len(raw) > MAX_DOCUMENT_BYTES:
             raise InputError(f"{self.path}: is over {MAX_DOCUMENT_BYTES // 1024} KiB; shorten it.")
         try:
-            return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            return raw.decode(encoding_of(raw))
         except UnicodeDecodeError:
             raise InputError(f"{self.path}: is not UTF-8 text; save it as UTF-8.") from None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from leaklab.cases.fields import Record, ScaleName, TargetName
-from leaklab.counters import COUNTERS
+from leaklab.counters import COUNTERS, LIVE_MEMORY, LIVE_MEMORY_FROM_OUTSIDE
 from leaklab.files import write_atomically
 
 FORMAT = 1
@@ -43,14 +43,7 @@ class Sample:
     @property
     def live_bytes(self) -> int:
         """A rough total for pacing and display. Verdicts judge its parts one by one."""
-        parts: tuple[str, ...] = (
-            "heap_bytes",
-            "python_bytes",
-            "other_mapped_bytes",
-            "child_memory_bytes",
-        )
-        if "heap_bytes" not in self.counters:
-            parts = ("anon_mapped_bytes", "child_memory_bytes")
+        parts = LIVE_MEMORY if "heap_bytes" in self.counters else LIVE_MEMORY_FROM_OUTSIDE
         return sum(self.counters.get(name, 0) for name in parts)
 
 

@@ -15,7 +15,7 @@ from leaklab.cases.fields import Record, ScaleName, TargetName
 from leaklab.cases.model import Case
 from leaklab.counters import COUNTERS
 from leaklab.errors import InputError
-from leaklab.files import write_atomically
+from leaklab.files import encoding_of, write_atomically
 from leaklab.measure.result import FORMAT, SAMPLE_COLUMNS, RunRecord, Sample
 from leaklab.report.layout import CELL_FILE, Layout
 
@@ -168,8 +168,7 @@ def table_of(record: RunRecord, samples: Sequence[Sample]) -> pd.DataFrame:
 def source_text(path: Path) -> str:
     """A script as a page shows it."""
     raw = path.read_bytes()
-    encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    text = raw[:MAX_SOURCE_BYTES].decode(encoding, errors="replace").replace("\r\n", "\n")
+    text = raw[:MAX_SOURCE_BYTES].decode(encoding_of(raw), errors="replace").replace("\r\n", "\n")
     return text + ("\n# (cut short)\n" if len(raw) > MAX_SOURCE_BYTES else "")
 
 

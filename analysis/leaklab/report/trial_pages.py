@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from pathlib import Path
 
 from markupsafe import Markup
 
@@ -104,7 +103,7 @@ def _curve(trial: Trial, arm: TrialArm) -> str:
 
 
 def _public(text: str) -> str:
-    return scrub(text, {"cwd": Path.cwd()})
+    return scrub(text, {})
 
 
 def _text(text: str) -> str:

@@ -63,7 +63,9 @@ def find_leak(series: Series, smallest: float, vast: float) -> Leak | None:
 
 def _linear(series: Series, smallest: float, vast: float) -> Leak | None:
     windows = [window for window in _windows(series, vast) if len(window) > LEAST_BLOCKS]
-    views = [(window, _real_growth(series, window, smallest)) for window in windows]
+    # The median of three shaves a sawtooth's teeth, hence the margin.
+    earlier_fall = 2 * series.since_share(WINDOWS[1]).without_spikes().fall
+    views = [(window, _real_growth(window, smallest, earlier_fall)) for window in windows]
     growths = [_Growth(w, view, slowing_of(view, series.end)) for w, view in views if view]
     speeding_up = None
     for growth in growths:
@@ -87,11 +89,9 @@ def _windows(series: Series, vast: float) -> list[Series]:
     return windows
 
 
-def _real_growth(series: Series, window: Series, smallest: float) -> Series | None:
+def _real_growth(window: Series, smallest: float, earlier_fall: float) -> Series | None:
     """The view of the window that shows growth most precisely, if any shows it beyond doubt."""
     calm = window.without_spikes().without_jumps()
-    # The median of three shaves a sawtooth's teeth, hence the margin.
-    earlier_fall = 2 * series.since_share(WINDOWS[1]).without_spikes().fall
     if calm.rise >= max(smallest, earlier_fall, CLEAR_OF_FALLS * calm.fall):
         if _has_stopped(calm):
             return None

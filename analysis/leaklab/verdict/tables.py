@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-# Together these are all private memory that a program has asked for and not given back.
-_LIVE_MEMORY = ("heap_bytes", "python_bytes", "other_mapped_bytes", "child_memory_bytes")
+from leaklab.counters import LIVE_MEMORY, LIVE_MEMORY_FROM_OUTSIDE
+
 HANDLES = ("children", "threads", "descriptors")
 
 
@@ -18,9 +18,8 @@ def step_peaks(samples: pd.DataFrame) -> pd.DataFrame:
 
 
 def memory_counters(samples: pd.DataFrame) -> tuple[str, ...]:
-    """Without malloc's own account, all anonymous mappings have to stand in for its parts."""
     if samples["heap_bytes"].isna().any() or samples["other_mapped_bytes"].isna().all():
-        return ("anon_mapped_bytes", "child_memory_bytes")
+        return LIVE_MEMORY_FROM_OUTSIDE
     # With Python's arenas switched off, its objects are on the heap.
     no_arenas = samples["python_bytes"].isna().all()
-    return tuple(name for name in _LIVE_MEMORY if not (no_arenas and name == "python_bytes"))
+    return tuple(name for name in LIVE_MEMORY if not (no_arenas and name == "python_bytes"))
