@@ -33,7 +33,7 @@ rule report:
         "leaklab job report {params.job:q} --output={output.stamp:q} 2>&1 | tee {log:q}"
 
 
-# Builds the arm's environment first, if no other job has.
+# Makes the arm's environment and build first, if no other job has.
 rule measure:
     output:
         plan.result,
@@ -41,6 +41,7 @@ rule measure:
         plan.measure_log,
     conda:
         "environment.yml"
+    threads: lambda wildcards: plan.threads(wildcards, workflow.cores)
     resources:
         mem_mb=plan.memory_mb,
     params:

@@ -51,6 +51,7 @@ def load_folder(path: Path) -> CaseFolder:
     case = document.validate(Case)
     files = _files_for_runs(path)
     problems = [*_wrong_names(case), *_wrong_question(case), *_wrong_scripts(case, path, files)]
+    problems += [*_wrong_environments(case, path), *_wrong_patches(case)]
     if problems:
         raise document.refusal(problems)
     return CaseFolder(name_of(path), path, case, files, hash_files(path, files))
@@ -119,6 +120,39 @@ def _wrong_question(case: Case) -> Iterator[Problem]:
             yield key, f"belongs to a {question} question; remove it"
 
 
+def _wrong_environments(case: Case, folder: Path) -> Iterator[Problem]:
+    for name, environment in case.environments.items():
+        key = ("environments", name)
+        if not environment.has_python and (case.prepare or not case.command):
+            yield (*key, "python"), "is missing; the case's scripts need it"
+        if environment.go and not case.build:
+            yield (*key, "go"), "is only used by a build; add `build`"
+        if environment.go and any((folder / own).exists() for own in ("go.mod", "vendor")):
+            yield (*key, "go"), "takes the place of go.mod and vendor/; remove those or this"
+        for wheel in environment.wheels:
+            if (
+                Path(wheel).is_absolute()
+                or ".." in Path(wheel).parts
+                or not (folder / WHEELS_FOLDER / wheel).is_file()
+            ):
+                cause = f"{wheel!r} is not a file in {WHEELS_FOLDER}/; add it or correct the name"
+                yield (*key, "wheels"), cause
+
+
+def _wrong_patches(case: Case) -> Iterator[Problem]:
+    for name, arm in case.arms.items():
+        environment = case.environments.get(case.environment_of(name))
+        if environment is None:
+            continue
+        modules = dict.fromkeys(module.partition("@")[0] for module in environment.go)
+        for index, patch in enumerate(arm.patches):
+            key = ("arms", name, "patches", index, "package")
+            if modules:
+                yield from _unknown(key, patch.package, "Go module", modules)
+            else:
+                yield key, "must be a Go module of the arm's environment; add it to `go`"
+
+
 def _wrong_scripts(case: Case, folder: Path, files: tuple[Path, ...]) -> Iterator[Problem]:
     scripts: dict[Key, str | None] = {("prepare",): case.prepare}
     if case.command and not case.sampling:
@@ -126,18 +160,6 @@ def _wrong_scripts(case: Case, folder: Path, files: tuple[Path, ...]) -> Iterato
     for name, arm in case.arms.items():
         if not case.command:
             scripts[("arms", name, "script") if arm.script else ("script",)] = case.script_of(name)
-    for name, environment in case.environments.items():
-        for wheel in environment.wheels:
-            if (
-                Path(wheel).is_absolute()
-                or ".." in Path(wheel).parts
-                or not (folder / WHEELS_FOLDER / wheel).is_file()
-            ):
-                key: Key = ("environments", name, "wheels")
-                yield (
-                    key,
-                    f"{wheel!r} is not a file in {WHEELS_FOLDER}/; add it or correct the name",
-                )
     for key, script in scripts.items():
         if script and (Path(script).is_absolute() or folder / script not in files):
             yield key, f"{script!r} is not a file in the case's folder; add it or correct the name"

@@ -3,8 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from leaklab.cases.fields import (
     AnyCase,
@@ -22,6 +21,7 @@ from leaklab.cases.fields import (
     Text,
     Variables,
 )
+from leaklab.cases.recipes import Environment, Patch
 from leaklab.counters import COUNTERS
 from leaklab.units import StepWords
 
@@ -45,40 +45,6 @@ class Fix(Record):
     """What became of it upstream; closed means closed without a merge."""
 
 
-class Environment(Record):
-    python: Text | None = None
-    """A Python version from conda-forge, such as 3.11."""
-    conda: tuple[Text, ...] = ()
-    """Packages from conda-forge, as match specs."""
-    pip: tuple[Text, ...] = ()
-    """Packages from PyPI, as requirements."""
-    wheels: tuple[Text, ...] = ()
-    """Paths of wheels in the case's wheels/ folder."""
-    interpreter: Text | None = None
-    """An installed interpreter to use as it is, in place of python, conda and pip."""
-    variables: Variables = Field(default_factory=dict)
-
-    @field_validator("pip")
-    @classmethod
-    def _from_the_index(cls, requirements: tuple[str, ...]) -> tuple[str, ...]:
-        for text in requirements:
-            try:
-                has_url = Requirement(text).url is not None
-            except InvalidRequirement:
-                raise ValueError(f"{text!r} is not a requirement; write name==1.2") from None
-            if has_url:
-                raise ValueError(f"{text!r} has a URL, which a lock cannot hold; write name==1.2")
-        return requirements
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.interpreter and (self.python or self.conda or self.pip or self.wheels):
-            raise ValueError("an interpreter is used as it is; remove python and the packages")
-        if not (self.interpreter or self.python):
-            raise ValueError("give either python (a version) or interpreter (a path)")
-        return self
-
-
 class Arm(Record):
     description: Text | None = None
     environment: Name | None = None
@@ -87,6 +53,8 @@ class Arm(Record):
     """Replaces the case's script in this arm."""
     steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
     """Replaces the scale's number of steps in this arm."""
+    patches: tuple[Patch, ...] = ()
+    """Edits to this arm's own copy of its environment's Go modules."""
     variables: Variables = Field(default_factory=dict)
 
 
@@ -155,6 +123,29 @@ class Limits(Record):
     time: Duration = 600
 
 
+class BuildLimits(Limits):
+    """Past one of these, the build is ended."""
+
+    memory: Size = 4 * 2**30
+    processes: int = Field(default=256, ge=1)
+    time: Duration = 1800
+
+
+class Build(Record):
+    """Made once for each environment, target and set of patches, and then cached."""
+
+    command: tuple[str, ...] = Field(min_length=1)
+    """Runs in a copy of the case's folder, and leaves its programs in $LEAKLAB_BUILT."""
+    limits: BuildLimits = BuildLimits()
+
+
+class OwnCounter(Record):
+    """A counter that the program reports in the line protocol. It is charted, and not judged."""
+
+    label: Text
+    meaning: Text | None = None
+
+
 class Figure(Record):
     """A figure from the upstream report, and where to read ours."""
 
@@ -204,6 +195,10 @@ class Case(Record):
     sampling: Sampling | None = None
     prepare: Text | None = None
     """A script that makes input files once, in a process that is not judged."""
+    build: Build | None = None
+    cores: int = Field(default=1, ge=1)
+    """The cores that a run needs to itself, as for a race. With fewer, it is not run."""
+    counters: dict[Name, OwnCounter] = Field(default_factory=dict)
     environments: dict[Name, Environment] = Field(min_length=1)
     arms: dict[Name, Arm] = Field(min_length=2)
     comparisons: dict[Name, Comparison] = Field(min_length=1)
@@ -225,12 +220,17 @@ class Case(Record):
     def steps_of(self, arm: str, scale: ScaleName) -> int | None:
         return self.arms[arm].steps or self.scales[scale].steps
 
+    def takes_interpreter(self, arm: str) -> bool:
+        """Whether a Python of the user's can stand in for the arm's whole environment."""
+        environment = self.environments[self.environment_of(arm)]
+        return environment.has_python and not environment.go
+
+    def build_variables_of(self, arm: str, target: TargetName) -> dict[str, str]:
+        environment = self.environments[self.environment_of(arm)]
+        return environment.variables | self.targets[target].variables
+
     def shared_variables_of(self, arm: str, target: TargetName, scale: ScaleName) -> dict[str, str]:
-        return (
-            self.environments[self.environment_of(arm)].variables
-            | self.targets[target].variables
-            | self.scales[scale].variables
-        )
+        return self.build_variables_of(arm, target) | self.scales[scale].variables
 
     def variables_of(self, arm: str, target: TargetName, scale: ScaleName) -> dict[str, str]:
         return self.shared_variables_of(arm, target, scale) | self.arms[arm].variables

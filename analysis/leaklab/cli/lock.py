@@ -16,6 +16,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.environments import cache
     from leaklab.environments.build import solve
     from leaklab.environments.lockfile import Lock, read_lock, requested_by, wheels_of, write_lock
+    from leaklab.measure.packages import packages_of
     from leaklab.units import counted
 
     solved: dict[object, Lock] = {}
@@ -38,5 +39,5 @@ def execute(arguments: argparse.Namespace) -> int:
                 raise LeaklabError(f"{folder.path}: environments.{name}: {error}") from None
             path = folder.lock_path(name)
             write_lock(path, lock)
-            print(f"  {counted(len(lock.conda) + len(lock.pip), 'package')} in {path}")
+            print(f"  {counted(len(packages_of(lock)), 'package')} in {path}")
     return 0

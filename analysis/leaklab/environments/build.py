@@ -5,36 +5,46 @@ import tempfile
 from pathlib import Path
 
 from leaklab.cases.folder import WHEELS_FOLDER
-from leaklab.cases.model import Environment
-from leaklab.environments import cache, conda, pypi
-from leaklab.environments.lockfile import Lock, PipPackage, requested_by, wheels_of
+from leaklab.cases.recipes import Environment
+from leaklab.environments import cache, conda, gomodules, pypi
+from leaklab.environments.lockfile import GoModule, Lock, PipPackage, requested_by, wheels_of
 from leaklab.errors import LeaklabError
 
 
 def solve(environment: Environment, folder: Path) -> Lock:
     """`folder` is the case's, which holds any wheels of its own."""
-    version = environment.python or ""
-    python_spec = (
-        f"python {version}.*" if version.replace(".", "").isdigit() else f"python {version}"
-    )
-    conda_packages = conda.solve([python_spec, *environment.conda])
+    specs = [*environment.conda, *(["go"] if environment.go else [])]
+    if version := environment.python:
+        exact = version.replace(".", "").isdigit()
+        specs.insert(0, f"python {version}.*" if exact else f"python {version}")
+    conda_packages = conda.solve(specs)
     pip_packages: tuple[PipPackage, ...] = ()
-    if environment.pip or environment.wheels:
-        wheels = [folder / WHEELS_FOLDER / name for name in environment.wheels]
-        with tempfile.TemporaryDirectory(dir=cache.cache_root() / "downloads") as prefix:
-            conda.install(conda_packages, Path(prefix))
-            pip_packages = pypi.resolve(environment.pip, wheels, Path(prefix, "bin", "python"))
+    go_modules: tuple[GoModule, ...] = ()
+    needs_pip = environment.pip or environment.wheels
+    if needs_pip or environment.go:
+        with tempfile.TemporaryDirectory(dir=cache.cache_root() / "downloads") as name:
+            prefix = Path(name)
+            conda.install(conda_packages, prefix)
+            if needs_pip:
+                wheels = [folder / WHEELS_FOLDER / wheel for wheel in environment.wheels]
+                pip_packages = pypi.resolve(environment.pip, wheels, prefix / "bin" / "python")
+            if environment.go:
+                go_modules = gomodules.resolve(environment.go, prefix)
     return Lock(
         platform=conda.platform(),
         requested=requested_by(environment),
         conda=conda_packages,
         pip=pip_packages,
         wheels=wheels_of(environment, folder),
+        go=go_modules,
     )
 
 
 def interpreter_for(lock: Lock, folder: Path) -> Path:
-    """The locked environment's Python. Nothing is solved: the lock is met or this fails."""
+    """Where the locked environment has its Python, if it has one, and its other programs.
+
+    Nothing is solved: the lock is met or this fails.
+    """
 
     def build(prefix: Path) -> None:
         if lock.platform != conda.platform():
@@ -53,6 +63,8 @@ def interpreter_for(lock: Lock, folder: Path) -> Path:
 def _compile_bytecode(prefix: Path) -> None:
     """Or the first run would, and with PyTorch it would be 20 MiB larger than its repeats."""
     packages = {str(path.resolve()) for path in prefix.glob("lib/python*/site-packages")}
+    if not packages:
+        return
     command = [str(prefix / "bin" / "python"), "-I", "-m", "compileall", "-qq", "-j0", *packages]
     # Packages ship files that are not meant to compile, so the status means nothing.
     subprocess.run(command, capture_output=True, check=False)

@@ -9,11 +9,12 @@ from pydantic import StringConstraints, ValidationError
 
 from leaklab.cases.fields import Record
 from leaklab.cases.folder import WHEELS_FOLDER, CaseFolder
-from leaklab.cases.model import Environment
+from leaklab.cases.recipes import Environment
 from leaklab.errors import InputError
 from leaklab.files import hash_file, hash_value, write_atomically
 
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+GoSum = Annotated[str, StringConstraints(pattern=r"^h1:[\w+/]{43}=$")]
 Word = Annotated[str, StringConstraints(pattern=r"^\w[\w.+!-]*$")]
 
 
@@ -35,6 +36,16 @@ class PipPackage(Record):
     """One for each of the release's files that fits the platform."""
 
 
+class GoModule(Record):
+    """Its hashes are those of go.sum."""
+
+    path: Annotated[str, StringConstraints(pattern=r"^\w[\w.~/-]*$")]
+    version: Word
+    sum: GoSum | None = None
+    """None for a version that another replaces, of which Go reads only the requirements."""
+    go_mod_sum: GoSum
+
+
 class Wheel(Record):
     """A wheel in the case's own folder."""
 
@@ -49,20 +60,22 @@ class Lock(Record):
     conda: tuple[CondaPackage, ...]
     pip: tuple[PipPackage, ...]
     wheels: tuple[Wheel, ...] = ()
+    go: tuple[GoModule, ...] = ()
 
     @property
     def key(self) -> str:
-        """The same for all locks that install the same files."""
+        """The same for all locks that install the same files. Go modules go into builds instead."""
         wheels = {"wheels"} if self.wheels else set()
         return hash_value(self.model_dump(include={"platform", "conda", "pip", *wheels}))[:16]
 
 
 def requested_by(environment: Environment) -> tuple[str, ...]:
     return (
-        f"python {environment.python}",
+        *([f"python {environment.python}"] if environment.python else []),
         *sorted(f"conda {spec}" for spec in environment.conda),
         *sorted(f"pip {spec}" for spec in environment.pip),
         *sorted(f"wheel {name}" for name in environment.wheels),
+        *sorted(f"go {module}" for module in environment.go),
     )
 
 
@@ -95,6 +108,6 @@ def write_lock(path: Path, lock: Lock) -> None:
         if isinstance(value, list) and value:
             items = ",\n".join(f"    {json.dumps(item)}" for item in value)
             entries.append(f'  "{key}": [\n{items}\n  ]')
-        elif key != "wheels":
+        elif key not in ("wheels", "go"):
             entries.append(f'  "{key}": {json.dumps(value)}')
     write_atomically(path, "{\n" + ",\n".join(entries) + "\n}\n")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from leaklab.cases.model import Environment
+from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
 from leaklab.environments.lockfile import Lock, write_lock
 from leaklab.environments.pypi import uv, wheel_requirement

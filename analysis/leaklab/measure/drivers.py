@@ -9,6 +9,7 @@ from typing import Any
 
 from leaklab.cases.model import Limits
 from leaklab.measure.pace import Batch, Pace, Pacer
+from leaklab.measure.probe import digest, is_digested
 from leaklab.measure.program import Program
 from leaklab.measure.recorder import Recorder
 from leaklab.measure.result import OWN_PREFIX, Output, Sample, Status
@@ -19,7 +20,9 @@ Ending = tuple[Status, str]
 # What the probe reads from inside, and so what a program may report in its place.
 _INSIDE = ("heap_bytes", "free_heap_bytes", "python_bytes", "python_blocks", "python_arena_bytes")
 MAX_OWN_COUNTERS = 32
+MAX_COUNTER = 2**53  # the most that a table or a chart holds exactly
 MAX_LINE_BYTES = 2**16
+_FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", re.ASCII)
 # A program that holds the GIL while it prints would otherwise wait for us, and we for it.
 HOLD_OUTPUT_S = 1.0
 # Freezing has distorted a run if it kept this share of the growth from being collected.
@@ -149,9 +152,28 @@ def _kept_garbage(levels: list[Sample], thawed: Mapping[str, int]) -> bool:
 class ProtocolDriver(Driver):
     """For a program that reports each step in a line, and waits for the answer."""
 
+    def __init__(self, program: Program, recorder: Recorder, say: Callable[[bytes], None]) -> None:
+        super().__init__(program, recorder, say)
+        self._digests = program.digests
+
     def on_message(self, line: bytes) -> None:
-        began_s, recorder = time.monotonic(), self._recorder
         event, *words = line.decode().split()
+        if event == "output":
+            self._on_step_output(words)
+        else:
+            self._on_progress(event, words)
+        self._say(b"stop\n" if self.stopped else b"go\n")
+
+    def _on_step_output(self, words: list[str]) -> None:
+        step = self._recorder.current_step
+        if step and self._digests and is_digested(step):
+            if step in self._recorder.outputs:
+                raise ValueError("a second output")
+            values = [float(word) if _FLOAT.fullmatch(word) else word for word in words]
+            self._recorder.outputs[step] = Output.model_validate(digest(values))
+
+    def _on_progress(self, event: str, words: list[str]) -> None:
+        began_s, recorder = time.monotonic(), self._recorder
         if event not in ("ready", "phase", "step") or (event == "ready" and recorder.ready):
             raise ValueError(event)
         inside = _own_counters(word for word in words if "=" in word)
@@ -166,7 +188,6 @@ class ProtocolDriver(Driver):
             if self._is_due():
                 recorder.sample("step", inside)
                 self._plan(began_s)
-        self._say(b"stop\n" if self.stopped else b"go\n")
 
 
 def _own_counters(words: Iterable[str]) -> dict[str, int]:
@@ -174,6 +195,8 @@ def _own_counters(words: Iterable[str]) -> dict[str, int]:
     for name, value in (word.split("=") for word in words):
         if not (name.isascii() and name.isidentifier()) or len(counters) >= MAX_OWN_COUNTERS:
             raise ValueError(name)
+        if abs(int(value)) > MAX_COUNTER:
+            raise ValueError(value)
         counters[name if name in _INSIDE else OWN_PREFIX + name] = int(value)
     return counters
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from leaklab.cases.folder import CaseFolder
+from leaklab.environments.cache import cache_root
+from leaklab.measure.program import PROBE
 
 # Snakemake sets these from --cores, and each thread brings its own stack and malloc arena.
 _THREAD_SETTINGS = (
@@ -20,8 +22,15 @@ _THREAD_SETTINGS = (
     "TVM_NUM_THREADS",
 )
 # These would put another allocator, or other code than the lock's, under the measurement.
-_NEVER_INHERITED = ("PYTHON", "MALLOC_", "LD_PRELOAD", "LEAKLAB_", "VIRTUAL_ENV", "CONDA_")
-_ONLY_FOR_OWN_INTERPRETERS = ("PYTHONPATH", "LD_LIBRARY_PATH", "TVM_LIBRARY_PATH", "CC", "CXX")
+_NEVER_INHERITED = (
+    *("PYTHON", "MALLOC_", "LD_PRELOAD", "LEAKLAB_", "VIRTUAL_ENV", "CONDA_"),
+    *("GOGC", "GOMEMLIMIT", "GOMAXPROCS", "GODEBUG", "GOEXPERIMENT", "CGO_"),
+)
+_ONLY_FOR_OWN_INTERPRETERS = {
+    *("PYTHONPATH", "LD_LIBRARY_PATH", "TVM_LIBRARY_PATH", "GOROOT"),
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS"),
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
+}
 
 
 def base_variables(python: Path, scratch: Path, *, locked: bool) -> dict[str, str]:
@@ -60,6 +69,17 @@ def _for_measuring(python: Path, scratch: Path) -> dict[str, str]:
     }
 
 
+def places_of(python: Path, scratch: Path) -> dict[str, Path]:
+    """The folders of a case's run, by the names that they have in a stored log."""
+    return {
+        "case": scratch / "case",
+        "tmp": scratch / "tmp",
+        "env": python.parents[1],
+        "cache": cache_root(),
+        "leaklab": PROBE.parent,
+    }
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A throwaway folder with tmp/."""
@@ -73,6 +93,7 @@ def scratch_folder() -> Iterator[Path]:
 def scratch_copy(folder: CaseFolder) -> Iterator[Path]:
     """A scratch folder with case/ too, so that a run cannot change its own case."""
     with scratch_folder() as scratch:
+        (scratch / "case").mkdir()
         for path in folder.files:
             copy = scratch / "case" / path.relative_to(folder.path)
             copy.parent.mkdir(parents=True, exist_ok=True)

@@ -42,6 +42,11 @@ def packages_of(environment: Lock | Path) -> tuple[Package, ...]:
             )
             for w in environment.wheels
         ),
+        *(
+            Package(source="go", name=m.path, version=m.version, sha256=(m.sum,))
+            for m in environment.go
+            if m.sum
+        ),
     )
 
 

@@ -115,6 +115,10 @@ class PythonArenas:
         return counters
 
 
+def is_digested(step: int) -> bool:
+    return step <= DIGESTED_STEPS or step & (step - 1) == 0
+
+
 def digest(value: Any) -> Dict[str, Any]:
     """What must match exactly, as a hash, and the numbers that may differ by rounding."""
     exact: List[str] = []
@@ -287,7 +291,7 @@ class Stepper:
             except (StopIteration, StopAsyncIteration) as end:
                 value = getattr(end, "value", None)
         number = self.number
-        wanted = self.digests and (number <= DIGESTED_STEPS or number & (number - 1) == 0)
+        wanted = self.digests and is_digested(number)
         if wanted and value is not None:
             # Sent on its own, so that the digest is gone by the time of the sample.
             self.reporter.send("output", output=digest(value), number=number)

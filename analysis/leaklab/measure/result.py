@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -55,7 +55,7 @@ class Output(Record):
 
 
 class Package(Record):
-    source: Literal["conda", "pip", "installed"]
+    source: Literal["conda", "pip", "go", "installed"]
     name: str
     version: str
     build: str = ""
@@ -108,6 +108,10 @@ class RunRecord(Record):
         return self.failed and self.ready
 
 
+def own_counters(names: Iterable[str]) -> list[str]:
+    return sorted({name for name in names if name.startswith(OWN_PREFIX)})
+
+
 def write_run(path: Path, record: RunRecord, samples: Sequence[Sample]) -> None:
     """The record goes last: where it exists, its samples do too."""
     write_atomically(path.with_suffix(".csv"), samples_csv({record.arm: samples}, with_arm=False))
@@ -115,8 +119,7 @@ def write_run(path: Path, record: RunRecord, samples: Sequence[Sample]) -> None:
 
 
 def samples_csv(arms: Mapping[str, Sequence[Sample]], *, with_arm: bool) -> str:
-    seen = {name for samples in arms.values() for sample in samples for name in sample.counters}
-    own = sorted(name for name in seen if name.startswith(OWN_PREFIX))
+    own = own_counters(name for run in arms.values() for sample in run for name in sample.counters)
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
     first = 0 if with_arm else 1

@@ -12,11 +12,12 @@ from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import Lock
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_value
+from leaklab.measure.building import BuildFailed, with_built
 from leaklab.measure.host import describe_host
-from leaklab.measure.launch import base_variables, scratch_copy
+from leaklab.measure.launch import base_variables, places_of, scratch_copy
 from leaklab.measure.pace import Pace, StopRule
 from leaklab.measure.packages import packages_of
-from leaklab.measure.program import PROBE, Program, Reproduction
+from leaklab.measure.program import Program, Reproduction
 from leaklab.measure.result import RunRecord, Sample
 from leaklab.measure.scrub import scrub
 from leaklab.measure.spec import RunSpec
@@ -33,24 +34,23 @@ def measure(
     progress: Progress,
     rule: StopRule | None = None,
     attempt: int = 1,
-    environment_error: str = "",
+    unmet: Outcome | None = None,
 ) -> tuple[RunRecord, Sequence[Sample]]:
     """The rule ends a run that has no number of steps.
 
-    Given an `environment_error`, record it without trying the same build again.
+    Given how an `unmet` environment or build failed, record that without trying it again.
     """
     started, started_s = datetime.now(UTC), time.monotonic()
-    host = describe_host()
-    if spec.target == "cuda" and not host.gpus:
-        outcome = Outcome("not-run", "The machine has no NVIDIA GPU.")
-    elif environment_error:
-        outcome = _no_environment(environment_error)
+    if obstacle := spec.obstacle:
+        outcome = Outcome("not-run", obstacle)
+    elif unmet:
+        outcome = unmet
     else:
         try:
             with cache.in_use():
                 outcome = _run(spec, progress, rule)
         except LeaklabError as error:
-            outcome = _no_environment(str(error))
+            outcome = outcome_of(error)
     record = RunRecord(
         leaklab=leaklab.__version__,
         case=spec.folder.name,
@@ -63,16 +63,17 @@ def measure(
         duration_s=round(time.monotonic() - started_s, 1),
         reproduction_sha256=spec.folder.files_sha256,
         own_interpreter=isinstance(spec.environment, Path),
-        host=host,
+        host=describe_host(),
         packages=packages_of(spec.environment),
         **outcome.for_the_record,
     )
     return record, outcome.samples
 
 
-def _no_environment(message: str) -> Outcome:
-    log = scrub(message, {"cache": cache.cache_root()})
-    return Outcome("no-environment", "had no environment", log)
+def outcome_of(error: LeaklabError) -> Outcome:
+    """Of a run whose environment or build could not be made."""
+    reason = "could not be built" if isinstance(error, BuildFailed) else "had no environment"
+    return Outcome("no-environment", reason, scrub(str(error), {"cache": cache.cache_root()}))
 
 
 def _run(spec: RunSpec, progress: Progress, rule: StopRule | None) -> Outcome:
@@ -99,25 +100,20 @@ def _run(spec: RunSpec, progress: Progress, rule: StopRule | None) -> Outcome:
             limits=case.limits,
             pace=Pace(steps, every_step=True) if steps else Pace(rule=rule),
         )
+        program = with_built(program, spec, scratch)
         try:
             outcome = supervise(_with_prepared(program, spec, scratch, progress), progress)
         except _PrepareFailed as failure:
             reason = f"could not start: {case.prepare} {failure.outcome.reason}"
             outcome = Outcome("no-environment", reason, failure.outcome.log_tail)
-        places = {
-            "case": scratch / "case",
-            "tmp": scratch / "tmp",
-            "env": python.parents[1],
-            "cache": cache.cache_root(),
-            "leaklab": PROBE.parent,
-        }
+        places = places_of(python, scratch)
         return dataclasses.replace(
             outcome, reason=scrub(outcome.reason, places), log_tail=scrub(outcome.log_tail, places)
         )
 
 
 def _with_prepared(program: Program, spec: RunSpec, scratch: Path, progress: Progress) -> Program:
-    """Run the case's prepare script, once for all arms that share an environment."""
+    """Run the case's prepare script, once for all arms that share an environment and a build."""
     case = spec.folder.case
     if case.prepare is None:
         return program
@@ -140,8 +136,7 @@ def _with_prepared(program: Program, spec: RunSpec, scratch: Path, progress: Pro
             raise _PrepareFailed(outcome)
 
     if isinstance(spec.environment, Lock):
-        inputs = [spec.environment.key, spec.folder.files_sha256, case.prepare, shared]
-        key = hash_value([*inputs, spec.target, spec.scale])[:16]
+        key = hash_value([spec.build_key, case.prepare, shared, spec.scale])[:16]
         folder = cache.cached("prepared", key, prepare)
     else:
         # The user's interpreter can change without notice, so nothing made with it is kept.

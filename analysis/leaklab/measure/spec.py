@@ -8,6 +8,7 @@ from leaklab.cases.fields import ScaleName, TargetName
 from leaklab.cases.folder import CaseFolder
 from leaklab.environments.lockfile import Lock
 from leaklab.files import hash_files, hash_value
+from leaklab.measure.host import gpus, usable_cores
 
 
 @dataclass(frozen=True)
@@ -29,18 +30,45 @@ class RunSpec:
         return f"{self.folder.name} {self.target} {self.arm} #{self.repeat}"
 
     @property
+    def obstacle(self) -> str:
+        """Why this machine cannot make the run, or nothing if it can."""
+        if self.target == "cuda" and not gpus():
+            return "The machine has no NVIDIA GPU."
+        if (cores := usable_cores()) < self.folder.case.cores:
+            return f"The case needs {self.folder.case.cores} cores, and the machine has {cores}."
+        return ""
+
+    @property
+    def build_key(self) -> str:
+        """The same for all runs that can share the product of the case's build."""
+        case, environment = self.folder.case, self.environment
+        packages = (
+            [environment.key, *(module.sum for module in environment.go)]
+            if isinstance(environment, Lock)
+            else [str(environment)]
+        )
+        return hash_value(
+            [
+                self.folder.files_sha256,
+                packages,
+                case.build and case.build.command,
+                [patch.model_dump() for patch in case.arms[self.arm].patches],
+                case.build_variables_of(self.arm, self.target),
+                self.target,
+            ]
+        )[:16]
+
+    @property
     def fingerprint(self) -> str:
         """Changes when the run must be made again; prose and expectations leave it alone."""
         case = self.folder.case
-        environment = self.environment
         return hash_value(
             [
                 _measuring_code_sha256(),
-                self.folder.files_sha256,
-                environment.key if isinstance(environment, Lock) else str(environment),
+                self.build_key,
                 case.script_of(self.arm),
                 case.prepare,
-                case.model_dump(include={"command", "arguments", "sampling"}),
+                case.model_dump(include={"command", "arguments", "sampling", "cores"}),
                 case.steps_of(self.arm, self.scale) or case.scales[self.scale].time_budget,
                 case.limits.model_dump(),
                 self.variables,

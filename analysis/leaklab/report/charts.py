@@ -29,7 +29,7 @@ def counter_choices(curves: Curves) -> dict[str, dict[str, object]]:
     """For each counter, the values of the chart's signals that show it."""
     choices: dict[str, dict[str, object]] = {}
     for name, highest in curves.highest.items():
-        counter = COUNTERS[name]
+        counter = curves.counters[name]
         unit, factor = byte_unit(highest) if counter.unit == "bytes" else ("count", 1)
         title = f"{counter.label} ({unit})"
         choices[name] = {"counter": name, "unit": unit, "factor": factor, "title": title}

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leaklab.counters import COUNTERS
+from leaklab.cases.model import OwnCounter
+from leaklab.counters import COUNTERS, Counter
+from leaklab.measure.result import OWN_PREFIX, own_counters
 from leaklab.report.findings import Finding, JudgedCell
 from leaklab.units import StepWords
 from leaklab.verdict.model import ArmRuns
@@ -45,6 +47,10 @@ class Curves:
     """For each arm and position, each counter's lowest, median and highest value over the runs."""
     highest: dict[str, float]
     """For each counter that was seen."""
+    counters: dict[str, Counter]
+    """The words for those."""
+    beside: list[str]
+    """Those of the program's own that get a chart each."""
     shared_x: int
     """How far both arms go, if one goes so much further that the other would not show."""
 
@@ -56,11 +62,15 @@ def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
         Series(finding.comparison.after, *_AFTER),
     ]
     series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(judged.controls)]
-    return curves_from(series, judged.arms, case.question, case.step_words)
+    return curves_from(series, judged.arms, case.question, case.step_words, case.counters)
 
 
 def curves_from(
-    series: list[Series], arms: Mapping[str, ArmRuns], question: str, words: StepWords
+    series: list[Series],
+    arms: Mapping[str, ArmRuns],
+    question: str,
+    words: StepWords,
+    declared: Mapping[str, OwnCounter],
 ) -> Curves:
     tables = {}
     for one in series:
@@ -75,15 +85,24 @@ def curves_from(
     if question == "retention":
         names = list(table.sort_values("order", kind="stable")["x"].unique())
         table["x"] = table["x"].map(names.index)
-    highest = {name: float(table[name].max()) for name in COUNTERS if table[name].notna().any()}
+    own = {name: name.removeprefix(OWN_PREFIX) for name in own_counters(table.columns)}
+    described = COUNTERS | {name: _own_counter(word, declared) for name, word in own.items()}
+    counters = {name: counter for name, counter in described.items() if table[name].notna().any()}
+    highest = {name: float(table[name].max()) for name in counters}
+    beside = [name for name, word in own.items() if name in counters and word.lower() in declared]
     x_title = "Phase" if names else f"{words.name.capitalize()} (0 is set-up)"
     if words.tick_s:
         x_title = f"Tick of {words.tick_s:g} s"
     lengths = [tables[one.arm]["x"].max() for one in series[:2]] if question == "growth" else [0]
     shared_x = int(min(lengths)) if 0 < UNLIKE_FACTOR * min(lengths) < max(lengths) else 0
-    return Curves(
-        series, x_title, names, _spread(table, list(highest), shared_x), highest, shared_x
-    )
+    rows = _spread(table, list(highest), shared_x)
+    return Curves(series, x_title, names, rows, highest, counters, beside, shared_x)
+
+
+def _own_counter(name: str, declared: Mapping[str, OwnCounter]) -> Counter:
+    words = declared.get(name.lower()) or OwnCounter(label=name)
+    meaning = words.meaning or "The program reports it, and it is not judged."
+    return Counter(words.label, "bytes" if name.lower().endswith("_bytes") else "count", meaning)
 
 
 def _by_phase(samples: pd.DataFrame) -> pd.DataFrame:

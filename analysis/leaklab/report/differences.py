@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from leaklab.cases.model import Comparison
+from leaklab.cases.recipes import Patch
 from leaklab.measure.result import Package
 from leaklab.report.findings import JudgedCell
 
@@ -18,6 +19,8 @@ class Differences:
     variables: list[Change]
     code: str
     """A unified diff, if the arms have different scripts."""
+    patches: list[tuple[str, Patch, str]]
+    """Each that only one arm has: that arm, the patch, and its edits as a diff."""
 
 
 def differences(judged: JudgedCell, comparison: Comparison) -> Differences:
@@ -30,7 +33,22 @@ def differences(judged: JudgedCell, comparison: Comparison) -> Differences:
         package_changes(*(judged.arms[arm].records[0].packages for arm in arms)),
         _changes(variables[0], variables[1]),
         "\n".join(difflib.unified_diff(lines[0], lines[1], old, new, lineterm="")),
+        [
+            (arm, patch, _edits(patch))
+            for arm, other in (arms, arms[::-1])
+            for patch in case.arms[arm].patches
+            if patch not in case.arms[other].patches
+        ],
     )
+
+
+def _edits(patch: Patch) -> str:
+    hunks = []
+    for edit in patch.edits:
+        old, new = edit.find.splitlines(), edit.replace.splitlines()
+        lines = list(difflib.unified_diff(old, new, n=len(old), lineterm=""))
+        hunks.append("\n".join(lines[3:]))  # its head has no true file names or line numbers
+    return "\n…\n".join(hunks)
 
 
 def package_changes(before: Sequence[Package], after: Sequence[Package]) -> list[Change]:

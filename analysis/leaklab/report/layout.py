@@ -8,6 +8,7 @@ from leaklab.errors import InputError
 
 GENERATOR = '<meta name="generator" content="leaklab">'
 CELL_FILE = "cell.json"
+CHART_LIBRARY = "leaklab-charts.js"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Layout:
     @property
     def pages(self) -> Path:
         return self.root / "cases"
+
+    @property
+    def chart_library(self) -> Path:
+        """One copy for all pages, since it is many times the size of one."""
+        return self.pages / CHART_LIBRARY
 
     def cell(self, case: str, scale: str, target: str) -> Path:
         return self.results / case / scale / target

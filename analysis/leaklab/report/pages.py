@@ -1,7 +1,7 @@
 """Fill the templates."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -9,16 +9,16 @@ import jinja2
 import pygments
 from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
-from pygments.lexers import get_lexer_by_name
+from pygments.lexers import TextLexer, find_lexer_class_for_filename
 
 import leaklab
 from leaklab import units
-from leaklab.counters import COUNTERS
+from leaklab.counters import COUNTERS, Counter
 from leaklab.report import charts, words
 from leaklab.report.curves import PAIR_SERIES, Curves, curves_of, timeline_of
 from leaklab.report.differences import differences
 from leaklab.report.findings import Finding, JudgedCell
-from leaklab.report.layout import GENERATOR
+from leaklab.report.layout import CHART_LIBRARY, GENERATOR
 from leaklab.report.upstream import beside_upstream
 
 
@@ -41,6 +41,13 @@ class Drawing:
         step_name = self.judged.stored.cell.definition.step_name
         return Markup(charts.small_svg(self.curves, self.counter, self._budget_bytes, step_name))
 
+    def final_values(self, arm: str) -> Iterator[tuple[Counter, list[float]]]:
+        """For each counter that has a chart of its own, the last value of each run."""
+        samples = self.judged.arms[arm].samples
+        for name in self.curves.beside:
+            if values := samples.groupby("repeat")[name].last().dropna().tolist():
+                yield self.curves.counters[name], values
+
     def interactive(self) -> dict[str, object]:
         timeline = timeline_of(self.judged.arms, self.curves)
         return charts.interactive(self.curves, self.counter, timeline, self._budget_bytes)
@@ -56,9 +63,9 @@ def _drawing(judged: JudgedCell, finding: Finding) -> Drawing | None:
     return Drawing(judged, curves, counter if counter in curves.highest else "tree_memory_bytes")
 
 
-def _highlight(text: str, language: str) -> Markup:
-    lexer = get_lexer_by_name(language)
-    return Markup(pygments.highlight(text, lexer, HtmlFormatter(nowrap=True)))
+def _highlight(text: str, file_name: str) -> Markup:
+    lexer = find_lexer_class_for_filename(file_name.lower()) or TextLexer
+    return Markup(pygments.highlight(text, lexer(), HtmlFormatter(nowrap=True)))
 
 
 def _prose(text: str) -> Markup:
@@ -117,5 +124,5 @@ def overview_page(pages: dict[str, list[JudgedCell]]) -> str:
 
 def case_page(cells: Sequence[JudgedCell]) -> str:
     """One case at one scale, on each of its targets."""
-    library = charts.chart_library() if any(cell.stored.has_run for cell in cells) else ""
-    return templates().get_template("case.html").render(cells=cells, library=Markup(library))
+    library = CHART_LIBRARY if any(cell.stored.has_run for cell in cells) else ""
+    return templates().get_template("case.html").render(cells=cells, library_file=library)

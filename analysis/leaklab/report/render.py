@@ -6,6 +6,8 @@ import pandas as pd
 
 from leaklab.counters import COUNTERS
 from leaklab.files import write_atomically
+from leaklab.measure.result import own_counters
+from leaklab.report.charts import chart_library
 from leaklab.report.findings import JudgedCell, judge_cell
 from leaklab.report.layout import Layout, is_our_page
 from leaklab.report.pages import case_page, overview_page
@@ -25,6 +27,8 @@ def render(layout: Layout, cells: Sequence[StoredCell]) -> None:
         path = layout.root / name
         write_atomically(path, case_page(judged))
         write_atomically(path.with_suffix(".csv"), _csv([cell.stored.samples for cell in judged]))
+    if any(stored.has_run for stored in cells):
+        write_atomically(layout.chart_library, chart_library())
     for path in layout.pages.glob("*.html"):
         if path.relative_to(layout.root).as_posix() not in pages and is_our_page(path):
             path.with_suffix(".csv").unlink(missing_ok=True)
@@ -35,5 +39,6 @@ def render(layout: Layout, cells: Sequence[StoredCell]) -> None:
 
 
 def _csv(tables: Sequence[pd.DataFrame]) -> str:
-    table = tidy_table(tables).astype(dict.fromkeys(COUNTERS, "Int64"))
+    table = tidy_table(tables)
+    table = table.astype(dict.fromkeys([*COUNTERS, *own_counters(table.columns)], "Int64"))
     return table.to_csv(index=False, lineterminator="\n")

@@ -16,7 +16,7 @@ from leaklab.cases.model import Case
 from leaklab.counters import COUNTERS
 from leaklab.errors import InputError
 from leaklab.files import encoding_of, write_atomically
-from leaklab.measure.result import FORMAT, SAMPLE_COLUMNS, RunRecord, Sample
+from leaklab.measure.result import FORMAT, SAMPLE_COLUMNS, RunRecord, Sample, own_counters
 from leaklab.report.layout import CELL_FILE, Layout
 
 TIDY_COLUMNS = ("case", "scale", "target", "arm", "repeat", *SAMPLE_COLUMNS)
@@ -144,6 +144,7 @@ def _read(path: Path, model: type[Stored]) -> Stored:
 def _samples(path: Path, record: RunRecord) -> pd.DataFrame:
     try:
         table = pd.read_csv(path, dtype=_SAMPLE_TYPES, keep_default_na=False, na_values=[""])
+        table = table.astype(dict.fromkeys(own_counters(table.columns), "float64"))
         finished = table.loc[table["kind"] == "step", "step"].tolist()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. {_NEXT_STEP}") from None
@@ -162,7 +163,8 @@ def table_of(record: RunRecord, samples: Sequence[Sample]) -> pd.DataFrame:
         {"time_s": s.time_s, "kind": s.kind, "step": s.step, "phase": s.phase, **s.counters}
         for s in samples
     ]
-    return _tidy(pd.DataFrame(rows, columns=list(SAMPLE_COLUMNS)).astype(_SAMPLE_TYPES), record)
+    own = own_counters(name for sample in samples for name in sample.counters)
+    return _tidy(pd.DataFrame(rows, columns=[*SAMPLE_COLUMNS, *own]).astype(_SAMPLE_TYPES), record)
 
 
 def source_text(path: Path) -> str:
@@ -174,4 +176,4 @@ def source_text(path: Path) -> str:
 
 def _tidy(table: pd.DataFrame, record: RunRecord) -> pd.DataFrame:
     run = record.model_dump(include={"case", "scale", "target", "arm", "repeat"})
-    return table.assign(**run).reindex(columns=list(TIDY_COLUMNS))
+    return table.assign(**run).reindex(columns=[*TIDY_COLUMNS, *own_counters(table.columns)])

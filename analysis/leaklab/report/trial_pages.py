@@ -29,7 +29,7 @@ def trial_page(trial: Trial) -> str:
     ]
     curves = drawing = None
     if any(arm.record.steps for arm in trial.arms):
-        curves = curves_from(series, arms, "growth", trial.words)
+        curves = curves_from(series, arms, "growth", trial.words, {})
         counter = _counter(trial) if _counter(trial) in curves.highest else "tree_memory_bytes"
         drawing = {"counter": counter} | charts.interactive(
             curves, counter, timeline_of(arms, curves), None

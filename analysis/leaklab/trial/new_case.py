@@ -10,7 +10,8 @@ from packaging.requirements import Requirement
 from ruamel.yaml import YAML
 
 from leaklab.cases.folder import WHEELS_FOLDER, load_folder
-from leaklab.cases.model import MAX_STEPS, Environment
+from leaklab.cases.model import MAX_STEPS
+from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
 from leaklab.environments.build import solve
 from leaklab.environments.lockfile import write_lock

@@ -1,10 +1,11 @@
-"""Build each environment once in a call of the workflow, even if the build fails.
+"""Make each environment and each build once in a call of the workflow, even if that fails.
 
 This is no rule of its own. As a plain input, a rebuilt environment would make every run again;
 as an ancient one, it hides missing runs from Snakemake, which then leaves a stale report.
 """
 
 import fcntl
+import json
 import shutil
 import time
 from collections.abc import Callable
@@ -14,6 +15,10 @@ from leaklab.environments import cache
 from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import Lock
 from leaklab.errors import LeaklabError
+from leaklab.measure.building import cached_build
+from leaklab.measure.run import outcome_of
+from leaklab.measure.spec import RunSpec
+from leaklab.measure.supervisor import Outcome
 from leaklab.units import counted
 
 _FAILURES = Path(".snakemake/leaklab/failed-builds")
@@ -23,23 +28,50 @@ def forget_failures() -> None:
     shutil.rmtree(_FAILURES, ignore_errors=True)
 
 
-def build_once(lock: Lock, folder: Path, say: Callable[[str], None]) -> str:
-    """Why the environment is missing, or nothing if it is there."""
-    if cache.is_cached("environments", lock.key):
-        return ""
+def build_once(spec: RunSpec, say: Callable[[str], None]) -> Outcome | None:
+    """Make the run's locked environment and its build. An outcome says why one is missing."""
+    lock, case = spec.environment, spec.folder.case
+    if not isinstance(lock, Lock) or spec.obstacle:
+        return None
+    unmet = _once(
+        ("environments", lock.key),
+        lambda: interpreter_for(lock, spec.folder.path),
+        f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}",
+        lambda line: say(f"environment {case.environment_of(spec.arm)}: {line}"),
+    )
+    if unmet or not case.build:
+        return unmet
+    return _once(
+        ("builds", spec.build_key),
+        lambda: cached_build(spec, lock),
+        "building",
+        lambda line: say(f"{spec.folder.name} {spec.target} {spec.arm}: {line}"),
+    )
+
+
+def _once(
+    entry: tuple[str, str], make: Callable[[], object], doing: str, say: Callable[[str], None]
+) -> Outcome | None:
+    """`entry` is the section and key of the cache that `make` fills."""
+    if cache.is_cached(*entry):
+        return None
     _FAILURES.mkdir(parents=True, exist_ok=True)
-    with (_FAILURES / lock.key).open("a+", encoding="utf-8") as failure:
+    with (_FAILURES / "-".join(entry)).open("a+", encoding="utf-8") as failure:
         fcntl.flock(failure, fcntl.LOCK_EX)
         failure.seek(0)
-        if (error := failure.read()) or cache.is_cached("environments", lock.key):
-            return error
-        say(f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}")
+        if earlier := failure.read():
+            return Outcome(*json.loads(earlier))
+        if cache.is_cached(*entry):
+            return None
+        say(doing)
         started_s = time.monotonic()
         try:
             with cache.in_use():
-                interpreter_for(lock, folder)
-        except LeaklabError as cause:
-            error = str(cause)
-            failure.write(error)
-        say(error or f"ready in {time.monotonic() - started_s:.0f} s")
-        return error
+                make()
+        except LeaklabError as error:
+            outcome = outcome_of(error)
+            json.dump([outcome.status, outcome.reason, outcome.log_tail], failure)
+            say(str(error))
+            return outcome
+        say(f"ready in {time.monotonic() - started_s:.0f} s")
+        return None

@@ -15,6 +15,7 @@ from leaklab.report.store import Cell, read_cell, source_text, write_cell
 from leaklab.workflow.plan import PlannedCell, make_plan
 from leaklab.workflow.settings import Settings
 
+_SOURCE_SUFFIXES = (".py", ".go", ".c", ".cc", ".cpp", ".h", ".rs", ".sh")
 _RUN_FILE = re.compile(r"(?P<arm>[\w-]+)\.(?P<repeat>\d+)\.[0-9a-f]{10}-\d+\.(json|csv)")
 
 
@@ -55,15 +56,20 @@ def _without_private(folder: CaseFolder) -> Case:
             }
             if entry.get("interpreter"):
                 entry["interpreter"] = Path(entry["interpreter"]).name
-    for key in ("command", "arguments"):
-        definition[key] = [scrub(word, {}) for word in definition[key]]
+    commands = [(definition, "command"), (definition, "arguments")]
+    commands += [(definition["build"], "command")] if folder.case.build else []
+    for owner, key in commands:
+        owner[key] = [scrub(word, {}) for word in owner[key]]
     return Case.model_validate(definition)
 
 
 def _sources(folder: CaseFolder) -> dict[str, str]:
-    """The arms' scripts first, and then the folder's other Python files."""
-    scripts = [folder.case.script_of(arm) for arm in folder.case.arms if not folder.case.command]
-    others = [p.relative_to(folder.path).as_posix() for p in folder.files if p.suffix == ".py"]
+    """The arms' scripts first, then the folder's other source files, with shell scripts last."""
+    case = folder.case
+    scripts = [case.script_of(arm) for arm in case.arms if not case.command]
+    files = (path for path in folder.files if path.suffix.lower() in _SOURCE_SUFFIXES)
+    others = [path.relative_to(folder.path).as_posix() for path in files]
+    others.sort(key=lambda name: name.endswith(".sh"))
     return {name: source_text(folder.path / name) for name in dict.fromkeys([*scripts, *others])}
 
 
@@ -76,7 +82,7 @@ def _command(planned: PlannedCell, settings: Settings) -> str:
     if settings.repeats:
         words += ["--repeats", str(settings.repeats)]
     for arm in settings.python:
-        if arm in folder.case.arms:
+        if arm in folder.case.arms and folder.case.takes_interpreter(arm):
             words += ["--python", f"{arm}=path/to/python"]
     return shlex.join(words)
 

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from leaklab.cases.folder import load_folder
-from leaklab.environments.lockfile import Lock
 from leaklab.errors import LeaklabError
-from leaklab.measure.host import gpus
 from leaklab.measure.result import Sample, write_run
 from leaklab.measure.run import measure
 from leaklab.measure.spec import RunSpec
@@ -32,12 +30,7 @@ def make_run(job: str, output: Path) -> None:
     spec = RunSpec(folder, target, scale, arm, repeat, environment)
     if spec.fingerprint not in output.name:
         raise LeaklabError(f"{path}: has changed since the workflow started. Run it again.")
-    error = ""
-    if isinstance(environment, Lock) and (target != "cuda" or gpus()):
-        name = folder.case.environment_of(arm)
-        error = build_once(
-            environment, folder.path, lambda line: say(f"environment {name}: {line}")
-        )
+    unmet = build_once(spec, say)
     words, rule = folder.case.step_words, None
     if folder.case.steps_of(arm, scale) is None:
         from leaklab.verdict.stopping import StopWhenClear  # pandas is slow to import
@@ -52,7 +45,7 @@ def make_run(job: str, output: Path) -> None:
             done = words.span(levels[-1].step if levels else 0)
             say(f"{spec.label}: {done} after {elapsed_s:.0f} s")
 
-    record, samples = measure(spec, progress, rule, attempt, error)
+    record, samples = measure(spec, progress, rule, attempt, unmet)
     write_run(output, record, samples)
     done = f"{words.span(record.steps)} in {record.duration_s:.0f} s"
     say(f"{spec.label}: {record.reason or done}")

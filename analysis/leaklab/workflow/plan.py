@@ -18,7 +18,6 @@ from leaklab.cases.fields import TargetName
 from leaklab.cases.folder import CaseFolder
 from leaklab.environments.lockfile import Lock, read_lock
 from leaklab.errors import InputError
-from leaklab.measure.host import gpus
 from leaklab.measure.result import RunRecord
 from leaklab.measure.spec import RunSpec
 from leaklab.report.layout import Layout
@@ -70,12 +69,8 @@ def make_plan(settings: Settings) -> Plan:
                 f"{layout.root}: lies in a case's folder, so each result would change the case. "
                 "Choose an output outside it, or below its reports/."
             )
-    arms = dict.fromkeys(arm for folder in folders for arm in folder.case.arms)
     for arm in settings.python:
-        if arm not in arms:
-            raise InputError(
-                f"The setting python: there is no arm {arm!r}; {suggestion(arm, arms)}"
-            )
+        _require_replaceable(arm, folders)
     cells = [
         _cell(folder, target, settings, layout)
         for folder in folders
@@ -84,8 +79,19 @@ def make_plan(settings: Settings) -> Plan:
     return Plan(settings, layout, tuple(cells))
 
 
+def _require_replaceable(arm: str, folders: list[CaseFolder]) -> None:
+    arms = dict.fromkeys(name for folder in folders for name in folder.case.arms)
+    if arm not in arms:
+        raise InputError(f"The setting python: there is no arm {arm!r}; {suggestion(arm, arms)}")
+    if not any(arm in f.case.arms and f.case.takes_interpreter(arm) for f in folders):
+        raise InputError(
+            f"The setting python: the arm {arm!r} needs its locked tools, which a Python cannot "
+            "replace. Remove the setting, and change the case's environment instead."
+        )
+
+
 def environment_for(folder: CaseFolder, arm: str, own_python: str | None) -> Lock | Path:
-    if own_python:
+    if own_python and folder.case.takes_interpreter(arm):
         return _interpreter(own_python, Path.cwd(), f"The setting python.{arm}")
     name = folder.case.environment_of(arm)
     if interpreter := folder.case.environments[name].interpreter:
@@ -134,7 +140,7 @@ def with_retries(plan: Plan) -> Plan:
     """The plan with a new attempt at each stored run that may go otherwise now."""
 
     def retried(run: PlannedRun) -> PlannedRun:
-        if not run.path.exists() or _stands(run.path):
+        if not run.path.exists() or _stands(run):
             return run
         return replace(run, attempt=run.attempt + 1)
 
@@ -142,16 +148,16 @@ def with_retries(plan: Plan) -> Plan:
     return replace(plan, cells=tuple(cells))
 
 
-def _stands(path: Path) -> bool:
+def _stands(run: PlannedRun) -> bool:
     """A failure inside a step is a finding: retrying until it passes would hide a rare crash."""
     try:
-        record = RunRecord.model_validate_json(path.read_bytes())
+        record = RunRecord.model_validate_json(run.path.read_bytes())
     except ValidationError:
         return False
-    if record.own_interpreter or not path.with_suffix(".csv").exists():
+    if record.own_interpreter or not run.path.with_suffix(".csv").exists():
         return False
     if record.status == "not-run":
-        return not gpus()
+        return bool(run.spec.obstacle)
     if record.status in ("timeout", "killed"):
         return False
     return record.status == "finished" or record.failed_in_step

@@ -1,6 +1,7 @@
 """What the Snakefile's rules ask for: paths, arguments and resources."""
 
 import json
+import math
 import os
 import shlex
 import sys
@@ -14,7 +15,7 @@ from leaklab.cases.folder import CaseFolder
 from leaklab.environments.lockfile import Lock
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_files, hash_value
-from leaklab.measure.host import require_linux, usable_memory_bytes
+from leaklab.measure.host import require_linux, usable_cores, usable_memory_bytes
 from leaklab.report.closing import closing_line, read_summary
 from leaklab.workflow.plan import PlannedRun, make_plan, with_retries
 from leaklab.workflow.settings import load_settings
@@ -68,9 +69,14 @@ class Rules:
         )
 
     def memory_mb(self, wildcards: RunWildcards) -> int:
-        return min(
-            self._run(wildcards).spec.folder.case.limits.memory // 10**6 + 1, self.machine_mb
-        )
+        case = self._run(wildcards).spec.folder.case
+        size_bytes = max(case.limits.memory, case.build.limits.memory if case.build else 0)
+        return min(size_bytes // 10**6 + 1, self.machine_mb)
+
+    def threads(self, wildcards: RunWildcards, cores: int) -> int:
+        """Snakemake takes its `cores` at their word. A case that asks for some means real ones."""
+        wanted = self._run(wildcards).spec.folder.case.cores
+        return 1 if wanted == 1 else math.ceil(wanted * max(1, cores / usable_cores()))
 
     def say_result(self) -> None:
         if self._plan.layout.summary.exists():

@@ -3,16 +3,22 @@ document.querySelectorAll(".comparison:has(.chart)").forEach(async (section) => 
   const data = JSON.parse(section.querySelector("script").textContent);
   const dark = matchMedia("(prefers-color-scheme: dark)").matches;
   const options = { actions: false, renderer: "svg", tooltip: { theme: dark ? "dark" : "light" } };
-  const draw = async (name) =>
-    (await vegaEmbed(section.querySelector(`.chart.${name}`), data[name], options)).view;
-  const [steps, time] = await Promise.all([draw("steps"), draw("time")]);
+  const draw = async (element, spec) => (await vegaEmbed(element, spec, options)).view;
+  const show = (view, counter) =>
+    Object.entries(data.choices[counter]).reduce((it, signal) => it.signal(...signal), view);
+  const views = await Promise.all([
+    draw(section.querySelector(".chart.steps"), data.steps),
+    draw(section.querySelector(".chart.time"), data.time),
+    ...[...section.querySelectorAll(".chart.own")].map(async (element) =>
+      show(await draw(element, { ...structuredClone(data.steps), height: 200 }), element.dataset.counter)),
+  ]);
 
   const update = async () => {
     const option = section.querySelector("select").selectedOptions[0];
     section.querySelector(".meaning").textContent = option.dataset.meaning;
-    for (const [name, value] of Object.entries(data.choices[option.value])) steps.signal(name, value);
+    show(views[0], option.value);
     const hidden = [...section.querySelectorAll("input:not(:checked)")].map((box) => box.value);
-    await Promise.all([steps, time].map((view) => view.signal("hidden", hidden).resize().runAsync()));
+    await Promise.all(views.map((view) => view.signal("hidden", hidden).resize().runAsync()));
   };
   section.addEventListener("change", update);
   await update();

@@ -1,0 +1,20 @@
+#!/bin/sh
+set -eu
+
+# gotch ships link flags for CUDA, and its installer replaces this file to suit the machine.
+# The C++ only passes calls on to libtorch, so it is not worth minutes of optimising.
+cat > vendor/github.com/sugarme/gotch/libtch/lib.go <<'GO'
+package libtch
+
+// #cgo CXXFLAGS: -std=c++17
+// #cgo LDFLAGS: -ltorch -ltorch_cpu -lc10 -lstdc++ -lm
+import "C"
+GO
+
+include="$LEAKLAB_PREFIX/include"
+# clang, because cgo takes eight times as long to learn gotch's C names from gcc.
+export CGO_ENABLED=1 CC=clang CXX=clang++ CGO_CFLAGS="-O0 -w" CGO_CXXFLAGS="-O0 -w"
+export CPLUS_INCLUDE_PATH="$include:$include/torch/csrc/api/include"
+export LIBRARY_PATH="$LEAKLAB_PREFIX/lib" LD_RUN_PATH="$LEAKLAB_PREFIX/lib"
+
+go build -ldflags=-w -o "$LEAKLAB_BUILT/infer" .

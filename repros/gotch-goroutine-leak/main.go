@@ -1,0 +1,86 @@
+// Run resnet18 from several goroutines at once, and drop each result.
+package main
+
+// #include <stdint.h>
+// void at_manual_seed(int64_t);  // gotch compiles it, and has no Go name for it
+import "C"
+
+import (
+	"bytes"
+	"log"
+	"os"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sugarme/gotch"
+	"github.com/sugarme/gotch/nn"
+	"github.com/sugarme/gotch/ts"
+	"github.com/sugarme/gotch/vision"
+)
+
+// warnings counts gotch's complaints on their way to standard error.
+type warnings struct{ atomic.Int64 }
+
+func (count *warnings) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("Probably double free tensor")) {
+		count.Add(1)
+	}
+	return os.Stderr.Write(line)
+}
+
+func setting(name string) int {
+	value, err := strconv.Atoi(os.Getenv(name))
+	if err != nil || value < 1 {
+		log.Fatalf("Set %s to a whole number above zero.", name)
+	}
+	return value
+}
+
+func newModel() nn.FuncT {
+	C.at_manual_seed(0)
+	return vision.ResNet18NoFinalLayer(nn.NewVarStore(gotch.CPU).Root())
+}
+
+// infer runs the model so many times, and returns the features of the last pass.
+func infer(model nn.FuncT, image *ts.Tensor, passes int) (features []float64) {
+	for left := passes; left > 0; left-- {
+		ts.NoGrad(func() {
+			result := model.ForwardT(image, false)
+			if left == 1 {
+				features = result.Float64Values()
+			}
+			result.MustDrop()
+		})
+	}
+	return features
+}
+
+func main() {
+	var doubleFrees warnings
+	log.SetOutput(&doubleFrees)
+
+	models := make([]nn.FuncT, setting("MODELS"))
+	for i := range models {
+		models[i] = newModel()
+	}
+	side := int64(setting("IMAGE_SIDE"))
+	C.at_manual_seed(1)
+	image := ts.MustRand([]int64{1, 3, side, side}, gotch.Float, gotch.CPU)
+	outputs := make([][]float64, setting("GOROUTINES"))
+	passes := setting("PASSES_PER_STEP") / len(outputs)
+
+	supervisor := connect()
+	for event := "ready"; supervisor.report(event, doubleFrees.Load()); event = "step" {
+		var running sync.WaitGroup
+		for i := range outputs {
+			running.Add(1)
+			go func(i int) {
+				defer running.Done()
+				outputs[i] = infer(models[i%len(models)], image, passes)
+			}(i)
+		}
+		running.Wait()
+		supervisor.output(outputs[0][:8])
+	}
+}

@@ -1,0 +1,73 @@
+// Speak leaklab's line protocol, with the counters that only this process can read.
+package main
+
+/*
+#cgo LDFLAGS: -ldl
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stddef.h>
+
+// The compiler's glibc is older than mallinfo2, so it is looked up in the one that runs.
+typedef struct {
+	size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keepcost;
+} account;
+
+static int read_malloc(account *into) {
+	static account (*ask)(void);
+	if (!ask) ask = dlsym(RTLD_DEFAULT, "mallinfo2");
+	if (ask) *into = ask();
+	return ask != NULL;
+}
+*/
+import "C"
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+)
+
+type supervisor struct {
+	channel *os.File
+	answers *bufio.Scanner
+}
+
+func connect() supervisor {
+	channel := os.NewFile(uintptr(setting("LEAKLAB_FD")), "leaklab")
+	return supervisor{channel, bufio.NewScanner(channel)}
+}
+
+// say writes one line, and tells whether to go on.
+func (s supervisor) say(line string) bool {
+	fmt.Fprintln(s.channel, line)
+	return s.answers.Scan() && s.answers.Text() == "go"
+}
+
+func (s supervisor) output(numbers []float64) {
+	s.say("output " + strings.Trim(fmt.Sprintf("%e", numbers), "[]"))
+}
+
+func (s supervisor) report(event string, doubleFrees int64) bool {
+	collect()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	line := fmt.Sprintf("%s double_frees=%d go_heap_bytes=%d", event, doubleFrees, stats.HeapAlloc)
+	var heap C.account
+	if C.read_malloc(&heap) != 0 {
+		line += fmt.Sprintf(" heap_bytes=%d free_heap_bytes=%d", heap.uordblks+heap.hblkhd, heap.fordblks)
+	}
+	return s.say(line)
+}
+
+// collect returns once the finalizers of all garbage have run, since gotch frees tensors in them.
+// One goroutine runs them, batch after batch, so the second round ends after all of the first.
+func collect() {
+	for round := 0; round < 2; round++ {
+		finalized := make(chan struct{})
+		runtime.SetFinalizer(new([64]byte), func(*[64]byte) { close(finalized) })
+		runtime.GC()
+		<-finalized
+	}
+}
