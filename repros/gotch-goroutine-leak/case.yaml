@@ -39,6 +39,7 @@ environments:
     variables:
       GOTCH_CACHE: .  # or it makes a folder in the user's home
       GOMAXPROCS: 2  # the same race on any machine
+      MALLOC_ARENA_MAX: 1  # threads' own arenas map and unmap megabytes from round to round
   v0-9-1:
     <<: *gotch
     go: [github.com/sugarme/gotch@v0.9.1]
@@ -102,10 +103,10 @@ targets:
 
 scales:
   quick:
-    description: resnet18 on a 96 by 96 image. A round is 20 passes.
-    steps: 32
+    description: resnet18 on a 64 by 64 image. A round is 20 passes.
+    steps: 24
     repeats: 2
-    variables: {IMAGE_SIDE: 96, PASSES_PER_STEP: 20}
+    variables: {IMAGE_SIDE: 64, PASSES_PER_STEP: 20}
   faithful:
     description: resnet18 on a 224 by 224 image, as reported. A round is 50 passes.
     steps: 32

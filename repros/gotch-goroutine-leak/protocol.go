@@ -27,6 +27,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 )
 
 type supervisor struct {
@@ -56,9 +57,28 @@ func (s supervisor) report(event string, doubleFrees int64) bool {
 	line := fmt.Sprintf("%s double_frees=%d go_heap_bytes=%d", event, doubleFrees, stats.HeapAlloc)
 	var heap C.account
 	if C.read_malloc(&heap) != 0 {
-		line += fmt.Sprintf(" heap_bytes=%d free_heap_bytes=%d", heap.uordblks+heap.hblkhd, heap.fordblks)
+		// Go's heap counts too. Left out, it would be judged by its mappings, which jump by 4 MiB.
+		live := uint64(heap.uordblks+heap.hblkhd) + stats.HeapAlloc
+		free := uint64(heap.fordblks) + stats.Sys - stats.HeapAlloc
+		line += fmt.Sprintf(" heap_bytes=%d free_heap_bytes=%d", live, free)
 	}
 	return s.say(line)
+}
+
+// startThreads makes Go start threads now. It keeps each for good, and one that a busy moment
+// starts late would look like growth.
+func startThreads(count int) {
+	var waiting sync.WaitGroup
+	waiting.Add(count)
+	for i := 0; i < count; i++ {
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			waiting.Done()
+			waiting.Wait()
+		}()
+	}
+	waiting.Wait()
 }
 
 // collect returns once the finalizers of all garbage have run, since gotch frees tensors in them.
