@@ -83,8 +83,9 @@ func startThreads(count int) {
 
 // collect returns once the finalizers of all garbage have run, since gotch frees tensors in them.
 // One goroutine runs them, batch after batch, so the second round ends after all of the first.
+// The third frees the Go objects that they ran on.
 func collect() {
-	for round := 0; round < 2; round++ {
+	for round := 0; round < 3; round++ {
 		finalized := make(chan struct{})
 		runtime.SetFinalizer(new([64]byte), func(*[64]byte) { close(finalized) })
 		runtime.GC()
