@@ -16,6 +16,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile
 	$(BIN)/snakemake --lint
+	$(BIN)/python .ci/check_go.py
 
 bench: .venv/.installed
 	$(BIN)/python benchmarks/verdicts.py $(ARGS)

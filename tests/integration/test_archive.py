@@ -1,5 +1,6 @@
-"""The archive's own cases, on real TVM and real PyTorch."""
+"""The archive's own cases, on real TVM, PyTorch and gotch."""
 
+import csv
 import json
 import os
 import subprocess
@@ -10,6 +11,7 @@ from small_cases import ROOT, comparisons, leaklab
 from uv import find_uv_bin
 
 from leaklab.environments.pypi import mirror_settings
+from leaklab.measure.host import usable_cores
 
 MIB = 2**20
 
@@ -20,6 +22,20 @@ def test_dropping_tvms_factory_frees_one_copy_of_the_weights(tmp_path):
     assert (entry["verdict"], entry["outputs"]) == ("fixed", "same")
     assert entry["before"]["held"]["value"] == pytest.approx(64 * MIB, rel=0.02)
     assert entry["after"]["held"]["value"] == pytest.approx(32 * MIB, rel=0.02)
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="the race needs two cores")
+def test_one_line_ends_gotchs_race_and_leaves_the_leak_of_one_goroutine(tmp_path):
+    assert leaklab("run", "gotch-goroutine-leak", "--repeats", 1, cwd=tmp_path).returncode == 0
+    rows = csv.DictReader((tmp_path / "reports/latest/samples.csv").open())
+    warned = {row["arm"] for row in rows if int(row["own_double_frees"] or 0)}
+    assert warned == {"before", "own-models-before"}
+    entries = json.loads((tmp_path / "reports/latest/summary.json").read_text())["comparisons"]
+    entries = [entry for entry in entries if entry["target"] == "llvm"]
+    assert [(entry["verdict"], entry["outputs"]) for entry in entries] == [("reduced", "same")] * 3
+    for entry in entries:
+        alone = entry["controls"][0]["rate"]["per_step"]
+        assert entry["after"]["rate"]["per_step"] == pytest.approx(alone, rel=0.3)
 
 
 def test_the_installed_wheel_measures_pytorchs_leak_in_an_empty_folder(tmp_path):

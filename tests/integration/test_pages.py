@@ -38,7 +38,8 @@ def visit(browser):
         page.on(
             "console", lambda message: message.type == "error" and problems.append(message.text)
         )
-        page.on("request", lambda sent: sent.url == path.as_uri() or problems.append(sent.url))
+        own = (path.as_uri(), path.with_name("leaklab-charts.js").as_uri())
+        page.on("request", lambda sent: sent.url in own or problems.append(sent.url))
         page.goto(path.as_uri())
         expect(page.locator(".comparison:has(.chart):not([data-drawn])")).to_have_count(
             0, timeout=60_000
@@ -85,6 +86,17 @@ def test_a_chart_has_a_choice_of_counter_and_hover_values(visit, small_report):
     expect(chart).to_contain_text("Open descriptors (count)")
     page.get_by_role("checkbox", name="before").uncheck()
     expect(chart.locator(".mark-line path")).to_have_count(1)
+
+
+def test_a_programs_own_counter_is_charted_beside_its_memory(visit):
+    page = visit(ROOT / "reports/published/cases/gotch-goroutine-leak.faithful.html")
+    patched = page.locator(".comparison", has_text="Only patched has this edit to ts/tensor.go")
+    expect(patched.locator("pre .gi")).to_have_text("+\tlock.Lock()")
+    warnings = patched.locator(".chart.own").first
+    expect(warnings).to_contain_text("Double-free warnings (count)")
+    expect(warnings.locator(".mark-line path")).to_have_count(3)
+    patched.get_by_role("checkbox", name="before").uncheck()
+    expect(warnings.locator(".mark-line path")).to_have_count(2)
 
 
 def test_a_case_page_has_what_a_reader_needs(visit, small_report):

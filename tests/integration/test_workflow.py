@@ -1,6 +1,7 @@
 """The whole workflow, on small real leaks."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -150,3 +151,29 @@ def test_each_question_renders_when_one_arm_never_starts(tmp_path):
     assert [entry["verdict"] for entry in found.values()] == ["error"] * 3
     assert found["growth"]["reason"].startswith("After raised AssertionError at line 2 during")
     assert "has no budget, because alone did not finish" in found["budget"]["reason"]
+
+
+def test_a_case_that_needs_more_cores_is_not_run_until_it_has_them(tmp_path):
+    write_case(tmp_path / "repros/race", cores=2)
+    cores = sorted(os.sched_getaffinity(0))
+    done = leaklab("run", cwd=tmp_path, preexec_fn=lambda: os.sched_setaffinity(0, cores[:1]))
+    entry = comparisons(tmp_path)["race"]
+    assert (done.returncode, entry["verdict"]) == (0, "not-run")
+    assert entry["reason"] == "The case needs 2 cores, and the machine has 1."
+    leaklab("run", cwd=tmp_path)
+    assert comparisons(tmp_path)["race"]["verdict"] == ("fixed" if cores[1:] else "not-run")
+
+
+@pytest.mark.parametrize(
+    ("after", "outputs"),
+    [("7 cats 0.5000001", "same"), ("7 cats 5.1e-1", "different"), ("8 cats 0.5", "different")],
+)
+def test_the_output_of_a_protocol_program_is_compared(tmp_path, after, outputs):
+    script = """
+        say() { echo "$1" >&"$LEAKLAB_FD"; read -r answer <&"$LEAKLAB_FD"; [ "$answer" = go ]; }
+        say ready; while say "output $LEAK" && say step; do :; done
+    """
+    keys = {"command": ["bash", "-c", script], "sampling": {"protocol": True}}
+    write_case(tmp_path / "repros/case", before="7 cats 0.5", after=after, **keys)
+    assert leaklab("run", cwd=tmp_path).returncode == 0
+    assert comparisons(tmp_path)["case"]["outputs"] == outputs

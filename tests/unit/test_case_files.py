@@ -6,8 +6,11 @@ from small_cases import ROOT
 from leaklab.cases.archive import load_cases
 from leaklab.cases.folder import load_folder
 from leaklab.cases.model import Case
+from leaklab.cases.recipes import Patch
 from leaklab.environments.lockfile import read_lock
+from leaklab.environments.patches import apply_patch
 from leaklab.errors import InputError
+from leaklab.files import hash_file
 
 GOOD = """\
 title: A leak
@@ -24,6 +27,14 @@ comparisons:
 scales:
   quick: {steps: 20}
 """
+SHA256 = "ab" * 32
+PATCH = f"{{package: a.b/c, file: c.go, sha256: {SHA256}, edits: [{{find: x, replace: }}]}}"
+GO = (
+    GOOD.replace("python: 3.10", "go: [a.b/c@v1.0.0]").replace(
+        "  after:", f"  after: {{patches: [{PATCH}]}}"
+    )
+    + "command: [a]\nsampling: {protocol: true}\nbuild: {command: [make]}\n"
+)
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)
 )
@@ -53,6 +64,13 @@ def load(folder, content, name="case.yaml"):
             ":2: bug.url: 'javascript:x()' is not",
         ),
         (GOOD + "script: ../other.py", ":14: script: '../other.py' is not a file in the case's"),
+        (GO.replace("@v1.0.0", ""), "is not a module and version; write host/name@v1.2.3"),
+        (GO.replace("build:", "#"), "environments.old.go: is only used by a build"),
+        (GO.replace("command: [a]\n", ""), "environments.old.python: is missing"),
+        (GO.replace("package: a.b/c", "package: a.b/d"), "no Go module 'a.b/d'; did you mean"),
+        (GO.replace("c.go", "../c.go"), "'../c.go' leaves the package"),
+        (GO.replace(SHA256, "abc"), "sha256: is not a SHA-256"),
+        (GO.replace("go: [a.b/c@v1.0.0]", "python: 3"), "must be a Go module of the arm's"),
         (GOOD + "limits: {memory: lots}", ":14: limits.memory: 'lots' is not a size"),
         (GOOD + "title: Again", ":14: title: is given twice"),
         (GOOD + "notes: [a", "not valid YAML"),
@@ -89,6 +107,16 @@ def test_a_version_stays_as_typed(tmp_path):
     assert load(tmp_path, GOOD).case.environments["old"].python == "3.10"
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_patch_keeps_the_line_ends_of_its_file(tmp_path, newline):
+    path = tmp_path / "c.go"
+    path.write_text("one\ntwo\nthree\n", newline=newline)
+    edits = [{"find": "one\ntwo\n", "replace": "two\none\n"}, {"find": "ree", "replace": None}]
+    patch = Patch(package="c", file="c.go", sha256=hash_file(path).upper(), edits=edits)
+    apply_patch(patch, tmp_path)
+    assert path.read_bytes() == "two\none\nth\n".replace("\n", newline).encode()
+
+
 def test_a_case_without_its_lock_says_how_to_get_one(tmp_path):
     with pytest.raises(InputError, match=r"has no lock\. Run: leaklab lock"):
         read_lock(load(tmp_path, GOOD), "old")
@@ -96,7 +124,7 @@ def test_a_case_without_its_lock_says_how_to_get_one(tmp_path):
 
 def test_every_archived_case_has_current_locks_without_addresses():
     folders = load_cases([str(path) for path in (ROOT / "repros").iterdir()])
-    assert len(folders) >= 4
+    assert len(folders) >= 5
     for folder in folders:
         for name in folder.case.environments:
             assert read_lock(folder, name).conda

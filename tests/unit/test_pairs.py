@@ -58,6 +58,12 @@ def test_rates_far_apart_with_wide_intervals_are_not_called_the_same():
     assert growth(before, after).verdict == "inconclusive"
 
 
+def test_rare_losses_that_only_before_has_are_not_hidden_by_a_leak_that_both_have():
+    racing = [50_000 * step + 2 * MB * ((step > 9) + (step > 20)) for step in range(25)]
+    assert growth(arm(racing, racing), steady(50_000)).verdict == "inconclusive"
+    assert growth(arm(racing, racing), arm(racing, racing)).verdict == "not-fixed"
+
+
 def test_reduced_gives_the_share_removed_and_the_rate_left():
     assert growth(steady(4 * 2**20), steady(2**20)).reason == (
         "Before leaks 4 MiB per step; after leaks 1 MiB per step. That removes 75% of the leak."

@@ -8,7 +8,7 @@ from leaklab.counters import COUNTERS
 from leaklab.measure.result import Sample
 from leaklab.units import StepWords, share
 from leaklab.verdict.memory import CLEAREST_FIRST, judge_memory
-from leaklab.verdict.model import ArmRuns, ArmVerdict, PairOutcome, PairVerdict, Trend
+from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairOutcome, PairVerdict, Trend
 from leaklab.verdict.series import Series
 from leaklab.verdict.tables import HANDLES, at_steps, memory_counters
 from leaklab.verdict.trend import MIN_STEPS, judge_counter
@@ -165,9 +165,17 @@ def _outcome(was: Trend, now: Trend, steps_after: int) -> PairOutcome:
             return "reduced"
         case "leak", "leak" if now.rate.low > (1 + MARGIN) * was.rate.high:
             return "regressed"
-        case "leak", "leak" if 1 / ALIKE_FACTOR < now.rate.value / was.rate.value < ALIKE_FACTOR:
+        case "leak", "leak" if _are_alike(was.rate, now.rate):
             return "not-fixed"
     return "inconclusive"
+
+
+def _are_alike(was: Estimate, now: Estimate) -> bool:
+    """Jumps only raise the upper end. Before's alone may be a rare leak that the fix has ended."""
+    return (
+        1 / ALIKE_FACTOR < now.value / was.value < ALIKE_FACTOR
+        and was.high < ALIKE_FACTOR * now.high
+    )
 
 
 def coarsest_fix(leak: Trend) -> float:

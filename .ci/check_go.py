@@ -1,0 +1,33 @@
+"""Run gofmt and go vet on each case's Go code, with the Go and the modules of its own lock."""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+from leaklab.cases.archive import load_cases
+from leaklab.cases.folder import CaseFolder
+from leaklab.cases.model import Build
+from leaklab.environments.lockfile import read_lock
+from leaklab.errors import LeaklabError
+from leaklab.measure.building import cached_build
+from leaklab.measure.spec import RunSpec
+
+# go vet needs the compiler settings that build.sh exports. gofmt -d exits with 0 whatever it finds.
+CHECKS = ". ./build.sh && ! gofmt -d *.go 2>&1 | grep . && go vet ."
+
+
+def check(folder: CaseFolder) -> None:
+    arm = next(iter(folder.case.arms))
+    case = folder.case.model_copy(update={"build": Build(command=("sh", "-c", CHECKS))})
+    lock = read_lock(folder, case.environment_of(arm))
+    spec = RunSpec(dataclasses.replace(folder, case=case), "llvm", "quick", arm, 1, lock)
+    cached_build(spec, lock)
+
+
+if __name__ == "__main__":
+    for folder in load_cases(sorted({str(path.parent) for path in Path("repros").glob("*/*.go")})):
+        try:
+            check(folder)
+        except LeaklabError as error:
+            sys.exit(f"{folder.path}: {error}")
+        print(f"{folder.name}: gofmt and go vet found nothing")
