@@ -16,6 +16,16 @@ fix:
   summary: >-
     The table's lock is taken before the counter goes up, so each tensor reads a count of its own.
     Release 0.9.1 has that change among several others.
+notes:
+  - >-
+    What is left with the fix is another bug. Each tensor operation calls `malloc(0)` and never frees
+    it (issue 115), which costs 32 bytes. The control, with one goroutine, loses as much.
+  - >-
+    How often the race strikes depends on the machine, and so does the rate before the fix. Every run
+    has two cores to itself. The weights are random, with a fixed seed.
+  - >-
+    The live heap is malloc's and Go's together. All threads share one malloc arena, and gotch is
+    linked against the CPU build of libtorch 2.1.2.
 
 question: growth
 step_name: round
@@ -30,7 +40,7 @@ counters:
     meaning: All that gotch has logged so far. Each is a tensor that it did not free.
   go_heap_bytes:
     label: Live Go heap
-    meaning: What Go's own profiler sees. The lost tensors are libtorch's, and are not in it.
+    meaning: The part of the live heap that Go's own profiler sees. The lost tensors are not in it.
 
 environments:
   v0-9-0: &gotch

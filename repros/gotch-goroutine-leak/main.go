@@ -70,7 +70,7 @@ func main() {
 	outputs := make([][]float64, setting("GOROUTINES"))
 	passes := setting("PASSES_PER_STEP") / len(outputs)
 
-	startThreads(2*len(outputs) + 4)
+	warmThreads(2*len(outputs)+4, func() { infer(models[0], image, 1) })
 	supervisor := connect()
 	for event := "ready"; supervisor.report(event, doubleFrees.Load()); event = "step" {
 		var running sync.WaitGroup

@@ -65,15 +65,19 @@ func (s supervisor) report(event string, doubleFrees int64) bool {
 	return s.say(line)
 }
 
-// startThreads makes Go start threads now. It keeps each for good, and one that a busy moment
-// starts late would look like growth.
-func startThreads(count int) {
+// warmThreads makes Go start threads now, and runs `work` on one after the other. Go keeps each
+// thread for good and libtorch keeps state for it, so one that starts late would look like growth.
+func warmThreads(count int, work func()) {
 	var waiting sync.WaitGroup
+	var turn sync.Mutex
 	waiting.Add(count)
 	for i := 0; i < count; i++ {
 		go func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
+			turn.Lock()
+			work()
+			turn.Unlock()
 			waiting.Done()
 			waiting.Wait()
 		}()
