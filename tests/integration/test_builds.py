@@ -145,7 +145,7 @@ def test_a_build_is_made_once_and_again_when_a_file_changes(locked_case, tmp_pat
     for change, builds in (("", 1), ("", 1), ("# edited\n", 2)):
         with (folder / "repro.py").open("a") as source:
             source.write(change)
-        assert leaklab("run", "--force", cwd=tmp_path).returncode == 0
+        assert leaklab(*ONCE, "--force", cwd=tmp_path).returncode == 0
         assert len(tally.read_text()) == builds
     for path in (tmp_path / "reports").rglob("*.json"):
         assert str(tmp_path) not in path.read_text()
