@@ -168,8 +168,10 @@ def test_a_failed_build_is_tried_once_and_gives_its_log(locked_case, tmp_path, s
     assert [message in failure["log_tail"] for failure in failures(tmp_path)] == [True, True]
 
 
-def test_an_own_interpreter_builds_for_each_run(tmp_path):
-    build = {"command": ["sh", "-c", 'echo $LEAKLAB_TARGET > "$LEAKLAB_BUILT/made"']}
-    write_case(tmp_path / "repros/case", READS_THE_BUILD, build=build)
+def test_an_own_interpreter_builds_too_and_from_a_script_saved_on_windows(tmp_path):
+    build = {"command": ["sh", "build.sh"]}
+    script = write_case(tmp_path / "repros/case", READS_THE_BUILD, build=build) / "build.sh"
+    text = 'set -eu\necho $LEAKLAB_TARGET > "$LEAKLAB_BUILT/made"\n'
+    script.write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert leaklab(*ONCE, cwd=tmp_path).returncode == 0
     assert comparisons(tmp_path)["case"]["verdict"] == "not-reproduced"

@@ -1,4 +1,4 @@
-"""Free the cache of environments, downloads and prepared inputs. Reports are kept."""
+"""Free the cache of environments, downloads, builds and prepared inputs. Reports are kept."""
 
 import argparse
 

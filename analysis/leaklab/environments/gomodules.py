@@ -93,5 +93,8 @@ def _go(prefix: Path, folder: Path, *arguments: str) -> str:
     )
     if done.returncode != 0:
         command = " ".join(arguments[: 1 + (arguments[0] == "mod")])
-        raise LeaklabError(f"go {command} failed:\n{done.stderr.strip()[-2000:]}")
+        raise LeaklabError(
+            f"go {command} failed:\n{done.stderr.strip()[-2000:]}\n"
+            "Check the environment's `go` modules, the program's imports, and GOPROXY."
+        )
     return done.stdout

@@ -1,7 +1,9 @@
 """The folder and the environment variables that a measured program starts with."""
 
+import codecs
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -98,4 +100,17 @@ def scratch_copy(folder: CaseFolder) -> Iterator[Path]:
             copy = scratch / "case" / path.relative_to(folder.path)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copy)
+            if path.suffix.lower() == ".sh":
+                _fit_for_a_shell(copy)
         yield scratch
+
+
+def _fit_for_a_shell(script: Path) -> None:
+    """A shell takes the byte order mark and line ends of a Windows editor for parts of words."""
+    saved = script.read_bytes()
+    text = saved.removeprefix(codecs.BOM_UTF8)
+    if text.partition(b"\n")[0].endswith(b"\r"):
+        text = text.replace(b"\r\n", b"\n")
+    if text != saved:
+        script.chmod(script.stat().st_mode | stat.S_IWUSR)
+        script.write_bytes(text)
