@@ -64,6 +64,12 @@ def test_rare_losses_that_only_before_has_are_not_hidden_by_a_leak_that_both_hav
     assert growth(arm(racing, racing), arm(racing, racing)).verdict == "not-fixed"
 
 
+def test_runs_that_leak_at_unlike_rates_still_leak_more_than_a_small_remainder():
+    before = arm(*([rate * step for step in range(25)] for rate in (MB, 2 * MB)))
+    assert growth(before, steady(MB / 20)).verdict == "reduced"
+    assert growth(before, steady(0.7 * MB)).verdict == "inconclusive"
+
+
 def test_reduced_gives_the_share_removed_and_the_rate_left():
     assert growth(steady(4 * 2**20), steady(2**20)).reason == (
         "Before leaks 4 MiB per step; after leaks 1 MiB per step. That removes 75% of the leak."

@@ -96,6 +96,9 @@ def _pooled(trends: Sequence[Trend]) -> Trend:
     )
     first = next((trend for trend in trends if trend.shape != "flat"), trends[0])
     low = max(value - below, 0) if first.verdict == "leak" else value - below
+    if first.verdict == "leak" and lows.min() > 0:
+        # As a factor, so that two leaks far apart do not pool to one that may be none.
+        low = value / float(np.exp(np.hypot(np.log(value / lows.mean()), between / value)))
     return dataclasses.replace(
         first,
         rate=Estimate(value, low, value + above, first.rate.unit),
