@@ -24,14 +24,11 @@ def render(layout: Layout, cells: Sequence[StoredCell]) -> None:
         pages.setdefault(address.as_posix(), []).append(judge_cell(stored))
     for name, judged in pages.items():
         judged.sort(key=lambda cell: (not cell.stored.has_run, cell.stored.cell.target != "llvm"))
-        path = layout.root / name
-        write_atomically(path, case_page(judged))
-        write_atomically(path.with_suffix(".csv"), _csv([cell.stored.samples for cell in judged]))
+        write_atomically(layout.root / name, case_page(judged))
     if any(stored.has_run for stored in cells):
         write_atomically(layout.chart_library, chart_library())
     for path in layout.pages.glob("*.html"):
         if path.relative_to(layout.root).as_posix() not in pages and is_our_page(path):
-            path.with_suffix(".csv").unlink(missing_ok=True)
             path.unlink()
     write_atomically(layout.samples, _csv([stored.samples for stored in cells]))
     write_atomically(layout.summary, summary_json([c for page in pages.values() for c in page]))
