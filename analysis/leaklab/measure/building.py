@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 from leaklab.environments import cache, gomodules
@@ -27,17 +28,26 @@ def cached_build(spec: RunSpec, lock: Lock) -> Path:
     return cache.cached("builds", spec.build_key, lambda folder: _build(spec, python, folder))
 
 
+def made_for(
+    spec: RunSpec, section: str, key: str, scratch: Path, make: Callable[[Path], None]
+) -> Path:
+    """The folder that `make` has filled: in the cache, if the run's environment is locked."""
+    if isinstance(spec.environment, Lock):
+        return cache.cached(section, key, make)
+    # The user's interpreter can change without notice, so nothing made with it is kept.
+    folder = scratch / section
+    folder.mkdir()
+    make(folder)
+    return folder
+
+
 def with_built(program: Program, spec: RunSpec, scratch: Path) -> Program:
     """The program, with what the case's build has made first on its PATH."""
     if spec.folder.case.build is None:
         return program
-    if isinstance(spec.environment, Lock):
-        folder = cached_build(spec, spec.environment)
-    else:
-        # The user's tools can change without notice, so nothing made with them is kept.
-        folder = scratch / "built"
-        folder.mkdir()
-        _build(spec, program.python, folder)
+    folder = made_for(
+        spec, "builds", spec.build_key, scratch, lambda output: _build(spec, program.python, output)
+    )
     path = f"{folder}{os.pathsep}{program.variables['PATH']}"
     variables = {**program.variables, "PATH": path, "LEAKLAB_BUILT": str(folder)}
     return dataclasses.replace(program, variables=variables)

@@ -1,5 +1,6 @@
 """Describe this machine, without naming it."""
 
+import functools
 import os
 import platform
 import shutil
@@ -50,6 +51,7 @@ def usable_memory_bytes() -> int:
     return min(sizes)
 
 
+@functools.cache
 def gpus() -> tuple[str, ...]:
     if not shutil.which("nvidia-smi"):
         return ()

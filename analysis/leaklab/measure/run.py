@@ -12,7 +12,7 @@ from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import Lock
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_value
-from leaklab.measure.building import BuildFailed, with_built
+from leaklab.measure.building import BuildFailed, made_for, with_built
 from leaklab.measure.host import describe_host
 from leaklab.measure.launch import base_variables, places_of, scratch_copy
 from leaklab.measure.pace import Pace, StopRule
@@ -135,14 +135,8 @@ def _with_prepared(program: Program, spec: RunSpec, scratch: Path, progress: Pro
         if outcome.status != "finished":
             raise _PrepareFailed(outcome)
 
-    if isinstance(spec.environment, Lock):
-        key = hash_value([spec.build_key, case.prepare, shared, spec.scale])[:16]
-        folder = cache.cached("prepared", key, prepare)
-    else:
-        # The user's interpreter can change without notice, so nothing made with it is kept.
-        folder = scratch / "prepared"
-        folder.mkdir()
-        prepare(folder)
+    key = hash_value([spec.build_key, case.prepare, shared, spec.scale])[:16]
+    folder = made_for(spec, "prepared", key, scratch, prepare)
     return dataclasses.replace(
         program, variables={**program.variables, "LEAKLAB_PREPARED": str(folder)}
     )

@@ -124,5 +124,6 @@ def overview_page(pages: dict[str, list[JudgedCell]]) -> str:
 
 def case_page(cells: Sequence[JudgedCell]) -> str:
     """One case at one scale, on each of its targets."""
-    library = CHART_LIBRARY if any(cell.stored.has_run for cell in cells) else ""
-    return templates().get_template("case.html").render(cells=cells, library_file=library)
+    has_charts = any(cell.stored.has_run for cell in cells)
+    library = f'<script src="{CHART_LIBRARY}"></script>' if has_charts else ""
+    return templates().get_template("case.html").render(cells=cells, library=Markup(library))

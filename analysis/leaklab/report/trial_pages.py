@@ -48,7 +48,7 @@ def trial_page(trial: Trial) -> str:
             source=source_text(script) if script and script.is_file() else "",
             packages=packages,
             changes=package_changes(packages[0], packages[-1]),
-            library=Markup(charts.chart_library() if drawing else ""),
+            library=Markup(f"<script>{charts.chart_library()}</script>" if drawing else ""),
         )
     )
 
