@@ -19,6 +19,7 @@ notes:
     `--python ARM=/path/to/python` to the command below.
 
 question: retention
+step_name: executor
 phase: ready to serve
 prepare: export.py
 
@@ -42,12 +43,37 @@ arms:
   before:
     description: TVM 0.19, keeping the factory.
     variables: {DROP_FACTORY: "no"}
+  after:
+    description: TVM 0.19 with pull request 12881, keeping the factory.
+    patches:
+      - &factory
+        package: tvm
+        file: src/runtime/graph_executor/graph_executor_factory.cc
+        sha256: c08eeca5d69d501e2093075445625603d45b93eb159fd7a5316e9ce643ba9362
+        edits:
+          - find: "  SetParams(exec.get(), this->params_);\n"
+            replace: "  SetParams(exec.get(), this->params_);\n  this->params_.clear();\n"
+    build: &compile {command: [sh, build.sh]}
+    variables: {DROP_FACTORY: "no"}
+  unedited:
+    description: TVM 0.19 with the unedited file compiled as for after, keeping the factory.
+    patches: [{<<: *factory, edits: []}]
+    build: *compile
+    variables: {DROP_FACTORY: "no"}
   workaround:
-    description: TVM 0.19, dropping the factory.
+    description: TVM 0.19, dropping the factory and loading a new one for the second executor.
     variables: {DROP_FACTORY: "yes"}
 
 comparisons:
-  workaround: {evidence: workaround, after: workaround, expected: fixed}
+  fix:
+    description: Pull request 12881
+    evidence: patched
+    expected: breaks-behaviour
+  workaround:
+    description: Dropping the factory
+    after: workaround
+    evidence: workaround
+    expected: fixed
 
 targets:
   llvm:
@@ -57,12 +83,12 @@ targets:
 scales:
   quick:
     description: One dense layer with 32 MiB of weights.
-    steps: 1
+    steps: 2
     allowance: 48MiB
     variables: {MODEL: dense}
   faithful:
     description: resnet101, with 170 MiB of weights, as reported.
-    steps: 1
+    steps: 2
     allowance: 256MiB
     variables: {MODEL: resnet101}
 

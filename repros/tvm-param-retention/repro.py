@@ -1,4 +1,4 @@
-"""Load an exported model and create its executor, as an inference server does."""
+"""Load an exported model and create its executor, as a server does; then create a second one."""
 
 import os
 from collections.abc import Generator
@@ -8,17 +8,22 @@ import numpy
 import tvm
 from tvm.contrib import graph_executor
 
+MODEL = str(Path(os.environ["LEAKLAB_PREPARED"], "model.so"))
 DROP_FACTORY = os.environ["DROP_FACTORY"] == "yes"
+factories, executors = [], []
 
 
 def step() -> Generator[str, None, numpy.ndarray]:
-    factory = tvm.runtime.load_module(str(Path(os.environ["LEAKLAB_PREPARED"], "model.so")))
-    yield "loaded"
-    executor = graph_executor.GraphModule(factory["default"](tvm.cpu()))
+    if not factories:
+        factories.append(tvm.runtime.load_module(MODEL))
+        yield "loaded"
+    executor = graph_executor.GraphModule(factories[0]["default"](tvm.cpu()))
+    executors.append(executor)
     yield "executor created"
     if DROP_FACTORY:
-        del factory
-    yield "ready to serve"
+        factories.clear()
+    if len(executors) == 1:
+        yield "ready to serve"
     shape = executor.get_input("input0").shape
     executor.run(input0=numpy.random.default_rng(0).normal(size=shape).astype("float32"))
     return executor.get_output(0).numpy()

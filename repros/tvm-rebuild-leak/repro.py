@@ -1,6 +1,5 @@
 """Import a model into Relay once; then build it and create its executor, again and again."""
 
-import ctypes
 import os
 
 import numpy
@@ -11,7 +10,6 @@ from tvm import relay
 from tvm.contrib import graph_executor
 
 CREATE_EXECUTOR = os.environ["CREATE_EXECUTOR"] == "yes"
-EMULATE_BUG = os.environ["EMULATE_BUG"] == "yes"
 MODELS = {
     "resnet50": (torchvision.models.resnet50, (1, 3, 224, 224)),
     "dense": (lambda: torch.nn.Linear(2048, 2048), (1, 2048)),
@@ -29,10 +27,6 @@ def step() -> "numpy.ndarray | None":
         factory = relay.build(model, target=os.environ["LEAKLAB_TARGET"], params=params)
     if not CREATE_EXECUTOR:
         return None
-    if EMULATE_BUG:
-        # What SetParams did before the fix: export each weight and never release the export.
-        for weight in factory.module["get_graph_params"]().values():
-            tvm._ffi.base._LIB.TVMArrayToDLPack(weight.handle, ctypes.byref(ctypes.c_void_p()))
     executor = graph_executor.GraphModule(factory["default"](tvm.cpu()))
     executor.run(input0=data.numpy())
     return executor.get_output(0).numpy()

@@ -16,6 +16,7 @@ WHEELS_FOLDER = "wheels"
 # Every run hashes and copies the folder; `prepare` is the place for large inputs.
 MAX_FOLDER_BYTES = 64 * 2**20
 MAX_FOLDER_FILES = 1000
+_COMPILED = re.compile(r".*\.([ch](pp|xx)?|cc|hh|cuh?|pyx|px[di]|rs|f(90)?|go)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,8 @@ def _wrong_environments(case: Case, folder: Path) -> Iterator[Problem]:
         key = ("environments", name)
         if not environment.has_python and (case.prepare or not case.command):
             yield (*key, "python"), "is missing; the case's scripts need it"
-        if environment.go and not case.build:
+        users = [arm for arm in case.arms if case.environment_of(arm) == name]
+        if environment.go and not all(map(case.build_of, users)):
             yield (*key, "go"), "is only used by a build; add `build`"
         if environment.go and any((folder / own).exists() for own in ("go.mod", "vendor")):
             yield (*key, "go"), "takes the place of go.mod and vendor/; remove those or this"
@@ -144,13 +146,17 @@ def _wrong_patches(case: Case) -> Iterator[Problem]:
         environment = case.environments.get(case.environment_of(name))
         if environment is None:
             continue
-        modules = dict.fromkeys(module.partition("@")[0] for module in environment.go)
+        modules = dict.fromkeys(environment.go_paths)
         for index, patch in enumerate(arm.patches):
-            key = ("arms", name, "patches", index, "package")
-            if modules:
-                yield from _unknown(key, patch.package, "Go module", modules)
-            else:
-                yield key, "must be a Go module of the arm's environment; add it to `go`"
+            key = ("arms", name, "patches", index)
+            importable = environment.has_python and patch.package.replace("-", "_").isidentifier()
+            if modules and not importable:
+                yield from _unknown((*key, "package"), patch.package, "Go module", modules)
+            elif not importable:
+                cause = "is no top-level Python package, and no Go module of the arm's environment"
+                yield (*key, "package"), f"{cause}; give the name that it is imported by"
+            if _COMPILED.fullmatch(patch.file) and not case.build_of(name):
+                yield (*key, "file"), "has no effect until it is compiled; give the arm a `build`"
 
 
 def _wrong_scripts(case: Case, folder: Path, files: tuple[Path, ...]) -> Iterator[Problem]:

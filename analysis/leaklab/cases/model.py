@@ -45,6 +45,30 @@ class Fix(Record):
     """What became of it upstream; closed means closed without a merge."""
 
 
+class Limits(Record):
+    """Past one of these, the whole process tree is ended."""
+
+    memory: Size = 2 * 2**30
+    processes: int = Field(default=32, ge=1)
+    time: Duration = 600
+
+
+class BuildLimits(Limits):
+    """Past one of these, the build is ended."""
+
+    memory: Size = 4 * 2**30
+    processes: int = Field(default=256, ge=1)
+    time: Duration = 1800
+
+
+class Build(Record):
+    """Made once for each environment, target and set of patches, and then cached."""
+
+    command: tuple[str, ...] = Field(min_length=1)
+    """Runs in a copy of the case's folder, and writes to $LEAKLAB_BUILT or $LEAKLAB_PATCHED."""
+    limits: BuildLimits = BuildLimits()
+
+
 class Arm(Record):
     description: Text | None = None
     environment: Name | None = None
@@ -54,7 +78,9 @@ class Arm(Record):
     steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
     """Replaces the scale's number of steps in this arm."""
     patches: tuple[Patch, ...] = ()
-    """Edits to this arm's own copy of its environment's Go modules."""
+    """Edits to this arm's own copy of Python packages and Go modules."""
+    build: Build | None = None
+    """Replaces the case's build in this arm."""
     variables: Variables = Field(default_factory=dict)
 
 
@@ -113,30 +139,6 @@ class Budget(Record):
     """The arm whose peak sets the budget."""
     factor: float = Field(ge=1, le=100)
     """The budget is this many times that peak."""
-
-
-class Limits(Record):
-    """Past one of these, the whole process tree is ended."""
-
-    memory: Size = 2 * 2**30
-    processes: int = Field(default=32, ge=1)
-    time: Duration = 600
-
-
-class BuildLimits(Limits):
-    """Past one of these, the build is ended."""
-
-    memory: Size = 4 * 2**30
-    processes: int = Field(default=256, ge=1)
-    time: Duration = 1800
-
-
-class Build(Record):
-    """Made once for each environment, target and set of patches, and then cached."""
-
-    command: tuple[str, ...] = Field(min_length=1)
-    """Runs in a copy of the case's folder, and leaves its programs in $LEAKLAB_BUILT."""
-    limits: BuildLimits = BuildLimits()
 
 
 class OwnCounter(Record):
@@ -219,6 +221,17 @@ class Case(Record):
 
     def steps_of(self, arm: str, scale: ScaleName) -> int | None:
         return self.arms[arm].steps or self.scales[scale].steps
+
+    def build_of(self, arm: str) -> Build | None:
+        return self.arms[arm].build or self.build
+
+    def is_built(self, arm: str) -> bool:
+        """Whether its environment alone is not enough to run it."""
+        return bool(self.build_of(arm) or self.arms[arm].patches)
+
+    def python_patches_of(self, arm: str) -> list[Patch]:
+        modules = self.environments[self.environment_of(arm)].go_paths
+        return [patch for patch in self.arms[arm].patches if patch.package not in modules]
 
     def takes_interpreter(self, arm: str) -> bool:
         """Whether a Python of the user's can stand in for the arm's whole environment."""

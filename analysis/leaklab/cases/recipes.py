@@ -49,6 +49,10 @@ class Environment(Record):
     def has_python(self) -> bool:
         return bool(self.python or self.interpreter)
 
+    @property
+    def go_paths(self) -> list[str]:
+        return [module.partition("@")[0] for module in self.go]
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.interpreter and (self.python or self.conda or self.pip or self.wheels or self.go):
@@ -73,11 +77,13 @@ class Patch(Record):
     """A small change to one file of a package."""
 
     package: Text
+    """The name that a Python package is imported by, or a Go module's path."""
     file: Text
     """Its path in the package."""
     sha256: Annotated[str, AnyCase]
     """Of the file before the edits. Any other file is refused."""
-    edits: tuple[Edit, ...] = Field(min_length=1)
+    edits: tuple[Edit, ...]
+    """An empty list makes a control: the same copy and build, of the file as it is."""
 
     @field_validator("file")
     @classmethod

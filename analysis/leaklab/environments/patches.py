@@ -1,4 +1,4 @@
-"""Edit a file of a package, in a copy that belongs to one build."""
+"""Edit a file of a package, in a copy that belongs to one arm."""
 
 from pathlib import Path
 
@@ -7,11 +7,13 @@ from leaklab.errors import LeaklabError
 from leaklab.files import hash_file
 
 
-def apply_patch(patch: Patch, package: Path) -> None:
-    """`package` is the copy's folder."""
+def apply_patch(patch: Patch, package: Path) -> Path:
+    """`package` is the copy's folder. Returns the edited file."""
     path, name = package / patch.file, f"{patch.package}: {patch.file}"
     if not path.is_file():
         raise LeaklabError(f"{name}: is no file that the program uses. Correct the patch's file.")
+    if not path.parent.resolve().is_relative_to(package.resolve()):
+        raise LeaklabError(f"{name}: lies behind a link out of the package, and cannot be patched.")
     if (sha256 := hash_file(path)) != patch.sha256:
         raise LeaklabError(
             f"{name}: has the SHA-256 {sha256}, and the patch is for {patch.sha256}. "
@@ -28,4 +30,8 @@ def apply_patch(patch: Patch, package: Path) -> None:
                 "Give `find` text that stands in exactly one."
             )
         text = text.replace(old, new)
+    mode = path.stat().st_mode
+    path.unlink()  # it may be a link to a shared file
     path.write_bytes(text)
+    path.chmod(mode)
+    return path

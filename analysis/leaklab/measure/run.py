@@ -135,8 +135,8 @@ def _with_prepared(program: Program, spec: RunSpec, scratch: Path, progress: Pro
         if outcome.status != "finished":
             raise _PrepareFailed(outcome)
 
-    key = hash_value([spec.build_key, case.prepare, shared, spec.scale])[:16]
-    folder = made_for(spec, "prepared", key, scratch, prepare)
+    key = hash_value([spec.build_key, spec.folder.files_sha256, case.prepare, shared, spec.scale])
+    folder = made_for(spec, "prepared", key[:16], scratch, prepare)
     return dataclasses.replace(
         program, variables={**program.variables, "LEAKLAB_PREPARED": str(folder)}
     )

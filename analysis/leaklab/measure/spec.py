@@ -40,8 +40,9 @@ class RunSpec:
 
     @property
     def build_key(self) -> str:
-        """The same for all runs that can share the product of the case's build."""
+        """The same for all runs that can share patched copies and the product of a build."""
         case, environment = self.folder.case, self.environment
+        build = case.build_of(self.arm)
         packages = (
             [environment.key, *(module.sum for module in environment.go)]
             if isinstance(environment, Lock)
@@ -49,9 +50,8 @@ class RunSpec:
         )
         return hash_value(
             [
-                self.folder.files_sha256,
                 packages,
-                case.build and case.build.command,
+                build and [build.command, self.folder.files_sha256],
                 [patch.model_dump() for patch in case.arms[self.arm].patches],
                 case.build_variables_of(self.arm, self.target),
                 self.target,
@@ -66,6 +66,7 @@ class RunSpec:
             [
                 _measuring_code_sha256(),
                 self.build_key,
+                self.folder.files_sha256,
                 case.script_of(self.arm),
                 case.prepare,
                 case.model_dump(include={"command", "arguments", "sampling", "cores"}),

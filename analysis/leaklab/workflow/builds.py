@@ -39,7 +39,7 @@ def build_once(spec: RunSpec, say: Callable[[str], None]) -> Outcome | None:
         f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}",
         lambda line: say(f"environment {case.environment_of(spec.arm)}: {line}"),
     )
-    if unmet or not case.build:
+    if unmet or not case.is_built(spec.arm):
         return unmet
     return _once(
         ("builds", spec.build_key),

@@ -57,7 +57,8 @@ def _without_private(folder: CaseFolder) -> Case:
             if entry.get("interpreter"):
                 entry["interpreter"] = Path(entry["interpreter"]).name
     commands = [(definition, "command"), (definition, "arguments")]
-    commands += [(definition["build"], "command")] if folder.case.build else []
+    builds = (owner["build"] for owner in (definition, *definition["arms"].values()))
+    commands += [(build, "command") for build in builds if build]
     for owner, key in commands:
         owner[key] = [scrub(word, {}) for word in owner[key]]
     return Case.model_validate(definition)

@@ -69,8 +69,9 @@ class Rules:
         )
 
     def memory_mb(self, wildcards: RunWildcards) -> int:
-        case = self._run(wildcards).spec.folder.case
-        size_bytes = max(case.limits.memory, case.build.limits.memory if case.build else 0)
+        spec = self._run(wildcards).spec
+        build = spec.folder.case.build_of(spec.arm)
+        size_bytes = max(spec.folder.case.limits.memory, build.limits.memory if build else 0)
         return min(size_bytes // 10**6 + 1, self.machine_mb)
 
     def threads(self, wildcards: RunWildcards, cores: int) -> int:
