@@ -85,6 +85,16 @@ def comparisons(project, output="reports/latest", target="llvm"):
     return {entry["case"]: entry for entry in summary["comparisons"] if entry["target"] == target}
 
 
+def failures(project):
+    return json.loads((project / "reports/latest/summary.json").read_text())["failures"]
+
+
+def entries_on_llvm(report):
+    """The comparisons in the report's folder, by case and name."""
+    entries = json.loads((report / "summary.json").read_text())["comparisons"]
+    return {(entry["case"], entry["name"]): entry for entry in entries if entry["target"] == "llvm"}
+
+
 def stored_runs(project):
     paths = project.glob("reports/latest/results/*/*/*/*.csv")
     return {(path.parents[2].name, path.name, path.stat().st_mtime_ns) for path in paths}

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from small_cases import ROOT, comparisons, leaklab
+from small_cases import ROOT, entries_on_llvm, leaklab
 from uv import find_uv_bin
 
 from leaklab.environments.pypi import mirror_settings
@@ -16,12 +16,31 @@ from leaklab.measure.host import usable_cores
 MIB = 2**20
 
 
-def test_dropping_tvms_factory_frees_one_copy_of_the_weights(tmp_path):
+def assert_compiling_changes_nothing(entry, stock, figure, key):
+    (unedited,) = (arm[figure] for arm in entry["controls"] if arm["arm"] == "unedited")
+    assert entry[stock][figure]["low"] <= unedited[key] <= entry[stock][figure]["high"]
+
+
+def test_clearing_tvms_factory_saves_a_copy_and_breaks_the_second_executor(tmp_path):
     assert leaklab("run", "tvm-param-retention", "--repeats", 2, cwd=tmp_path).returncode == 0
-    entry = comparisons(tmp_path)["tvm-param-retention"]
-    assert (entry["verdict"], entry["outputs"]) == ("fixed", "same")
-    assert entry["before"]["held"]["value"] == pytest.approx(64 * MIB, rel=0.02)
-    assert entry["after"]["held"]["value"] == pytest.approx(32 * MIB, rel=0.02)
+    fix, workaround = entries_on_llvm(tmp_path / "reports/latest").values()
+    assert (fix["verdict"], fix["outputs"]) == ("breaks-behaviour", "different")
+    assert "first in step 2" in fix["reason"]
+    assert (workaround["verdict"], workaround["outputs"]) == ("fixed", "same")
+    for entry in (fix, workaround):
+        assert entry["before"]["held"]["value"] == pytest.approx(64 * MIB, rel=0.02)
+        assert entry["after"]["held"]["value"] == pytest.approx(32 * MIB, rel=0.02)
+    assert_compiling_changes_nothing(fix, "before", "held", "value")
+
+
+def test_without_its_fix_tvm_loses_the_weights_of_each_build(tmp_path):
+    assert leaklab("run", "tvm-rebuild-leak", "--repeats", 1, cwd=tmp_path).returncode == 0
+    fix, upgrade = entries_on_llvm(tmp_path / "reports/latest").values()
+    assert (fix["verdict"], fix["outputs"]) == ("reduced", "same")
+    lost = fix["before"]["rate"]["per_step"] - fix["after"]["rate"]["per_step"]
+    assert lost == pytest.approx(16 * MIB, rel=0.01)
+    assert_compiling_changes_nothing(fix, "after", "rate", "per_step")
+    assert (upgrade["verdict"], upgrade["outputs"]) == ("fixed", "same")
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="the race needs two cores")
@@ -30,8 +49,7 @@ def test_one_line_ends_gotchs_race_and_leaves_the_leak_of_one_goroutine(tmp_path
     rows = csv.DictReader((tmp_path / "reports/latest/samples.csv").open())
     warned = {row["arm"] for row in rows if int(row["own_double_frees"] or 0)}
     assert warned == {"before", "own-models-before"}
-    entries = json.loads((tmp_path / "reports/latest/summary.json").read_text())["comparisons"]
-    entries = [entry for entry in entries if entry["target"] == "llvm"]
+    entries = entries_on_llvm(tmp_path / "reports/latest").values()
     assert [(entry["verdict"], entry["outputs"]) for entry in entries] == [("reduced", "same")] * 3
     for entry in entries:
         alone = entry["controls"][0]["rate"]["per_step"]
@@ -64,3 +82,17 @@ def test_the_published_results_give_the_published_verdicts(tmp_path):
     assert sum(path.stat().st_size for path in published.rglob("*") if path.is_file()) < 10**7
     for page in tmp_path.glob("reports/latest/cases/*.html"):
         assert "[unexplained]" not in page.read_text(), page.name
+
+
+def test_the_published_findings_are_decided_and_measure_upstreams_code():
+    entries = entries_on_llvm(ROOT / "reports/published")
+    assert {case for case, _ in entries} == {path.name for path in (ROOT / "repros").iterdir()}
+    for entry in entries.values():
+        assert entry["verdict"] not in ("inconclusive", "not-run", "error")
+        assert entry["evidence"] != "emulated"
+    assert_compiling_changes_nothing(
+        entries["tvm-rebuild-leak", "fix"], "after", "rate", "per_step"
+    )
+    assert_compiling_changes_nothing(
+        entries["tvm-param-retention", "fix"], "before", "held", "value"
+    )

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from ruamel.yaml import YAML
-from small_cases import comparisons, leaklab, write_case
+from small_cases import comparisons, failures, leaklab, write_case
 
 LRU = "github.com/hashicorp/golang-lru"
 NEVER_EVICTS = {
@@ -56,10 +56,6 @@ ONCE = ("run", "--repeats", 1)
 def edit_case(folder, **keys):
     yaml = YAML(typ="safe", pure=True)
     yaml.dump(yaml.load(folder / "case.yaml") | keys, folder / "case.yaml")
-
-
-def failures(project):
-    return json.loads((project / "reports/latest/summary.json").read_text())["failures"]
 
 
 @pytest.fixture(scope="module")

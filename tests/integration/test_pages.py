@@ -99,6 +99,17 @@ def test_a_programs_own_counter_is_charted_beside_its_memory(visit):
     expect(warnings.locator(".mark-line path")).to_have_count(2)
 
 
+def test_a_page_shows_an_arms_build_and_folds_a_long_list_of_packages(visit):
+    page = visit(ROOT / "reports/published/cases/tvm-rebuild-leak.faithful.html")
+    fix, upgrade = page.locator(".comparison").all()
+    expect(fix).to_contain_text("Only before is built with sh build.sh.")
+    expect(upgrade).to_contain_text("after (here the before side)")
+    package = upgrade.get_by_text("apache-tvm", exact=True)
+    expect(package).to_be_hidden()
+    upgrade.get_by_text("packages differ").click()
+    expect(package).to_be_visible()
+
+
 def test_a_case_page_has_what_a_reader_needs(visit, small_report):
     text = visit(small_report.root / "cases/fixed-leak.quick.html").inner_text("main")
     for part in ("LEAK\t100000\t0", "Growth\t97.7 KiB\t97.7 KiB", "def step():", "No back end."):

@@ -35,6 +35,7 @@ GO = (
     )
     + "command: [a]\nsampling: {protocol: true}\nbuild: {command: [make]}\n"
 )
+PATCHED = GOOD.replace("  after:", f"  after: {{patches: [{PATCH.replace('a.b/c', 'six')}]}}")
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)
 )
@@ -70,7 +71,9 @@ def load(folder, content, name="case.yaml"):
         (GO.replace("package: a.b/c", "package: a.b/d"), "no Go module 'a.b/d'; did you mean"),
         (GO.replace("c.go", "../c.go"), "'../c.go' leaves the package"),
         (GO.replace(SHA256, "abc"), "sha256: is not a SHA-256"),
-        (GO.replace("go: [a.b/c@v1.0.0]", "python: 3"), "must be a Go module of the arm's"),
+        (GO.replace("go: [a.b/c@v1.0.0]", "python: 3"), "is no top-level Python package"),
+        (PATCHED.replace("c.go", "c.CPP"), "patches.0.file: has no effect until it is compiled"),
+        (PATCHED.replace(", edits: [{find: x, replace: }]", ""), "patches.0.edits: is missing"),
         (GOOD + "limits: {memory: lots}", ":14: limits.memory: 'lots' is not a size"),
         (GOOD + "title: Again", ":14: title: is given twice"),
         (GOOD + "notes: [a", "not valid YAML"),

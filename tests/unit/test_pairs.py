@@ -134,6 +134,7 @@ def holding(*megabytes):
         ((100, 100), (50, 50), "not-reproduced"),
         ((200, 200), (100, 140), "inconclusive"),
         ((200,), (100,), "inconclusive"),
+        ((150.1, 150.1), (149.9, 149.9), "inconclusive"),
     ],
 )
 def test_retention_pairs(before, after, verdict):

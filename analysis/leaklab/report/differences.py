@@ -1,6 +1,7 @@
 """What differs between the two arms of a comparison."""
 
 import difflib
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -21,6 +22,8 @@ class Differences:
     """A unified diff, if the arms have different scripts."""
     patches: list[tuple[str, Patch, str]]
     """Each that only one arm has: that arm, the patch, and its edits as a diff."""
+    builds: list[tuple[str, str]]
+    """Each arm whose build is not the other's, and its command."""
 
 
 def differences(judged: JudgedCell, comparison: Comparison) -> Differences:
@@ -29,6 +32,7 @@ def differences(judged: JudgedCell, comparison: Comparison) -> Differences:
     variables = [case.variables_of(arm, cell.target, cell.scale) for arm in arms]
     old, new = map(case.script_of, arms)
     lines = [cell.sources.get(script, "").splitlines() for script in (old, new)]
+    builds = {arm: shlex.join(build.command) for arm in arms if (build := case.build_of(arm))}
     return Differences(
         package_changes(*(judged.arms[arm].records[0].packages for arm in arms)),
         _changes(variables[0], variables[1]),
@@ -39,6 +43,7 @@ def differences(judged: JudgedCell, comparison: Comparison) -> Differences:
             for patch in case.arms[arm].patches
             if patch not in case.arms[other].patches
         ],
+        [] if builds.get(arms[0]) == builds.get(arms[1]) else list(builds.items()),
     )
 
 

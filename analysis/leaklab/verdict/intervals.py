@@ -8,6 +8,8 @@ from scipy.special import stdtrit
 from leaklab.verdict.series import Floats, Series
 
 CONFIDENCE = 0.95
+# No stated interval is narrower: malloc's headers and rounding are of this order.
+PRECISION = 0.01
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ class Mean:
         """The interval that leaves out `tail` of the probability on each side."""
         margin = self.error * float(stdtrit(self.freedom, 1 - tail)) if self.error else 0.0
         return self.value - margin, self.value + margin
+
+    def interval(self) -> tuple[float, float]:
+        """The one to state. Runs that agree to the byte still share one layout of the heap."""
+        (low, high), least = self.bounds(), abs(self.value) * PRECISION
+        return min(low, self.value - least), max(high, self.value + least)
 
 
 def mean_of(values: Floats) -> Mean:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leaklab.verdict.intervals import Mean, rate_of, slowing_of
+from leaklab.verdict.intervals import PRECISION, Mean, rate_of, slowing_of
 from leaklab.verdict.model import Shape
 from leaklab.verdict.series import NOISY_BLOCKS, Series
 
@@ -26,8 +26,6 @@ MOST_SLOWING, SETTLED_SLOWING = 0.3, 0.04
 TAIL_AFTER_SLOWING, BLOCKS_AFTER_SLOWING = 0.002, 9
 # Growth has stopped after a pause this many times longer than any before it.
 STOPPED_FACTOR = 3
-# No interval is narrower: malloc's headers and rounding are of this order.
-PRECISION = 0.01
 # A buffer that doubles is between half full and full, so its rate is known to a factor of two.
 STAIRCASE_FACTOR = 2
 
@@ -168,8 +166,7 @@ def _slowing_of_a_logarithm(view: Series, steps: float) -> float:
 def _leak(series: Series, growth: _Growth) -> Leak:
     window, view, slowing = growth.window, growth.view, growth.slowing
     rate = rate_of(view)
-    low, high = rate.bounds()
-    low, high = min(low, rate.value * (1 - PRECISION)), max(high, rate.value * (1 + PRECISION))
+    low, high = rate.interval()
     calm = window.without_spikes()
     jumps = (calm.rise - calm.without_jumps().rise) / window.span
     late = window.x[0] > series.end * WINDOWS[0]

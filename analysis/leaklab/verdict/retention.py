@@ -24,12 +24,12 @@ def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdic
     if len(held) < 2:
         return ArmVerdict("inconclusive", f"{holds} in one run, and a verdict needs two", steps)
     mean = mean_of(held.to_numpy(float))
-    estimate = Estimate(mean.value, *mean.bounds())
+    estimate = Estimate(mean.value, *mean.interval())
     if estimate.low > allowance_bytes:
         return ArmVerdict("leak", holds, steps, held=estimate)
     if estimate.high <= allowance_bytes:
         return ArmVerdict("no-leak", holds, steps, held=estimate)
-    reason = f"{holds}, too near the allowance for so few runs"
+    reason = f"{holds}, too near the allowance to tell"
     return ArmVerdict("inconclusive", reason, steps, held=estimate)
 
 
