@@ -8,15 +8,24 @@ fix:
   url: https://github.com/apache/tvm/pull/12881
   status: closed
   summary: >-
-    The pull request cleared the factory's weights once an executor had them. It was closed
-    without a merge, and TVM 0.19 still keeps both copies. Measured here is a workaround in the
-    calling code: drop the factory once the executor exists.
+    The pull request clears the factory's weights once an executor has them. It was closed without
+    a merge, and TVM 0.19 still keeps both copies.
 notes:
+  - >-
+    Step 1 creates an executor, and memory is judged there. Step 2 asks the same factory for a
+    second one. With the pull request that one gets no weights, and computes wrong outputs with no
+    error.
+  - >-
+    The workaround is in the calling code: drop the factory once the executor exists, and load the
+    model again if you need another.
+  - >-
+    The after arm compiles the one edited file into a library that replaces that part of TVM. The
+    unedited arm does the same with no edit, to show that the method itself changes nothing.
   - The allowance is one and a half copies of the weights, so one copy passes and two do not.
   - >-
     This TVM is 0.19.0 (commit c4dc0c29ff) as built by a third party, the XTC project, and pinned
     by hash. Apache's own wheels on PyPI have no Relay. To measure your own build, add
-    `--python ARM=/path/to/python` to the command below.
+    `--python before=/path/to/python` to the command below.
 
 question: retention
 step_name: executor
@@ -101,9 +110,9 @@ reported:
     counter: anon_resident_bytes
     step: 1
     phase: ready to serve
-  - label: Anonymous RSS with one copy (upstream's patch, our workaround)
+  - label: Anonymous RSS with one copy
     value: 180MiB
-    arm: workaround
+    arm: after
     counter: anon_resident_bytes
     step: 1
     phase: ready to serve

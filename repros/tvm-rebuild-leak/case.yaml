@@ -6,6 +6,7 @@ bug:
     the size of the model's weights each time. Without the executor, it was reported to level off.
   related:
     - https://github.com/apache/tvm/issues/17740
+    - https://github.com/apache/tvm/pull/9482
 fix:
   url: https://github.com/apache/tvm/pull/7960
   status: merged
@@ -15,17 +16,27 @@ fix:
     confirmed that this was the issue's cause.
 notes:
   - >-
-    No TVM binary from before the fix is published. The before arm makes the same unreleased
-    export from Python, on a TVM that has the fix. That shows what such a fault costs, and is no
-    proof of upstream's fix. The after and control arms are plain TVM.
+    The fix explains the report. Without it, each build of resnet50 loses about as much as was
+    reported, and it takes away exactly the size of the weights.
+  - >-
+    No TVM binary from before the fix is published. The before arm compiles the one file, with the
+    fix taken back out, into a library that replaces that part of TVM 0.19. The unedited arm does
+    the same with no edit, to show that the method itself changes nothing.
   - >-
     What is left in TVM 0.19 is another leak. The control arm creates no executor and loses the
     same amount, so it lies in `relay.build`. Upstream saw that arm's RSS level off; here too RSS
     can stand still for several builds, while the live heap rises with each.
   - >-
-    This TVM is 0.19.0 (commit c4dc0c29ff) as built by a third party, the XTC project, and pinned
+    The likely cause of that remainder is the pass `CommonSubexprElimTIR`, which is later than the
+    report and has a cache for each thread that it never clears. In a separate run of 8 builds of
+    resnet50, each on a thread of its own, the live heap rose by only 264 KiB per build.
+  - >-
+    TVM 0.27 has neither Relay nor the graph executor. The latest arm builds the same model with
+    Relax, on a later PyTorch, so it shows what an upgrade gives and tests no single change.
+  - >-
+    TVM 0.19 is 0.19.0 (commit c4dc0c29ff) as built by a third party, the XTC project, and pinned
     by hash. Apache's own wheels on PyPI have no Relay. To measure your own build, add
-    `--python ARM=/path/to/python` to the command below.
+    `--python after=/path/to/python` to the command below.
 
 question: growth
 step_name: build
@@ -95,6 +106,7 @@ comparisons:
     before: after
     after: latest
     evidence: released
+    expected: fixed
 
 targets:
   llvm:
