@@ -13,7 +13,12 @@ from leaklab.measure.building import cached_build
 from leaklab.measure.spec import RunSpec
 
 # go vet needs the compiler settings that build.sh exports. gofmt -d exits with 0 whatever it finds.
-CHECKS = ". ./build.sh && ! gofmt -d *.go 2>&1 | grep . && go vet ."
+# Go's cache holds cgo's output with the paths of an earlier build, which go vet would open. A file
+# that names this folder makes the package a new one.
+CHECKS = """
+printf 'package main\\n\\n// %s\\n' "$PWD" > vetted.go
+. ./build.sh && ! gofmt -d *.go 2>&1 | grep . && go vet .
+"""
 
 
 def check(folder: CaseFolder) -> None:
