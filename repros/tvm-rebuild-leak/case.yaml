@@ -16,8 +16,8 @@ fix:
     confirmed that this was the issue's cause.
 notes:
   - >-
-    The fix explains the report. Without it, each build of resnet50 loses about as much as was
-    reported, and it takes away exactly the size of the weights.
+    The fault explains nearly all of the report. It costs the size of the weights in each build:
+    97.5 MiB for resnet50, where the report shows 104 to 120 MB.
   - >-
     No TVM binary from before the fix is published. The before arm compiles the one file, with the
     fix taken back out, into a library that replaces that part of TVM 0.19. The unedited arm does
