@@ -47,7 +47,8 @@ rule measure:
     params:
         job=plan.measure_job,
     shell:
-        "leaklab job measure {params.job:q} --output={output:q} 2>&1 | tee {log:q}"
+        "leaklab job measure {params.job:q} --extras={plan.extras} --output={output:q}"
+        " 2>&1 | tee {log:q}"
 
 
 onstart:

@@ -48,6 +48,11 @@ environments:
     variables:
       TOPHUB_LOCATION: NONE  # or a build downloads tuning logs
 
+extras:
+  compiled-tvm: >-
+    That compiles and loads a part of TVM, and machines have restarted during such runs, for an
+    unknown reason.
+
 arms:
   before:
     description: TVM 0.19, keeping the factory.
@@ -63,11 +68,13 @@ arms:
           - find: "  SetParams(exec.get(), this->params_);\n"
             replace: "  SetParams(exec.get(), this->params_);\n  this->params_.clear();\n"
     build: &compile {command: [sh, build.sh]}
+    extra: compiled-tvm
     variables: {DROP_FACTORY: "no"}
   unedited:
     description: TVM 0.19 with the unedited file compiled as for after, keeping the factory.
     patches: [{<<: *factory, edits: []}]
     build: *compile
+    extra: compiled-tvm
     variables: {DROP_FACTORY: "no"}
   workaround:
     description: TVM 0.19, dropping the factory and loading a new one for the second executor.

@@ -63,6 +63,11 @@ environments:
     variables:
       TVM_FFI_DISABLE_TORCH_C_DLPACK: 1  # or the import may compile an extension
 
+extras:
+  compiled-tvm: >-
+    That compiles and loads a part of TVM, and machines have restarted during such runs, for an
+    unknown reason.
+
 arms:
   before:
     description: TVM 0.19, with pull request 7960 taken back out.
@@ -76,6 +81,7 @@ arms:
           - {find: "*value[lhs].operator->()", replace: "value[lhs].ToDLPack()->dl_tensor"}
           - {find: "*value[rhs].operator->()", replace: "value[rhs].ToDLPack()->dl_tensor"}
     build: &compile {command: [sh, build.sh]}
+    extra: compiled-tvm
     variables: {CREATE_EXECUTOR: "yes"}
   after:
     description: TVM 0.19, which has the fix.
@@ -86,6 +92,7 @@ arms:
     environment: tvm
     patches: [{<<: *factory, edits: []}]
     build: *compile
+    extra: compiled-tvm
     variables: {CREATE_EXECUTOR: "yes"}
   control:
     description: TVM 0.19, building without creating an executor.

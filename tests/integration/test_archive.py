@@ -10,8 +10,10 @@ import pytest
 from small_cases import ROOT, entries_on_llvm, leaklab
 from uv import find_uv_bin
 
+from leaklab.cases.folder import load_folder
 from leaklab.environments.pypi import mirror_settings
 from leaklab.measure.host import usable_cores
+from leaklab.report.store import read_cell
 
 MIB = 2**20
 
@@ -21,26 +23,26 @@ def assert_compiling_changes_nothing(entry, stock, figure, key):
     assert entry[stock][figure]["low"] <= unedited[key] <= entry[stock][figure]["high"]
 
 
-def test_clearing_tvms_factory_saves_a_copy_and_breaks_the_second_executor(tmp_path):
+def assert_left_off(entry):
+    assert entry["verdict"] == "not-run"
+    assert "needs --extra compiled-tvm" in entry["reason"]
+
+
+def test_dropping_tvms_factory_saves_a_copy_of_the_weights(tmp_path):
     assert leaklab("run", "tvm-param-retention", "--repeats", 2, cwd=tmp_path).returncode == 0
     fix, workaround = entries_on_llvm(tmp_path / "reports/latest").values()
-    assert (fix["verdict"], fix["outputs"]) == ("breaks-behaviour", "different")
-    assert "first in step 2" in fix["reason"]
+    assert_left_off(fix)
     assert (workaround["verdict"], workaround["outputs"]) == ("fixed", "same")
-    for entry in (fix, workaround):
-        assert entry["before"]["held"]["value"] == pytest.approx(64 * MIB, rel=0.02)
-        assert entry["after"]["held"]["value"] == pytest.approx(32 * MIB, rel=0.02)
-    assert_compiling_changes_nothing(fix, "before", "held", "value")
+    assert workaround["before"]["held"]["value"] == pytest.approx(64 * MIB, rel=0.02)
+    assert workaround["after"]["held"]["value"] == pytest.approx(32 * MIB, rel=0.02)
 
 
-def test_without_its_fix_tvm_loses_the_weights_of_each_build(tmp_path):
+def test_an_upgrade_ends_the_leak_that_tvms_fix_leaves(tmp_path):
     assert leaklab("run", "tvm-rebuild-leak", "--repeats", 1, cwd=tmp_path).returncode == 0
     fix, upgrade = entries_on_llvm(tmp_path / "reports/latest").values()
-    assert (fix["verdict"], fix["outputs"]) == ("reduced", "same")
-    lost = fix["before"]["rate"]["per_step"] - fix["after"]["rate"]["per_step"]
-    assert lost == pytest.approx(16 * MIB, rel=0.01)
-    assert_compiling_changes_nothing(fix, "after", "rate", "per_step")
+    assert_left_off(fix)
     assert (upgrade["verdict"], upgrade["outputs"]) == ("fixed", "same")
+    assert upgrade["before"]["rate"]["per_step"] < MIB
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="the race needs two cores")
@@ -96,3 +98,12 @@ def test_the_published_findings_are_decided_and_measure_upstreams_code():
     assert_compiling_changes_nothing(
         entries["tvm-param-retention", "fix"], "before", "held", "value"
     )
+
+
+@pytest.mark.parametrize("name", ["tvm-rebuild-leak", "tvm-param-retention"])
+def test_the_arms_that_no_test_runs_are_still_those_that_were_published(name):
+    folder = load_folder(ROOT / "repros" / name)
+    stored = read_cell(ROOT / "reports/published/results" / name / "faithful/llvm")
+    assert stored.cell.command.endswith("--extra compiled-tvm")
+    assert stored.cell.definition.arms == folder.case.arms
+    assert {record.reproduction_sha256 for record in stored.records} == {folder.files_sha256}

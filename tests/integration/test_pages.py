@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlparse
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from small_cases import HOSTILE, ROOT, leaklab, write_script
+from small_cases import HOSTILE, ROOT, leaklab, write_case, write_script
 
 NO_BROWSER = "needs Chromium: apt install chromium, or .venv/bin/playwright install chromium"
 
@@ -115,6 +115,32 @@ def test_a_case_page_has_what_a_reader_needs(visit, small_report):
     for part in ("LEAK\t100000\t0", "Growth\t97.7 KiB\t97.7 KiB", "def step():", "No back end."):
         assert part in text
     assert "leaklab run 'path/to/Fixed leak' --target llvm --scale quick" in text
+
+
+def test_an_arm_that_is_off_has_a_reason_and_no_curve(visit, tmp_path):
+    leaking, clean = ({"variables": {"LEAK": size}} for size in (100_000, 0))
+    write_case(
+        tmp_path / "repros/case",
+        extras={"big": HOSTILE},
+        arms={"before": leaking, "after": clean}
+        | {name: clean | {"extra": "big"} for name in ("patched", "control")},
+        comparisons={
+            "fix": {"evidence": "script"},
+            "patch": {"evidence": "patched", "after": "patched"},
+        },
+        scales={"quick": {"steps": 24, "repeats": 1}},
+        reported=[{"label": "Level", "value": "1MiB", "arm": "patched", "step": 1}],
+    )
+    assert leaklab("run", cwd=tmp_path).returncode == 0
+    overview = visit(tmp_path / "reports/latest/index.html")
+    expect(overview.locator("figure")).to_have_count(1)
+    expect(overview.locator(".absent")).to_contain_text(f"patched needs --extra big. {HOSTILE}")
+    expect(overview.locator("main")).to_contain_text("2 runs, the last on")
+    page = visit(tmp_path / "reports/latest/cases/case.quick.html")
+    expect(page.locator(".comparison")).to_have_count(1)
+    expect(page.get_by_role("checkbox")).to_have_count(2)
+    expect(page.locator(".arms")).to_contain_text("Not run. The arm control needs --extra big.")
+    assert "Level\t1 MiB\tnot run" in page.inner_text("main")
 
 
 def test_users_text_stays_text(visit, small_report):

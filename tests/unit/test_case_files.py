@@ -36,6 +36,7 @@ GO = (
     + "command: [a]\nsampling: {protocol: true}\nbuild: {command: [make]}\n"
 )
 PATCHED = GOOD.replace("  after:", f"  after: {{patches: [{PATCH.replace('a.b/c', 'six')}]}}")
+OPTIONAL = GOOD.replace("  after:", "  after: {extra: big}")
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)
 )
@@ -74,6 +75,10 @@ def load(folder, content, name="case.yaml"):
         (GO.replace("go: [a.b/c@v1.0.0]", "python: 3"), "is no top-level Python package"),
         (PATCHED.replace("c.go", "c.CPP"), "patches.0.file: has no effect until it is compiled"),
         (PATCHED.replace(", edits: [{find: x, replace: }]", ""), "patches.0.edits: is missing"),
+        (OPTIONAL, "arms.after.extra: there is no extra 'big'; add it to `extras`"),
+        (OPTIONAL + "extras: {bigs: It is large.}", "no extra 'big'; did you mean 'bigs'"),
+        (GOOD + "extras: {big: It is large.}", "extras.big: turns nothing off"),
+        (OPTIONAL + "budget: {reference: after, factor: 2}", "the other arms with no budget"),
         (GOOD + "limits: {memory: lots}", ":14: limits.memory: 'lots' is not a size"),
         (GOOD + "title: Again", ":14: title: is given twice"),
         (GOOD + "notes: [a", "not valid YAML"),

@@ -52,7 +52,7 @@ def load_folder(path: Path) -> CaseFolder:
     case = document.validate(Case)
     files = _files_for_runs(path)
     problems = [*_wrong_names(case), *_wrong_question(case), *_wrong_scripts(case, path, files)]
-    problems += [*_wrong_environments(case, path), *_wrong_patches(case)]
+    problems += [*_wrong_environments(case, path), *_wrong_patches(case), *_wrong_extras(case)]
     if problems:
         raise document.refusal(problems)
     return CaseFolder(name_of(path), path, case, files, hash_files(path, files))
@@ -103,6 +103,20 @@ def _wrong_names(case: Case) -> Iterator[Problem]:
         yield from _unknown(("reported", index, "arm"), figure.arm, "arm", case.arms)
     if case.budget:
         yield from _unknown(("budget", "reference"), case.budget.reference, "arm", case.arms)
+
+
+def _wrong_extras(case: Case) -> Iterator[Problem]:
+    for name, arm in case.arms.items():
+        key = ("arms", name, "extra")
+        if arm.extra and not case.extras:
+            yield key, f"there is no extra {arm.extra!r}; add it to `extras`, with its reason"
+        elif arm.extra:
+            yield from _unknown(key, arm.extra, "extra", case.extras)
+        if arm.extra and case.budget and case.budget.reference == name:
+            yield key, "would leave the other arms with no budget; remove it"
+    for name in case.extras:
+        if all(arm.extra != name for arm in case.arms.values()):
+            yield ("extras", name), "turns nothing off; name it as an arm's `extra`, or remove it"
 
 
 def _wrong_question(case: Case) -> Iterator[Problem]:

@@ -81,6 +81,8 @@ class Arm(Record):
     """Edits to this arm's own copy of Python packages and Go modules."""
     build: Build | None = None
     """Replaces the case's build in this arm."""
+    extra: Name | None = None
+    """The arm is run only when this extra is turned on."""
     variables: Variables = Field(default_factory=dict)
 
 
@@ -201,6 +203,8 @@ class Case(Record):
     cores: int = Field(default=1, ge=1)
     """The cores that a run needs to itself, as for a race. With fewer, it is not run."""
     counters: dict[Name, OwnCounter] = Field(default_factory=dict)
+    extras: dict[Name, Text] = Field(default_factory=dict)
+    """What is off unless the user asks for it, each with a sentence that says why."""
     environments: dict[Name, Environment] = Field(min_length=1)
     arms: dict[Name, Arm] = Field(min_length=2)
     comparisons: dict[Name, Comparison] = Field(min_length=1)

@@ -8,6 +8,7 @@ from pathlib import Path
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", choices=["measure", "report"])
     parser.add_argument("job")
+    parser.add_argument("--extras", default="")
     parser.add_argument("--output", type=Path, required=True)
 
 
@@ -21,5 +22,5 @@ def execute(arguments: argparse.Namespace) -> int:
     else:
         from leaklab.workflow.jobs import make_run
 
-        make_run(arguments.job, arguments.output)
+        make_run(arguments.job, arguments.extras.split(","), arguments.output)
     return 0

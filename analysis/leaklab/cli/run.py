@@ -20,6 +20,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="ARM=PATH",
         help="run this arm in your own interpreter, in place of its locked environment",
     )
+    add(
+        "--extra",
+        action="append",
+        dest="extras",
+        metavar="NAME",
+        help="also run the arms that a case leaves off under this name",
+    )
     add("--cores", type=int, metavar="N", help=f"runs at once (default: up to {MAX_DEFAULT_CORES})")
     add("--force", action="store_true", help="measure again, even where nothing has changed")
 
@@ -37,7 +44,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise InputError(f"--cores {arguments.cores}: give 1 or more.")
     flags = {
         name: getattr(arguments, name)
-        for name in ("cases", "targets", "scale", "repeats", "output")
+        for name in ("cases", "targets", "scale", "repeats", "output", "extras")
     }
     flags["python"] = dict(map(_arm_and_path, arguments.python or []))
     settings = load_settings({name: value for name, value in flags.items() if value})

@@ -100,6 +100,10 @@ class RunRecord(Record):
     packages: tuple[Package, ...]
 
     @property
+    def was_run(self) -> bool:
+        return self.status != "not-run"
+
+    @property
     def failed(self) -> bool:
         return self.status not in ("finished", "not-run")
 

@@ -20,6 +20,8 @@ class RunSpec:
     repeat: int
     environment: Lock | Path
     """A lock, or an interpreter that the user has."""
+    extras: tuple[str, ...] = ()
+    """Those that the user has turned on."""
 
     @property
     def variables(self) -> dict[str, str]:
@@ -31,11 +33,14 @@ class RunSpec:
 
     @property
     def obstacle(self) -> str:
-        """Why this machine cannot make the run, or nothing if it can."""
+        """Why the run cannot be made, on this machine or with these extras; or else nothing."""
+        case = self.folder.case
         if self.target == "cuda" and not gpus():
             return "The machine has no NVIDIA GPU."
-        if (cores := usable_cores()) < self.folder.case.cores:
-            return f"The case needs {self.folder.case.cores} cores, and the machine has {cores}."
+        if (cores := usable_cores()) < case.cores:
+            return f"The case needs {case.cores} cores, and the machine has {cores}."
+        if (extra := case.arms[self.arm].extra) and extra not in self.extras:
+            return f"The arm {self.arm} needs --extra {extra}. {case.extras[extra]}"
         return ""
 
     @property

@@ -61,7 +61,8 @@ def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
         Series(finding.comparison.before, *_BEFORE),
         Series(finding.comparison.after, *_AFTER),
     ]
-    series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(judged.controls)]
+    controls = [arm for arm in judged.controls if not judged.arms[arm].not_run]
+    series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(controls)]
     return curves_from(series, judged.arms, case.question, case.step_words, case.counters)
 
 

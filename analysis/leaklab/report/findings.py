@@ -16,9 +16,13 @@ class Finding:
     pair: PairVerdict
 
     @property
+    def has_run(self) -> bool:
+        return self.pair.verdict != "not-run"
+
+    @property
     def unexpected(self) -> bool:
         expected = self.comparison.expected
-        return expected is not None and self.pair.verdict not in (expected, "not-run")
+        return self.has_run and expected not in (None, self.pair.verdict)
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,8 @@ def _finding(
 ) -> Finding:
     before, after = arms[comparison.before], arms[comparison.after]
     pair = judge.judge_pair(before, verdicts[before.name], after, verdicts[after.name], question)
+    if pair.verdict == "not-run":
+        return Finding(name, comparison, pair)
     # The reason is what gets quoted, so what limits its weight travels with it.
     reason = pair.reason
     if comparison.evidence == "emulated" and pair.verdict != "error":

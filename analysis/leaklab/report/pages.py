@@ -54,7 +54,7 @@ class Drawing:
 
 
 def _drawing(judged: JudgedCell, finding: Finding) -> Drawing | None:
-    if not any(record.ready for record in judged.stored.records):
+    if not finding.has_run or not any(record.ready for record in judged.stored.records):
         return None
     curves = curves_of(judged, finding)
     if "tree_memory_bytes" not in curves.highest:
@@ -117,13 +117,13 @@ def overview_page(pages: dict[str, list[JudgedCell]]) -> str:
             pair_series=PAIR_SERIES,
             targets=sorted({cell.stored.cell.target for cell in cells}, reverse=True),
             findings=[finding for cell in cells for finding in cell.findings],
-            records=[record for cell in cells for record in cell.stored.records],
+            records=[record for cell in cells for record in cell.stored.records if record.was_run],
         )
     )
 
 
 def case_page(cells: Sequence[JudgedCell]) -> str:
     """One case at one scale, on each of its targets."""
-    has_charts = any(cell.stored.has_run for cell in cells)
+    has_charts = any(finding.has_run for cell in cells for finding in cell.findings)
     library = f'<script src="{CHART_LIBRARY}"></script>' if has_charts else ""
     return templates().get_template("case.html").render(cells=cells, library=Markup(library))

@@ -57,16 +57,20 @@ class StoredCell:
 
     @property
     def has_run(self) -> bool:
-        return any(record.status != "not-run" for record in self.records)
+        return any(record.was_run for record in self.records)
 
 
 def write_cell(folder: Path, cell: Cell) -> None:
     write_atomically(folder / CELL_FILE, cell.model_dump_json(indent=1) + "\n")
 
 
+def read_record(path: Path) -> RunRecord:
+    return _read(path, RunRecord)
+
+
 def read_cell(folder: Path) -> StoredCell:
     cell = _read(folder / CELL_FILE, Cell)
-    records = tuple(_read(folder / name, RunRecord) for name in cell.runs)
+    records = tuple(read_record(folder / name) for name in cell.runs)
     if cell.runs and {record.arm for record in records} != cell.definition.arms.keys():
         raise InputError(f"{folder / CELL_FILE}: its runs are not its arms'. {_NEXT_STEP}")
     tables = [

@@ -50,7 +50,7 @@ def _arm(judged: JudgedCell, name: str) -> dict[str, object]:
         "arm": name,
         "verdict": verdict.verdict,
         "reason": verdict.reason,
-        "runs": len(judged.arms[name].records),
+        "runs": sum(record.was_run for record in judged.arms[name].records),
         **growth_entry(verdict),
         "held": verdict.held and _estimate(verdict.held, "value"),
         "peak_bytes": verdict.peak_bytes,

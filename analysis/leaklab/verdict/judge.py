@@ -52,9 +52,8 @@ def budget_question(reference: ArmRuns, factor: float, step_name: str) -> Questi
 
 def judge_arm(arm: ArmRuns, question: Question) -> ArmVerdict:
     """The samples of a run that failed can show a leak, but never that there is none."""
-    for record in arm.records:
-        if record.status == "not-run":
-            return ArmVerdict("not-run", "was not run")
+    if arm.not_run:
+        return ArmVerdict("not-run", "was not run")
     failed = [record for record in arm.records if record.failed]
     if not failed:
         return question.judge(arm)
@@ -69,9 +68,8 @@ def judge_arm(arm: ArmRuns, question: Question) -> ArmVerdict:
 def judge_pair(
     before: ArmRuns, was: ArmVerdict, after: ArmRuns, now: ArmVerdict, question: Question
 ) -> PairVerdict:
-    for name, arm in (("Before", was), ("After", now)):
-        if arm.verdict == "not-run":
-            return PairVerdict("not-run", f"{name} {arm.reason}.")
+    if reason := before.not_run or after.not_run:
+        return PairVerdict("not-run", reason)
     if was.verdict == "error":
         return PairVerdict("error", f"Before {was.reason}.")
     if _breaks(before, after):

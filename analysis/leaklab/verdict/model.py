@@ -26,6 +26,11 @@ class ArmRuns:
     samples: pd.DataFrame
 
     @property
+    def not_run(self) -> str:
+        """Why any of its runs was not made, or nothing."""
+        return next((record.reason for record in self.records if not record.was_run), "")
+
+    @property
     def steps(self) -> int:
         """The steps that every run finished."""
         return min(record.steps for record in self.records)

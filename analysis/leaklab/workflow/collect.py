@@ -11,7 +11,7 @@ from leaklab.errors import LeaklabError
 from leaklab.measure.host import gpus
 from leaklab.measure.scrub import SECRET_NAME, scrub
 from leaklab.report.render import render
-from leaklab.report.store import Cell, read_cell, source_text, write_cell
+from leaklab.report.store import Cell, read_cell, read_record, source_text, write_cell
 from leaklab.workflow.plan import PlannedCell, make_plan
 from leaklab.workflow.settings import Settings
 
@@ -82,6 +82,14 @@ def _command(planned: PlannedCell, settings: Settings) -> str:
     words += ["--target", planned.target, "--scale", settings.scale]
     if settings.repeats:
         words += ["--repeats", str(settings.repeats)]
+    # A measured run is kept when its extra is turned off, so the settings do not tell.
+    extras = (
+        extra
+        for run in planned.runs
+        if (extra := folder.case.arms[run.spec.arm].extra) and read_record(run.path).was_run
+    )
+    for extra in dict.fromkeys(extras):
+        words += ["--extra", extra]
     for arm in settings.python:
         if arm in folder.case.arms and folder.case.takes_interpreter(arm):
             words += ["--python", f"{arm}=path/to/python"]

@@ -23,11 +23,11 @@ def say(line: str) -> None:
     sys.stdout.flush()
 
 
-def make_run(job: str, output: Path) -> None:
+def make_run(job: str, extras: Sequence[str], output: Path) -> None:
     path, target, scale, arm, repeat, python, attempt = json.loads(job)
     folder = load_folder(Path(path))
     environment = environment_for(folder, arm, python)
-    spec = RunSpec(folder, target, scale, arm, repeat, environment)
+    spec = RunSpec(folder, target, scale, arm, repeat, environment, tuple(extras))
     if spec.fingerprint not in output.name:
         raise LeaklabError(f"{path}: has changed since the workflow started. Run it again.")
     unmet = build_once(spec, say)

@@ -6,6 +6,7 @@ that have changed, whatever it remembers of earlier calls.
 
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -71,6 +72,8 @@ def make_plan(settings: Settings) -> Plan:
             )
     for arm in settings.python:
         _require_replaceable(arm, folders)
+    for extra in settings.extras:
+        _require_known(extra, folders)
     cells = [
         _cell(folder, target, settings, layout)
         for folder in folders
@@ -88,6 +91,17 @@ def _require_replaceable(arm: str, folders: list[CaseFolder]) -> None:
             f"The setting python: the arm {arm!r} needs its locked tools, which a Python cannot "
             "replace. Remove the setting, and change the case's environment instead."
         )
+
+
+def _require_known(extra: str, folders: list[CaseFolder]) -> None:
+    """An extra of a case that is left out does no harm, so it can stay in leaklab.yaml."""
+    extras = dict.fromkeys(name for folder in folders for name in folder.case.extras)
+    if extra not in extras:
+        with suppress(InputError):
+            extras |= {name: None for folder in load_cases(()) for name in folder.case.extras}
+    if extra not in extras:
+        next_step = suggestion(extra, extras) if extras else "these cases have none, so remove it"
+        raise InputError(f"The setting extras: there is no extra {extra!r}; {next_step}")
 
 
 def environment_for(folder: CaseFolder, arm: str, own_python: str | None) -> Lock | Path:
@@ -122,7 +136,8 @@ def _cell(
     for arm in case.arms:
         environment = environment_for(folder, arm, settings.python.get(arm))
         for repeat in range(1, (settings.repeats or case.scales[scale].repeats) + 1):
-            runs.append(_run(RunSpec(folder, target, scale, arm, repeat, environment), path))
+            spec = RunSpec(folder, target, scale, arm, repeat, environment, settings.extras)
+            runs.append(_run(spec, path))
     return PlannedCell(folder, target, path, tuple(runs))
 
 
@@ -156,7 +171,7 @@ def _stands(run: PlannedRun) -> bool:
         return False
     if record.own_interpreter or not run.path.with_suffix(".csv").exists():
         return False
-    if record.status == "not-run":
+    if not record.was_run:
         return bool(run.spec.obstacle)
     if record.status in ("timeout", "killed"):
         return False

@@ -27,6 +27,7 @@ class Settings(Record):
     scale: ScaleName = "quick"
     repeats: Repeats | None = None
     output: Text = DEFAULT_OUTPUT
+    extras: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
     python: dict[Name, Text] = Field(default_factory=dict)
     """For each of these arms, an interpreter to use in place of its locked environment."""
 
