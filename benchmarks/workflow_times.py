@@ -6,12 +6,16 @@ import tempfile
 import time
 from pathlib import Path
 
+from leaklab.report.store import read_record
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
 def timed(label: str, target_s: float | None, clone: Path, arguments: str = "") -> None:
     def runs() -> dict[Path, int]:
-        return {p: p.stat().st_mtime_ns for p in clone.glob("reports/latest/results/*/*/*/*.csv")}
+        paths = clone.glob("reports/latest/results/*/*/*/*.csv")
+        made = (path for path in paths if read_record(path.with_suffix(".json")).was_run)
+        return {path: path.stat().st_mtime_ns for path in made}
 
     caches = {"LEAKLAB_CACHE": clone.parent / "cache", "PIP_CACHE_DIR": clone.parent / "pip"}
     before, started_s = runs(), time.monotonic()

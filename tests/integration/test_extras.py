@@ -29,7 +29,9 @@ def project(tmp_path):
 
 
 def test_an_arm_is_neither_built_nor_run_until_its_extra_is_on(project):
-    assert leaklab("run", cwd=project).returncode == 0
+    done = leaklab("run", cwd=project)
+    assert done.returncode == 0
+    assert done.stdout.startswith("2 of 2 runs to measure")
     fix, other = entries_on_llvm(project / "reports/latest").values()
     assert (fix["verdict"], fix["after"]["runs"], other["verdict"]) == ("not-run", 0, "fixed")
     assert fix["reason"] == "The arm after needs --extra risky. It is <b>risky</b>."

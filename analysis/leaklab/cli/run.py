@@ -50,10 +50,9 @@ def execute(arguments: argparse.Namespace) -> int:
     settings = load_settings({name: value for name, value in flags.items() if value})
     plan = with_retries(make_plan(settings))
     cores = arguments.cores or min(MAX_DEFAULT_CORES, usable_cores())
-    pending = sum(arguments.force or not run.path.exists() for run in plan.runs)
-    print(
-        f"{pending} of {counted(len(plan.runs), 'run')} to measure, {cores} at a time.", flush=True
-    )
+    runs = [run for run in plan.runs if not run.spec.obstacle]
+    pending = sum(arguments.force or not run.path.exists() for run in runs)
+    print(f"{pending} of {counted(len(runs), 'run')} to measure, {cores} at a time.", flush=True)
     run_workflow(plan, cores, force=arguments.force)
     return show_outcome(plan.layout)
 
