@@ -44,10 +44,12 @@ rule measure:
     threads: lambda wildcards: plan.threads(wildcards, workflow.cores)
     resources:
         mem_mb=plan.memory_mb,
+        # As a parameter, turning an extra on or off would make each run again.
+        extras=plan.extras,
     params:
         job=plan.measure_job,
     shell:
-        "leaklab job measure {params.job:q} --extras={plan.extras} --output={output:q}"
+        "leaklab job measure {params.job:q} --extras={resources.extras:q} --output={output:q}"
         " 2>&1 | tee {log:q}"
 
 

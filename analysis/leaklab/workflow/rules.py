@@ -50,7 +50,6 @@ class Rules:
         self.result = f"{plan.layout.results}/{_RUN}.json"
         self.report_log = f"{LOGS}/report.log"
         self.measure_log = f"{LOGS}/{_RUN}.log"
-        # No parameter of the rule, or turning an extra on or off would make each run again.
         self.extras = ",".join(plan.settings.extras)
         self.machine_mb = usable_memory_bytes() // 10**6
         # Jobs call the leaklab that planned them, whether or not it is on PATH.
