@@ -79,19 +79,24 @@ def write_package(folder, body, version="1.0"):
     return folder
 
 
-def comparisons(project, output="reports/latest", target="llvm"):
-    summary = json.loads((project / output / "summary.json").read_text())
+def _summary(report):
+    summary = json.loads((report / "summary.json").read_text())
     assert summary["format"] == 1
-    return {entry["case"]: entry for entry in summary["comparisons"] if entry["target"] == target}
+    return summary
+
+
+def comparisons(project, output="reports/latest", target="llvm"):
+    entries = _summary(project / output)["comparisons"]
+    return {entry["case"]: entry for entry in entries if entry["target"] == target}
 
 
 def failures(project):
-    return json.loads((project / "reports/latest/summary.json").read_text())["failures"]
+    return _summary(project / "reports/latest")["failures"]
 
 
 def entries_on_llvm(report):
     """The comparisons in the report's folder, by case and name."""
-    entries = json.loads((report / "summary.json").read_text())["comparisons"]
+    entries = _summary(report)["comparisons"]
     return {(entry["case"], entry["name"]): entry for entry in entries if entry["target"] == "llvm"}
 
 
