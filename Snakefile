@@ -8,6 +8,8 @@ plan = Rules(config)
 shell.prefix(plan.shell_prefix)
 if workflow.global_resources.get("mem_mb") is None:
     workflow.register_resource("mem_mb", plan.machine_mb)
+if plan.machine_gpus and workflow.global_resources.get("gpu") is None:
+    workflow.register_resource("gpu", plan.machine_gpus)
 
 
 wildcard_constraints:
@@ -44,6 +46,7 @@ rule measure:
     threads: lambda wildcards: plan.threads(wildcards, workflow.cores)
     resources:
         mem_mb=plan.memory_mb,
+        gpu=plan.gpu,
         # As a parameter, turning an extra on or off would make each run again.
         extras=plan.extras,
     params:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from leaklab.cases.archive import load_cases
 from leaklab.cases.folder import CaseFolder
-from leaklab.cases.model import Build
+from leaklab.cases.recipes import Build
 from leaklab.environments.lockfile import read_lock
 from leaklab.errors import LeaklabError
-from leaklab.measure.building import cached_build
+from leaklab.measure.run import cache_build
 from leaklab.measure.spec import RunSpec
 
 # go vet needs the compiler settings that build.sh exports. gofmt -d exits with 0 whatever it finds.
@@ -26,7 +26,7 @@ def check(folder: CaseFolder) -> None:
     case = folder.case.model_copy(update={"build": Build(command=("sh", "-c", CHECKS))})
     lock = read_lock(folder, case.environment_of(arm))
     spec = RunSpec(dataclasses.replace(folder, case=case), "llvm", "quick", arm, 1, lock)
-    cached_build(spec, lock)
+    cache_build(spec)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from leaklab.cases.model import Limits
+from leaklab.cases.recipes import Limits
 from leaklab.environments.on_demand import environment_with
 from leaklab.measure.launch import scratch_folder
 from leaklab.measure.program import Program, Reproduction

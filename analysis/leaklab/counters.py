@@ -12,6 +12,11 @@ class Counter:
     unit: Unit
     meaning: str
 
+    @property
+    def noun(self) -> str:
+        """The label within a sentence."""
+        return " ".join(word if word.isupper() else word.lower() for word in self.label.split())
+
 
 COUNTERS = {
     "heap_bytes": Counter("Live heap", "bytes", "Allocated with malloc and not freed."),
@@ -56,9 +61,25 @@ COUNTERS = {
     "threads": Counter("Threads", "count", "Threads of the tree, beyond one for each process."),
     "children": Counter("Child processes", "count", "All descendants, zombies included."),
     "file_mappings": Counter("File mappings", "count", "The main process's mappings of files."),
+    "gpu_bytes": Counter(
+        "GPU memory", "bytes", "All that the driver has given to the tree's processes."
+    ),
+    "gpu_allocated_bytes": Counter(
+        "GPU allocated", "bytes", "Live in the framework's allocator, such as PyTorch's tensors."
+    ),
+    "gpu_reserved_bytes": Counter(
+        "GPU reserved", "bytes", "Held by the framework's allocator, its cache included."
+    ),
+    "gpu_other_bytes": Counter(
+        "Other GPU memory",
+        "bytes",
+        "GPU memory outside the framework's allocator: the context, code and cudaMalloc.",
+    ),
 }
 
 # Together these are all private memory that a program has asked for and not given back.
 LIVE_MEMORY = ("heap_bytes", "python_bytes", "other_mapped_bytes", "child_memory_bytes")
 # Without malloc's own account, all anonymous mappings have to stand in for its parts.
 LIVE_MEMORY_FROM_OUTSIDE = ("anon_mapped_bytes", "child_memory_bytes")
+# All that is live on the device. What a framework has reserved and not allocated is a cache.
+LIVE_GPU_MEMORY = ("gpu_allocated_bytes", "gpu_other_bytes")

@@ -25,7 +25,7 @@ notes:
     has two cores to itself. The weights are random, with a fixed seed.
   - >-
     The live heap is malloc's and Go's together. All threads share one malloc arena, and gotch is
-    linked against the CPU build of libtorch 2.1.2.
+    linked against libtorch 2.1.2.
 
 question: growth
 step_name: round
@@ -53,6 +53,16 @@ environments:
   v0-9-1:
     <<: *gotch
     go: [github.com/sugarme/gotch@v0.9.1]
+  v0-9-0-cuda: &gotch-cuda
+    <<: *gotch
+    cuda: "12.0"
+    conda: [go-nocgo 1.21.*, clangxx, libtorch ==2.1.2 cuda120*]
+  v0-9-1-cuda:
+    <<: *gotch-cuda
+    go: [github.com/sugarme/gotch@v0.9.1]
+
+extras:
+  cuda: That downloads libtorch's CUDA build, of several gigabytes.
 
 arms:
   before:
@@ -109,7 +119,8 @@ comparisons:
 targets:
   llvm:
   cuda:
-    not_run: The locked environments have the CPU build of libtorch.
+    extra: cuda
+    environments: {v0-9-0: v0-9-0-cuda, v0-9-1: v0-9-1-cuda}
 
 scales:
   quick:

@@ -37,9 +37,20 @@ func setting(name string) int {
 	return value
 }
 
+// device never falls back to the CPU, as gotch's own CudaIfAvailable would.
+func device() gotch.Device {
+	if os.Getenv("LEAKLAB_TARGET") != "cuda" {
+		return gotch.CPU
+	}
+	if !gotch.CUDA.IsAvailable() {
+		log.Fatal("libtorch finds no CUDA device. Check the driver.")
+	}
+	return gotch.CudaBuilder(0)
+}
+
 func newModel() nn.FuncT {
 	C.at_manual_seed(0)
-	return vision.ResNet18NoFinalLayer(nn.NewVarStore(gotch.CPU).Root())
+	return vision.ResNet18NoFinalLayer(nn.NewVarStore(device()).Root())
 }
 
 // infer runs the model so many times, and returns the features of the last pass.
@@ -66,7 +77,7 @@ func main() {
 	}
 	side := int64(setting("IMAGE_SIDE"))
 	C.at_manual_seed(1)
-	image := ts.MustRand([]int64{1, 3, side, side}, gotch.Float, gotch.CPU)
+	image := ts.MustRand([]int64{1, 3, side, side}, gotch.Float, device())
 	outputs := make([][]float64, setting("GOROUTINES"))
 	passes := setting("PASSES_PER_STEP") / len(outputs)
 

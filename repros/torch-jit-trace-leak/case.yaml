@@ -32,6 +32,19 @@ environments:
     python: "3.13"
     conda: [pytorch >=2.14 cpu*, numpy]
     pip: [transformers]
+  april-2022-cuda:
+    python: "3.9"
+    cuda: "11.2"
+    conda: [pytorch ==1.11.0 cuda*, numpy <1.23]
+    pip: [transformers==4.18.0]
+  latest-cuda:
+    python: "3.13"
+    cuda: "13.0"
+    conda: [pytorch >=2.14 cuda*, numpy]
+    pip: [transformers]
+
+extras:
+  cuda: That downloads PyTorch's CUDA builds, of several gigabytes.
 
 arms:
   before:
@@ -66,7 +79,8 @@ comparisons:
 targets:
   llvm:
   cuda:
-    not_run: The locked environments have the CPU build of PyTorch.
+    extra: cuda
+    environments: {april-2022: april-2022-cuda, latest: latest-cuda}
 
 scales:
   quick:

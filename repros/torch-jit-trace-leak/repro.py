@@ -7,6 +7,7 @@ import torch
 import transformers
 
 CLEAR_REGISTRIES = os.environ["CLEAR_REGISTRIES"] == "yes"
+DEVICE = "cuda" if os.environ["LEAKLAB_TARGET"] == "cuda" else "cpu"
 
 config = transformers.BertConfig(
     vocab_size=99,
@@ -17,12 +18,12 @@ config = transformers.BertConfig(
     torchscript=True,
     return_dict=False,
 )
-tokens = torch.arange(13 * 7).reshape(13, 7)
+tokens = torch.arange(13 * 7, device=DEVICE).reshape(13, 7)
 
 
 def round_trip() -> torch.Tensor:
     torch.manual_seed(0)
-    model = transformers.BertModel(config).eval()
+    model = transformers.BertModel(config).to(DEVICE).eval()
     saved = io.BytesIO()
     torch.jit.save(torch.jit.trace(model, tokens), saved)
     saved.seek(0)

@@ -5,15 +5,16 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 
 MODE = os.environ["MODE"]
-TASKS = os.environ["TASKS"].split()  # model:batch, with the largest last
+MIXED = os.environ["LEAKLAB_TARGET"] == "cuda"
+TASKS = os.environ["TASKS"].split()  # model:batch:target, with the largest last
 tasks = iter(TASKS[-1:] if MODE == "largest-alone" else TASKS)
 
 
 def work(task: str) -> list[float]:
     import inference  # only a process that works on a task loads PyTorch and TVM
 
-    model, batch = task.split(":")
-    return inference.compile_and_run(model, int(batch))
+    model, batch, target = task.split(":")
+    return inference.compile_and_run(model, int(batch), target if MIXED else "llvm")
 
 
 def step() -> list[float]:

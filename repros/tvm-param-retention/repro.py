@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy
 import tvm
+from backend import target_and_device
 from tvm.contrib import graph_executor
 
 MODEL = str(Path(os.environ["LEAKLAB_PREPARED"], "model.so"))
 DROP_FACTORY = os.environ["DROP_FACTORY"] == "yes"
+_, device = target_and_device(os.environ["LEAKLAB_TARGET"])
 factories, executors = [], []
 
 
@@ -17,7 +19,7 @@ def step() -> Generator[str, None, numpy.ndarray]:
     if not factories:
         factories.append(tvm.runtime.load_module(MODEL))
         yield "loaded"
-    executor = graph_executor.GraphModule(factories[0]["default"](tvm.cpu()))
+    executor = graph_executor.GraphModule(factories[0]["default"](device))
     executors.append(executor)
     yield "executor created"
     if DROP_FACTORY:

@@ -5,9 +5,9 @@ set -eu
 
 nvcc=$(command -v nvcc) || { echo "There is no nvcc on PATH. Add the CUDA toolkit's bin/."; exit 1; }
 cuda=$(dirname "$(readlink -f "$nvcc")")/../targets/x86_64-linux
-tvm=$(python -c 'import importlib.util as u; print(u.find_spec("tvm").submodule_search_locations[0])')
+tvm=$("$LEAKLAB_PYTHON" -c 'import tvm; print(tvm.__path__[0])')
 
-if python -c 'import tvm; tvm.get_global_func("target.build.cuda")' 2>/dev/null; then
+if "$LEAKLAB_PYTHON" -c 'import tvm; tvm.get_global_func("target.build.cuda")' 2>/dev/null; then
     echo "This TVM has a CUDA back end of its own." > "$LEAKLAB_BUILT/not-needed"
     exit
 fi

@@ -6,6 +6,7 @@ import numpy
 import torch
 import torchvision
 import tvm
+from backend import target_and_device
 from tvm import relay
 from tvm.contrib import graph_executor
 
@@ -15,6 +16,7 @@ MODELS = {
     "dense": (lambda: torch.nn.Linear(2048, 2048), (1, 2048)),
 }
 
+target, device = target_and_device(os.environ["LEAKLAB_TARGET"])
 torch.manual_seed(0)
 make_model, shape = MODELS[os.environ["MODEL"]]
 data = torch.randn(shape)
@@ -24,9 +26,9 @@ model, params = relay.frontend.from_pytorch(traced, [("input0", shape)])
 
 def step() -> "numpy.ndarray | None":
     with tvm.transform.PassContext(opt_level=3):
-        factory = relay.build(model, target=os.environ["LEAKLAB_TARGET"], params=params)
-    if not CREATE_EXECUTOR:
+        factory = relay.build(model, target=target, params=params)
+    if device is None or not CREATE_EXECUTOR:
         return None
-    executor = graph_executor.GraphModule(factory["default"](tvm.cpu()))
+    executor = graph_executor.GraphModule(factory["default"](device))
     executor.run(input0=data.numpy())
     return executor.get_output(0).numpy()

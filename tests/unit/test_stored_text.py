@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from leaklab.measure.result import phase_label
+from leaklab.measure.samples import phase_label
 from leaklab.measure.scrub import scrub
 from leaklab.units import amount, share
 

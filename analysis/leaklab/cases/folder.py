@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leaklab.cases.documents import Document, Key, Problem, suggestion
+from leaklab.cases.fields import TargetName
 from leaklab.cases.model import Case
 from leaklab.errors import InputError
 from leaklab.files import hash_files
@@ -27,6 +28,9 @@ class CaseFolder:
     files: tuple[Path, ...]
     """Everything that a run can read."""
     files_sha256: str
+
+    def on(self, target: TargetName) -> "CaseFolder":
+        return replace(self, case=self.case.on(target))
 
     def lock_path(self, environment: str) -> Path:
         return self.path / LOCKS_FOLDER / f"{environment}.json"
@@ -53,6 +57,10 @@ def load_folder(path: Path) -> CaseFolder:
     files = _files_for_runs(path)
     problems = [*_wrong_names(case), *_wrong_question(case), *_wrong_scripts(case, path, files)]
     problems += [*_wrong_environments(case, path), *_wrong_patches(case), *_wrong_extras(case)]
+    problems += _wrong_targets(case)
+    if not problems:
+        for moved in map(case.on, case.targets):
+            problems += [*_wrong_environments(moved, path), *_wrong_patches(moved)]
     if problems:
         raise document.refusal(problems)
     return CaseFolder(name_of(path), path, case, files, hash_files(path, files))
@@ -90,8 +98,8 @@ def _wrong_names(case: Case) -> Iterator[Problem]:
         key = ("arms", name, "environment")
         if arm.environment:
             yield from _unknown(key, arm.environment, "environment", case.environments)
-        elif len(case.environments) > 1:
-            yield key, f"is missing; choose from {', '.join(case.environments)}"
+        elif len(case.own_environments) > 1:
+            yield key, f"is missing; choose from {', '.join(case.own_environments)}"
     for name, comparison in case.comparisons.items():
         yield from _unknown(("comparisons", name, "before"), comparison.before, "arm", case.arms)
         yield from _unknown(("comparisons", name, "after"), comparison.after, "arm", case.arms)
@@ -106,17 +114,35 @@ def _wrong_names(case: Case) -> Iterator[Problem]:
 
 
 def _wrong_extras(case: Case) -> Iterator[Problem]:
-    for name, arm in case.arms.items():
-        key = ("arms", name, "extra")
-        if arm.extra and not case.extras:
-            yield key, f"there is no extra {arm.extra!r}; add it to `extras`, with its reason"
-        elif arm.extra:
-            yield from _unknown(key, arm.extra, "extra", case.extras)
-        if arm.extra and case.budget and case.budget.reference == name:
+    named: dict[Key, str | None] = {("arms", n, "extra"): arm.extra for n, arm in case.arms.items()}
+    named |= {("targets", name, "extra"): target.extra for name, target in case.targets.items()}
+    for key, extra in named.items():
+        if extra and not case.extras:
+            yield key, f"there is no extra {extra!r}; add it to `extras`, with its reason"
+        elif extra:
+            yield from _unknown(key, extra, "extra", case.extras)
+        if extra and case.budget and key[:2] == ("arms", case.budget.reference):
             yield key, "would leave the other arms with no budget; remove it"
     for name in case.extras:
-        if all(arm.extra != name for arm in case.arms.values()):
-            yield ("extras", name), "turns nothing off; name it as an arm's `extra`, or remove it"
+        if name not in named.values():
+            cause = "turns nothing off; name it as an arm's or a target's `extra`, or remove it"
+            yield ("extras", name), cause
+
+
+def _wrong_targets(case: Case) -> Iterator[Problem]:
+    for name, target in case.targets.items():
+        key = ("targets", name, "environments")
+        for environment in (*target.environments, *target.environments.values()):
+            yield from _unknown(key, environment, "environment", case.environments)
+        if target.environments.keys() & target.environments.values():
+            yield key, "replaces an environment that is itself a replacement; name each once"
+        key = ("targets", name, "without_gpu")
+        for arm in target.without_gpu:
+            yield from _unknown(key, arm, "arm", case.arms)
+        if target.without_gpu and name != "cuda":
+            yield key, "belongs to the cuda target; remove it"
+        elif target.without_gpu and case.budget and case.budget.reference not in target.without_gpu:
+            yield key, f"would leave these arms with no budget; add {case.budget.reference}"
 
 
 def _wrong_question(case: Case) -> Iterator[Problem]:

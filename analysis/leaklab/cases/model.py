@@ -21,7 +21,7 @@ from leaklab.cases.fields import (
     Text,
     Variables,
 )
-from leaklab.cases.recipes import Environment, Patch
+from leaklab.cases.recipes import Build, Environment, Limits, Patch
 from leaklab.counters import COUNTERS
 from leaklab.units import StepWords
 
@@ -43,30 +43,6 @@ class Fix(Record):
     url: Link | None = None
     status: Annotated[Literal["merged", "open", "closed", "none"], AnyCase] = "none"
     """What became of it upstream; closed means closed without a merge."""
-
-
-class Limits(Record):
-    """Past one of these, the whole process tree is ended."""
-
-    memory: Size = 2 * 2**30
-    processes: int = Field(default=32, ge=1)
-    time: Duration = 600
-
-
-class BuildLimits(Limits):
-    """Past one of these, the build is ended."""
-
-    memory: Size = 4 * 2**30
-    processes: int = Field(default=256, ge=1)
-    time: Duration = 1800
-
-
-class Build(Record):
-    """Made once for each environment, target and set of patches, and then cached."""
-
-    command: tuple[str, ...] = Field(min_length=1)
-    """Runs in a copy of the case's folder, and writes to $LEAKLAB_BUILT or $LEAKLAB_PATCHED."""
-    limits: BuildLimits = BuildLimits()
 
 
 class Arm(Record):
@@ -98,6 +74,12 @@ class Comparison(Record):
 class Target(Record):
     not_run: Text | None = None
     """Why the case cannot run on this target on any machine."""
+    environments: dict[Name, Name] = Field(default_factory=dict)
+    """For an environment that arms name, the one that takes its place on this target."""
+    extra: Name | None = None
+    """Locked environments are installed for this target only when this extra is turned on."""
+    without_gpu: tuple[Name, ...] = ()
+    """cuda only: the arms that run with no GPU too. They then compile, and execute nothing."""
     variables: Variables = Field(default_factory=dict)
 
 
@@ -217,8 +199,24 @@ class Case(Record):
     def step_words(self) -> StepWords:
         return StepWords(self.step_name, self.sampling.every if self.sampling else None)
 
+    @property
+    def own_environments(self) -> list[str]:
+        """Those that are not a target's replacement for another."""
+        others = {name for target in self.targets.values() for name in target.environments.values()}
+        return [name for name in self.environments if name not in others] or [*self.environments]
+
+    def on(self, target: TargetName) -> Self:
+        """The case with each arm in the environment that it has on this target."""
+        others = self.targets[target].environments if target in self.targets else {}
+        moved = {
+            name: arm.model_copy(update={"environment": others[self.environment_of(name)]})
+            for name, arm in self.arms.items()
+            if self.environment_of(name) in others
+        }
+        return self.model_copy(update={"arms": self.arms | moved})
+
     def environment_of(self, arm: str) -> str:
-        return self.arms[arm].environment or next(iter(self.environments))
+        return self.arms[arm].environment or self.own_environments[0]
 
     def script_of(self, arm: str) -> str:
         return self.arms[arm].script or self.script
@@ -229,9 +227,14 @@ class Case(Record):
     def build_of(self, arm: str) -> Build | None:
         return self.arms[arm].build or self.build
 
+    def builds_of(self, arm: str) -> tuple[Build, ...]:
+        """Its environment's, and then its own."""
+        builds = (self.environments[self.environment_of(arm)].build, self.build_of(arm))
+        return tuple(build for build in builds if build)
+
     def is_built(self, arm: str) -> bool:
         """Whether its environment alone is not enough to run it."""
-        return bool(self.build_of(arm) or self.arms[arm].patches)
+        return bool(self.builds_of(arm) or self.arms[arm].patches)
 
     def python_patches_of(self, arm: str) -> list[Patch]:
         modules = self.environments[self.environment_of(arm)].go_paths

@@ -1,4 +1,4 @@
-"""The parts of a case.yaml that say what an arm is made from: its packages, and their patches."""
+"""The parts of a case.yaml that say what an arm is made from: its packages, patches and builds."""
 
 import re
 from pathlib import PurePosixPath
@@ -7,7 +7,31 @@ from typing import Annotated, Any, Self
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from leaklab.cases.fields import AnyCase, Record, Text, Variables
+from leaklab.cases.fields import AnyCase, Duration, Record, Size, Text, Variables
+
+
+class Limits(Record):
+    """Past one of these, the whole process tree is ended."""
+
+    memory: Size = 2 * 2**30
+    processes: int = Field(default=32, ge=1)
+    time: Duration = 600
+
+
+class BuildLimits(Limits):
+    """Past one of these, the build is ended."""
+
+    memory: Size = 4 * 2**30
+    processes: int = Field(default=256, ge=1)
+    time: Duration = 1800
+
+
+class Build(Record):
+    """Made once for each environment, target and set of patches, and then cached."""
+
+    command: tuple[str, ...] = Field(min_length=1)
+    """Runs in a copy of the case's folder, and writes to $LEAKLAB_BUILT or $LEAKLAB_PATCHED."""
+    limits: BuildLimits = BuildLimits()
 
 
 class Environment(Record):
@@ -21,6 +45,10 @@ class Environment(Record):
     """Paths of wheels in the case's wheels/ folder."""
     go: tuple[Text, ...] = ()
     """Go modules for the case's build, as path@version. They bring Go from conda-forge."""
+    cuda: Annotated[str, StringConstraints(pattern=r"^\d+\.\d+$")] | None = None
+    """The CUDA version that conda packages are chosen for, such as 12.9. Locking needs no GPU."""
+    build: Build | None = None
+    """Completes the environment for each arm in it, before the arm's own build."""
     interpreter: Text | None = None
     """An installed interpreter to use as it is, in place of python, conda and pip."""
     variables: Variables = Field(default_factory=dict)

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 
 import leaklab
-from leaklab.cli import check, clean, doctor, job, listing, lock, new, report, run, verify
+from leaklab.cli import bundle, check, clean, doctor, job, listing, lock, new, report, run, verify
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError
 
 COMMANDS = {
@@ -19,6 +19,7 @@ COMMANDS = {
     "verify": verify,
     "new": new,
     "run": run,
+    "bundle": bundle,
     "list": listing,
     "lock": lock,
     "doctor": doctor,

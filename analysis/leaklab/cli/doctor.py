@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.cases.model import Limits
+    from leaklab.cases.recipes import Limits
     from leaklab.cli.terminal import print_table
     from leaklab.counters import COUNTERS
     from leaklab.environments import cache, conda
@@ -21,6 +21,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.measure.launch import base_variables, scratch_folder
     from leaklab.measure.pace import Pace
     from leaklab.measure.program import Program, Reproduction
+    from leaklab.measure.result import Host
     from leaklab.measure.supervisor import supervise
     from leaklab.units import amount, counted
 
@@ -34,8 +35,9 @@ def execute(arguments: argparse.Namespace) -> int:
             Program(Reproduction(script), python, scratch, variables, Limits(time=60), pace)
         )
     seen = {counter for sample in trial.samples for counter in sample.counters}
-    missing = [counter.label for name, counter in COUNTERS.items() if name not in seen]
-    host, root = describe_host(), cache.cache_root()
+    on_host = {name: counter for name, counter in COUNTERS.items() if not name.startswith("gpu_")}
+    missing = [counter.label for name, counter in on_host.items() if name not in seen]
+    host, root = Host(**describe_host()), cache.cache_root()
     free_bytes = shutil.disk_usage(next(p for p in (root, *root.parents) if p.exists())).free
     print_table(
         ["check", "found"],
@@ -50,8 +52,8 @@ def execute(arguments: argparse.Namespace) -> int:
                 f"{conda.platform()}; locks need glibc {conda.GLIBC_FLOOR} or later",
             ),
             ("trial run", f"{trial.reason}\n{trial.log_tail}" if trial.reason else "finished"),
-            ("counters", f"missing: {', '.join(missing)}" if missing else f"all {len(COUNTERS)}"),
-            ("cuda", ", ".join(host.gpus) or "no NVIDIA GPU, so cuda cells will say: not run"),
+            ("counters", f"missing: {', '.join(missing)}" if missing else f"all {len(on_host)}"),
+            ("cuda", ", ".join(host.gpus) or "no NVIDIA GPU, so no cuda code is executed"),
             ("cache", f"{root}: {amount(cache.size_bytes())} used, {amount(free_bytes)} free"),
         ],
     )

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from leaklab.measure.result import Sample
+from leaklab.measure.samples import Sample
 from leaklab.measure.supervisor import Progress
 from leaklab.trial.runs import Display
 from leaklab.units import StepWords, amount, sparkline

@@ -7,25 +7,36 @@ from leaklab.errors import InputError
 MAX_DEFAULT_CORES = 4
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_choices(parser: argparse.ArgumentParser) -> None:
+    """The flags that choose runs."""
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help="a case's name or folder (default: all)")
     add("--target", action="append", dest="targets", help="llvm (or cpu) or cuda (default: all)")
     add("--scale", help="quick (the default) or faithful")
     add("--repeats", metavar="N", help="runs of each arm (default: the case's own number)")
+    add(
+        "--extra",
+        action="append",
+        dest="extras",
+        metavar="NAME",
+        help="also run what a case leaves off under this name, such as cuda",
+    )
+
+
+def chosen(arguments: argparse.Namespace) -> dict[str, object]:
+    names = ("cases", "targets", "scale", "repeats", "extras")
+    return {name: value for name in names if (value := getattr(arguments, name))}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_choices(parser)
+    add = parser.add_argument
     add("--output", metavar="FOLDER", help="where the report goes (default: reports/latest)")
     add(
         "--python",
         action="append",
         metavar="ARM=PATH",
         help="run this arm in your own interpreter, in place of its locked environment",
-    )
-    add(
-        "--extra",
-        action="append",
-        dest="extras",
-        metavar="NAME",
-        help="also run the arms that a case leaves off under this name",
     )
     add("--cores", type=int, metavar="N", help=f"runs at once (default: up to {MAX_DEFAULT_CORES})")
     add("--force", action="store_true", help="measure again, even where nothing has changed")
@@ -42,12 +53,8 @@ def execute(arguments: argparse.Namespace) -> int:
     require_linux()
     if arguments.cores is not None and arguments.cores < 1:
         raise InputError(f"--cores {arguments.cores}: give 1 or more.")
-    flags = {
-        name: getattr(arguments, name)
-        for name in ("cases", "targets", "scale", "repeats", "output", "extras")
-    }
-    flags["python"] = dict(map(_arm_and_path, arguments.python or []))
-    settings = load_settings({name: value for name, value in flags.items() if value})
+    flags = {"output": arguments.output, "python": dict(map(_arm_and_path, arguments.python or []))}
+    settings = load_settings(chosen(arguments) | {k: value for k, value in flags.items() if value})
     plan = with_retries(make_plan(settings))
     cores = arguments.cores or min(MAX_DEFAULT_CORES, usable_cores())
     runs = [run for run in plan.runs if not run.spec.obstacle]

@@ -13,7 +13,7 @@ from leaklab.cli.live import LiveDisplay, PlainDisplay
 from leaklab.cli.trial_options import request_from
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import write_atomically
-from leaklab.measure.result import samples_csv
+from leaklab.measure.samples import samples_csv
 from leaklab.report.summary import FORMAT
 from leaklab.report.trial import Trial
 from leaklab.trial.request import Request

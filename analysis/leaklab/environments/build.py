@@ -17,7 +17,9 @@ def solve(environment: Environment, folder: Path) -> Lock:
     if version := environment.python:
         exact = version.replace(".", "").isdigit()
         specs.insert(0, f"python {version}.*" if exact else f"python {version}")
-    conda_packages = conda.solve(specs)
+    if environment.cuda:
+        specs.append(f"cuda-version {environment.cuda}.*")
+    conda_packages = conda.solve(specs, environment.cuda)
     pip_packages: tuple[PipPackage, ...] = ()
     go_modules: tuple[GoModule, ...] = ()
     needs_pip = environment.pip or environment.wheels

@@ -22,12 +22,13 @@ def platform() -> str:
     return str(rattler.Platform.current())
 
 
-def solve(specs: Sequence[str]) -> tuple[CondaPackage, ...]:
+def solve(specs: Sequence[str], cuda: str | None = None) -> tuple[CondaPackage, ...]:
+    """Given a `cuda` version, solve for a machine that has such a driver."""
     machine = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
         )
-        for name, version in _BASELINE.items()
+        for name, version in (_BASELINE | ({"__cuda": cuda} if cuda else {})).items()
     ]
     channel = _channel()
     gateway = rattler.Gateway(cache_dir=cache_root() / "downloads" / "repodata", client=_client())

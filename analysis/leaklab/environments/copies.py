@@ -1,5 +1,7 @@
 """An arm's own copies of Python packages, patched, and found before the environment's."""
 
+from __future__ import annotations
+
 import json
 import os
 import shutil
@@ -8,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from leaklab.cases.recipes import Patch
 from leaklab.environments.patches import apply_patch
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_value
@@ -16,6 +17,9 @@ from leaklab.files import hash_value
 # Finding a top-level name imports nothing.
 _LOCATE = """
 import importlib.util, json, sys
+
+if TYPE_CHECKING:
+    from leaklab.cases.recipes import Patch
 spec = importlib.util.find_spec(sys.argv[1])
 places = spec and (spec.submodule_search_locations or spec.has_location and [spec.origin])
 print("\\n" + json.dumps(list(places or ())))

@@ -72,6 +72,7 @@ class Lock(Record):
 def requested_by(environment: Environment) -> tuple[str, ...]:
     return (
         *([f"python {environment.python}"] if environment.python else []),
+        *([f"cuda {environment.cuda}"] if environment.cuda else []),
         *sorted(f"conda {spec}" for spec in environment.conda),
         *sorted(f"pip {spec}" for spec in environment.pip),
         *sorted(f"wheel {name}" for name in environment.wheels),

@@ -1,10 +1,15 @@
 """Edit a file of a package, in a copy that belongs to one arm."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from leaklab.cases.recipes import Patch
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_file
+
+if TYPE_CHECKING:
+    from leaklab.cases.recipes import Patch
 
 
 def apply_patch(patch: Patch, package: Path) -> Path:

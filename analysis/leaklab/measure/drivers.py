@@ -1,24 +1,31 @@
 """When each kind of reproduction is sampled, and what is said to it."""
 
+from __future__ import annotations
+
 import json
 import math
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from leaklab.cases.model import Limits
 from leaklab.measure.pace import Batch, Pace, Pacer
 from leaklab.measure.probe import digest, is_digested
 from leaklab.measure.program import Program
 from leaklab.measure.recorder import Recorder
-from leaklab.measure.result import OWN_PREFIX, Output, Sample, Status
+from leaklab.measure.samples import OWN_PREFIX, Sample, Status
 from leaklab.units import amount
+
+if TYPE_CHECKING:
+    from leaklab.cases.recipes import Limits
 
 Ending = tuple[Status, str]
 
 # What the probe reads from inside, and so what a program may report in its place.
-_INSIDE = ("heap_bytes", "free_heap_bytes", "python_bytes", "python_blocks", "python_arena_bytes")
+_INSIDE = (
+    *("heap_bytes", "free_heap_bytes", "python_bytes", "python_blocks", "python_arena_bytes"),
+    *("gpu_allocated_bytes", "gpu_reserved_bytes"),
+)
 MAX_OWN_COUNTERS = 32
 MAX_COUNTER = 2**53  # the most that a table or a chart holds exactly
 MAX_LINE_BYTES = 2**16
@@ -118,7 +125,11 @@ class StepDriver(Driver):
     def _on_event(self, message: Any) -> None:
         recorder, event = self._recorder, message["event"]
         if event == "output":
-            recorder.outputs[message["number"]] = Output.model_validate(message["output"])
+            output = message["output"]
+            recorder.outputs[int(message["number"])] = {
+                "exact": str(output["exact"]),
+                "numbers": [float(number) for number in output["numbers"]],
+            }
         elif event == "phase":
             recorder.sample("phase", message["counters"], message["name"])
             self._say(b"go\n")
@@ -170,7 +181,7 @@ class ProtocolDriver(Driver):
             if step in self._recorder.outputs:
                 raise ValueError("a second output")
             values = [float(word) if _FLOAT.fullmatch(word) else word for word in words]
-            self._recorder.outputs[step] = Output.model_validate(digest(values))
+            self._recorder.outputs[step] = digest(values)
 
     def _on_progress(self, event: str, words: list[str]) -> None:
         began_s, recorder = time.monotonic(), self._recorder

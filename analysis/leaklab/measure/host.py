@@ -1,18 +1,28 @@
 """Describe this machine, without naming it."""
 
-import functools
+import json
 import os
 import platform
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-
-import psutil
+from typing import Any
 
 from leaklab.errors import LeaklabError
-from leaklab.measure.result import Host
+from leaklab.measure.gpu import gpus
+
+_ASK_THE_INTERPRETER = """
+import json, platform
+found = {"python": platform.python_version()}
+try:
+    from importlib import metadata
+    # The first on the path is the one that is imported.
+    for package in metadata.distributions():
+        found.setdefault(package.metadata["Name"].lower(), package.version)
+finally:
+    print(json.dumps(found))
+"""
 
 
 def require_linux() -> None:
@@ -23,19 +33,36 @@ def require_linux() -> None:
         )
 
 
-def describe_host() -> Host:
+def describe_host() -> dict[str, Any]:
+    """A record's `host`."""
     system = platform.system()
     with suppress(OSError):
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
-    return Host(
-        cpu=_cpu(),
-        cores=usable_cores(),
-        memory_bytes=psutil.virtual_memory().total,
-        system=system,
-        kernel=platform.release().partition("-")[0],
-        libc=" ".join(platform.libc_ver()).strip() or "not glibc",
-        gpus=gpus(),
-    )
+    return {
+        "cpu": _cpu(),
+        "cores": usable_cores(),
+        "memory_bytes": _memory_bytes(),
+        "system": system,
+        "kernel": platform.release().partition("-")[0],
+        "libc": " ".join(platform.libc_ver()).strip() or "not glibc",
+        "gpus": [gpu.description for gpu in gpus()],
+    }
+
+
+def installed_packages(python: Path) -> list[dict[str, Any]]:
+    """A record's `packages`, for an interpreter that has no lock."""
+    try:
+        answer = subprocess.run(
+            [python, "-c", _ASK_THE_INTERPRETER],
+            cwd="/",
+            capture_output=True,
+            check=False,
+            timeout=60,
+        )
+        versions = json.loads(answer.stdout)
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return []  # the run itself fails, and says why
+    return [{"source": "installed", "name": n, "version": v} for n, v in sorted(versions.items())]
 
 
 def usable_cores() -> int:
@@ -44,23 +71,15 @@ def usable_cores() -> int:
 
 def usable_memory_bytes() -> int:
     """The machine's memory, or the container's limit if that is lower."""
-    sizes = [psutil.virtual_memory().total]
+    sizes = [_memory_bytes()]
     for limit in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):
             sizes.append(int(Path("/sys/fs/cgroup", limit).read_text()))
     return min(sizes)
 
 
-@functools.cache
-def gpus() -> tuple[str, ...]:
-    if not shutil.which("nvidia-smi"):
-        return ()
-    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-    try:
-        listing = subprocess.run(query, capture_output=True, text=True, check=True, timeout=30)
-    except (OSError, subprocess.SubprocessError):
-        return ()
-    return tuple(listing.stdout.splitlines())
+def _memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _cpu() -> str:

@@ -18,8 +18,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 POLL_S = 0.02
@@ -28,7 +26,19 @@ EXIT_CANNOT_START = 127
 _libc = ctypes.CDLL(None)
 
 
+def children_by_parent() -> dict[int, list[int]]:
+    children: dict[int, list[int]] = {}
+    for entry in os.scandir("/proc"):
+        if entry.name.isdecimal():
+            with suppress(OSError, IndexError):
+                # The parent follows the state, after a name that may hold any character.
+                fields = Path(entry.path, "stat").read_bytes().rpartition(b")")[2].split()
+                children.setdefault(int(fields[1]), []).append(int(entry.name))
+    return children
+
+
 def _in_the_program() -> None:
+    os.setpgid(0, 0)
     _libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Should the machine run out of memory between two samples, the kernel kills this first.
@@ -47,11 +57,11 @@ def _wait(program: int, lifeline: int) -> None:
 
 def _kill_orphans() -> None:
     """Kill direct children only, whose ids are safe; their children then become ours."""
-    while children := psutil.Process().children():
+    while children := children_by_parent().get(os.getpid()):
         for child in children:
-            os.kill(child.pid, signal.SIGKILL)
+            os.kill(child, signal.SIGKILL)
         for child in children:
-            os.waitpid(child.pid, 0)
+            os.waitpid(child, 0)
 
 
 def main() -> None:
@@ -60,9 +70,7 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(1))
     try:
-        program = subprocess.Popen(
-            command, pass_fds=[descriptor], process_group=0, preexec_fn=_in_the_program
-        )
+        program = subprocess.Popen(command, pass_fds=[descriptor], preexec_fn=_in_the_program)
     except OSError as error:
         print(f"{command[0]} cannot be started: {error.strerror}", file=sys.stderr)
         sys.exit(EXIT_CANNOT_START)

@@ -5,12 +5,10 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from leaklab.cases.folder import CaseFolder
-from leaklab.environments.cache import cache_root
 from leaklab.measure.program import PROBE
 
 # Snakemake sets these from --cores, and each thread brings its own stack and malloc arena.
@@ -77,7 +75,6 @@ def places_of(python: Path, scratch: Path) -> dict[str, Path]:
         "case": scratch / "case",
         "tmp": scratch / "tmp",
         "env": python.parents[1],
-        "cache": cache_root(),
         "leaklab": PROBE.parent,
     }
 
@@ -92,12 +89,12 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def scratch_copy(folder: CaseFolder) -> Iterator[Path]:
+def scratch_copy(folder: Path, files: Iterable[str]) -> Iterator[Path]:
     """A scratch folder with case/ too, so that a run cannot change its own case."""
     with scratch_folder() as scratch:
         (scratch / "case").mkdir()
-        for path in folder.files:
-            copy = scratch / "case" / path.relative_to(folder.path)
+        for name in files:
+            path, copy = folder / name, scratch / "case" / name
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copy)
             if path.suffix.lower() == ".sh":

@@ -1,14 +1,20 @@
 """How many steps to run before the next sample, and when there is no room for more."""
 
+from __future__ import annotations
+
 import random
 import resource
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from leaklab.cases.model import Limits
-from leaklab.measure.result import Sample
+from leaklab.counters import LIVE_GPU_MEMORY
+from leaklab.measure.samples import Sample
+
+if TYPE_CHECKING:
+    from leaklab.cases.recipes import Limits
 
 # Sampling takes this share of the time. Levels that fall hide small leaks, and get a closer look.
 QUIET_SHARE, NOISY_SHARE = 0.015, 0.25
@@ -72,6 +78,7 @@ def _ceilings(limits: Limits) -> list[_Ceiling]:
         # Pages that are never touched cost page tables only.
         _Ceiling(lambda sample: sample.live_bytes, 1.5 * 2**30, 2**42),
         of("tree_memory_bytes", 1.5 * 2**30, limits.memory),
+        *(of(counter, 1.5 * 2**30, 2**42) for counter in LIVE_GPU_MEMORY),
         of("descriptors", 3000, resource.getrlimit(resource.RLIMIT_NOFILE)[0]),
         of("threads", 400, 2000),
         of("children", 80, limits.processes),

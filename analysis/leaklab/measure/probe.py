@@ -115,6 +115,19 @@ class PythonArenas:
         return counters
 
 
+def read_torch() -> Dict[str, int]:
+    """PyTorch's account of its GPU memory, if the script has put it to use."""
+    cuda: Any = sys.modules.get("torch.cuda")
+    with suppress(Exception):  # it is absent, or half imported
+        if cuda.is_initialized():
+            devices = [cuda.memory_stats(device) for device in range(cuda.device_count())]
+            return {
+                f"gpu_{name}_bytes": sum(d.get(f"{name}_bytes.all.current", 0) for d in devices)
+                for name in ("allocated", "reserved")
+            }
+    return {}
+
+
 def is_digested(step: int) -> bool:
     return step <= DIGESTED_STEPS or step & (step - 1) == 0
 
@@ -193,8 +206,11 @@ class Reporter:
         """Send a sample, and return the words of the answer."""
         began_s = monotonic()
         gc.collect()
+        counters = read_torch()
+        if counters:
+            gc.collect()  # asking leaves cycles behind
         self.clear_caches()
-        counters = self.malloc.read()
+        counters.update(self.malloc.read())
         counters.update(self.arenas.read())
         self.send(event, counters=counters, cost_s=monotonic() - began_s, **details)
         line = b""

@@ -1,12 +1,18 @@
 """What to start, and how."""
 
+from __future__ import annotations
+
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from leaklab.cases.model import Limits, Sampling
 from leaklab.measure.pace import Pace
+
+if TYPE_CHECKING:
+    from leaklab.cases.model import Sampling
+    from leaklab.cases.recipes import Limits
 
 PROBE = Path(__file__).with_name("probe.py")
 
@@ -35,6 +41,7 @@ class Program:
     """None for a program that is not sampled, and ends by itself."""
     digests: bool = True
     may_freeze: bool = True
+    may_use_gpu: bool = False
 
     @property
     def command(self) -> list[str]:

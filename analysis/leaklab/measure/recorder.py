@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 
 from leaklab.counters import COUNTERS
-from leaklab.measure.result import Output, Sample, SampleKind, phase_label
+from leaklab.measure.samples import Sample, SampleKind, phase_label
 from leaklab.measure.tree import ProcessTree
 
 # Of the glances, only the highest in each window is stored. A window is this share of the
@@ -20,7 +20,7 @@ class Recorder:
         self.samples: list[Sample] = []
         self.levels: list[Sample] = []
         """The samples after set-up and after steps."""
-        self.outputs: dict[int, Output] = {}
+        self.outputs: dict[int, dict[str, object]] = {}
         self.steps_done = 0
         self.ready = False
         self._tree = tree
@@ -92,4 +92,6 @@ def _combined(inside: Mapping[str, int], outside: Mapping[str, int]) -> dict[str
         # The kernel counts a mapped file in a tmpfs as shared memory too.
         shared_bytes = min(counters["shared_resident_bytes"], counters["shared_mapped_bytes"])
         counters["other_resident_bytes"] = private_bytes + shared_bytes
+    if "gpu_bytes" in counters:
+        counters["gpu_other_bytes"] = counters["gpu_bytes"] - counters.get("gpu_reserved_bytes", 0)
     return counters

@@ -1,50 +1,11 @@
-"""What a run leaves behind: one JSON record and one CSV of samples."""
+"""The record that a run leaves beside its samples."""
 
-import csv
-import io
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from leaklab.cases.fields import Record, ScaleName, TargetName
-from leaklab.counters import COUNTERS, LIVE_MEMORY, LIVE_MEMORY_FROM_OUTSIDE
-from leaklab.files import write_atomically
+from leaklab.measure.samples import Status
 
 FORMAT = 1
-
-Status = Literal[
-    "finished",
-    "refused",
-    "raised",
-    "crashed",
-    "killed",
-    "memory-limit",
-    "process-limit",
-    "timeout",
-    "no-environment",
-    "not-run",
-]
-SampleKind = Literal["ready", "step", "phase", "time"]
-SAMPLE_COLUMNS = ("time_s", "kind", "step", "phase", *COUNTERS)
-OWN_PREFIX = "own_"
-"""Starts the column of a counter that a program reports and leaklab does not know."""
-
-
-@dataclass(frozen=True)
-class Sample:
-    time_s: float
-    kind: SampleKind
-    step: int
-    """The step that was running, or had just ended. Set-up is step 0."""
-    counters: dict[str, int]
-    phase: str = ""
-
-    @property
-    def live_bytes(self) -> int:
-        """A rough total for pacing and display. Verdicts judge its parts one by one."""
-        parts = LIVE_MEMORY if "heap_bytes" in self.counters else LIVE_MEMORY_FROM_OUTSIDE
-        return sum(self.counters.get(name, 0) for name in parts)
 
 
 class Output(Record):
@@ -96,6 +57,8 @@ class RunRecord(Record):
     reproduction_sha256: str
     own_interpreter: bool
     """It ran in an interpreter of the user's, not in the locked environment."""
+    compiled_only: bool = False
+    """On cuda with no GPU: its code was compiled, and not executed."""
     host: Host
     packages: tuple[Package, ...]
 
@@ -104,40 +67,13 @@ class RunRecord(Record):
         return self.status != "not-run"
 
     @property
+    def on_gpu(self) -> bool:
+        return self.target == "cuda" and self.was_run and not self.compiled_only
+
+    @property
     def failed(self) -> bool:
         return self.status not in ("finished", "not-run")
 
     @property
     def failed_in_step(self) -> bool:
         return self.failed and self.ready
-
-
-def own_counters(names: Iterable[str]) -> list[str]:
-    return sorted({name for name in names if name.startswith(OWN_PREFIX)})
-
-
-def write_run(path: Path, record: RunRecord, samples: Sequence[Sample]) -> None:
-    """The record goes last: where it exists, its samples do too."""
-    write_atomically(path.with_suffix(".csv"), samples_csv({record.arm: samples}, with_arm=False))
-    write_atomically(path, record.model_dump_json() + "\n")
-
-
-def samples_csv(arms: Mapping[str, Sequence[Sample]], *, with_arm: bool) -> str:
-    own = own_counters(name for run in arms.values() for sample in run for name in sample.counters)
-    table = io.StringIO()
-    writer = csv.writer(table, lineterminator="\n")
-    first = 0 if with_arm else 1
-    writer.writerow(["arm", *SAMPLE_COLUMNS, *own][first:])
-    for arm, samples in arms.items():
-        for sample in samples:
-            row = [arm, f"{sample.time_s:.3f}", sample.kind, sample.step, sample.phase]
-            writer.writerow(
-                [*row[first:], *(sample.counters.get(n, "") for n in (*COUNTERS, *own))]
-            )
-    return table.getvalue()
-
-
-def phase_label(name: str) -> str:
-    """A phase's name as it is stored: one short line that no spreadsheet takes for a formula."""
-    name = " ".join(name.split())[:80]
-    return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name

@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from leaklab.measure.drivers import MAX_LINE_BYTES, Ending, UnchangedDriver, driver_for, past_limit
+from leaklab.measure.gpu import GpuWatch, gpus, is_out_of_memory
 from leaklab.measure.program import Program
 from leaklab.measure.recorder import Recorder
-from leaklab.measure.result import Output, Sample, Status
+from leaklab.measure.samples import Sample, Status
 from leaklab.measure.tree import ProcessTree
 
 KEEPER = Path(__file__).with_name("keeper.py")
@@ -40,7 +41,7 @@ class Outcome:
     log_tail: str = ""
     steps: int = 0
     samples: Sequence[Sample] = ()
-    outputs: dict[int, Output] = field(default_factory=dict)
+    outputs: dict[int, dict[str, object]] = field(default_factory=dict)
 
     @property
     def for_the_record(self) -> dict[str, Any]:
@@ -58,6 +59,7 @@ class Outcome:
 
 
 def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome:
+    gpu = GpuWatch() if program.may_use_gpu and gpus() else None
     channel, their_channel = socket.socketpair()
     lifeline, their_lifeline = socket.socketpair()
     descriptors = (their_lifeline.fileno(), their_channel.fileno())
@@ -65,7 +67,7 @@ def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome
     with open(log, "rb", 0), channel, lifeline:  # noqa: PTH123 - a descriptor
         with open(their_log, "wb", 0), their_channel, their_lifeline:  # noqa: PTH123
             keeper = subprocess.Popen(
-                [sys.executable, "-E", "-P", KEEPER, *map(str, descriptors), *program.command],
+                [sys.executable, "-I", "-S", KEEPER, *map(str, descriptors), *program.command],
                 cwd=program.folder,
                 env={**program.variables, "LEAKLAB_FD": str(their_channel.fileno())},
                 stdin=subprocess.DEVNULL,
@@ -76,7 +78,7 @@ def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome
                 start_new_session=True,
             )
         with keeper, lifeline:
-            watch = _Watch(program, keeper, log, channel, lifeline)
+            watch = _Watch(program, keeper, log, channel, lifeline, gpu)
             outcome = watch.run(progress)
     if watch.driver.distorted:
         return supervise(dataclasses.replace(program, may_freeze=False), progress)
@@ -101,6 +103,7 @@ class _Watch:
         log: int,
         channel: socket.socket,
         lifeline: socket.socket,
+        gpu: GpuWatch | None,
     ) -> None:
         self._program, self._keeper = program, keeper
         self._log, self._channel, self._lifeline = log, channel, lifeline
@@ -108,7 +111,7 @@ class _Watch:
         self._log_tail = self._unread = b""
         self._stopped_s: float | None = None
         self._main_pid = self._read_number()
-        self._tree = ProcessTree(keeper.pid, self._main_pid or 0)
+        self._tree = ProcessTree(keeper.pid, self._main_pid or 0, gpu)
         self._every_step = bool(program.pace and program.pace.every_step)
         self._recorder = Recorder(self._tree, every_pss=self._every_step)
         self.driver = driver_for(program, self._recorder, self._say)
@@ -133,10 +136,13 @@ class _Watch:
         if len(log_tail) == LOG_TAIL_BYTES:
             # A line that lost its start could end a path or a token, unrecognised.
             log_tail = log_tail.partition(b"\n")[2] or log_tail.partition(b" ")[2]
+        log = log_tail.decode(errors="replace")
+        if status in ("raised", "crashed") and is_out_of_memory(reason, log):
+            status, reason = "gpu-out-of-memory", "ran out of GPU memory"
         return Outcome(
             status,
             reason + self._where() if reason and status != "refused" else reason,
-            log_tail.decode(errors="replace"),
+            log,
             recorder.steps_done,
             recorder.samples,
             recorder.outputs,

@@ -1,4 +1,4 @@
-"""Read a process tree's counters from /proc."""
+"""Read a process tree's counters from /proc, and from the GPU's driver."""
 
 import functools
 import os
@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
+from leaklab.measure.gpu import GpuWatch
+from leaklab.measure.keeper import children_by_parent
 
 # Raised for a process that has just ended, or that is not ours to read.
-_UNREADABLE = (OSError, KeyError, psutil.Error)
+_UNREADABLE = (OSError, KeyError)
 _SHARES = ("Pss_Anon", "Pss_Shmem", "SwapPss")
 # A mapping with no file on disk. A shared one shows as a deleted /dev/zero.
 _ANONYMOUS = re.compile(
@@ -29,9 +30,8 @@ class _Statuses(NamedTuple):
 class ProcessTree:
     """Everything below the keeper."""
 
-    def __init__(self, keeper_pid: int, main_pid: int) -> None:
-        self._keeper = psutil.Process(keeper_pid)
-        self._main_pid = main_pid
+    def __init__(self, keeper_pid: int, main_pid: int, gpu: GpuWatch | None) -> None:
+        self._keeper_pid, self._main_pid, self._gpu = keeper_pid, main_pid, gpu
         self._last_pids: tuple[bytes | None, bytes | None] = (None, None)
         self._pids: list[int] = []
         self._high_water_bytes: dict[int, int] = {}
@@ -81,9 +81,10 @@ class ProcessTree:
             last_pid = _LAST_PID.read_bytes()
         # An id is given out a moment before its process is listed, so each is looked for twice.
         if last_pid is None or self._last_pids != (last_pid, last_pid):
-            self._last_pids, self._pids = (self._last_pids[1], last_pid), []
-            with suppress(*_UNREADABLE):
-                self._pids = [process.pid for process in self._keeper.children(recursive=True)]
+            self._last_pids, children = (self._last_pids[1], last_pid), children_by_parent()
+            self._pids = children.pop(self._keeper_pid, [])
+            for pid in self._pids:
+                self._pids += children.pop(pid, [])
         return self._pids
 
     def _missed_bytes(self, living: dict[int, dict[str, int]]) -> int:
@@ -116,6 +117,7 @@ class ProcessTree:
             "children": statuses.processes - 1,
             "shared_resident_bytes": main.get("RssShmem", 0),
             "missed_bytes": self._missed_bytes(living),
+            **(self._gpu.read(living.keys()) if self._gpu else {}),
         } | {
             name: main[field]
             for name, field in (("anon_resident_bytes", "RssAnon"), ("peak_rss_bytes", "VmHWM"))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from leaklab.cases.model import OwnCounter
 from leaklab.counters import COUNTERS, Counter
-from leaklab.measure.result import OWN_PREFIX, own_counters
+from leaklab.measure.samples import OWN_PREFIX, own_counters
 from leaklab.report.findings import Finding, JudgedCell
 from leaklab.units import StepWords
 from leaklab.verdict.model import ArmRuns

@@ -1,9 +1,9 @@
 """Judge each stored cell."""
 
-import dataclasses
 from dataclasses import dataclass
 
-from leaklab.cases.model import Comparison
+from leaklab.cases.model import Case, Comparison
+from leaklab.report.caveats import with_caveats
 from leaklab.report.store import StoredCell
 from leaklab.verdict import judge
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
@@ -63,28 +63,18 @@ def judge_cell(stored: StoredCell) -> JudgedCell:
     else:
         question = judge.growth_question(case.step_words)
     verdicts = {name: judge.judge_arm(arm, question) for name, arm in arms.items()}
-    findings = tuple(
-        _finding(name, comparison, arms, verdicts, question)
-        for name, comparison in case.comparisons.items()
-    )
+    findings = tuple(_finding(case, name, arms, verdicts, question) for name in case.comparisons)
     return JudgedCell(stored, arms, verdicts, findings, question.threshold_bytes)
 
 
 def _finding(
+    case: Case,
     name: str,
-    comparison: Comparison,
     arms: dict[str, ArmRuns],
     verdicts: dict[str, ArmVerdict],
     question: judge.Question,
 ) -> Finding:
+    comparison = case.comparisons[name]
     before, after = arms[comparison.before], arms[comparison.after]
     pair = judge.judge_pair(before, verdicts[before.name], after, verdicts[after.name], question)
-    if pair.verdict == "not-run":
-        return Finding(name, comparison, pair)
-    # The reason is what gets quoted, so what limits its weight travels with it.
-    reason = pair.reason
-    if comparison.evidence == "emulated" and pair.verdict != "error":
-        reason += " The fault is emulated, so this is no proof of upstream's fix."
-    if own := [arm.name for arm in (before, after) if arm.records[0].own_interpreter]:
-        reason += f" The environment of {' and '.join(own)} is not locked."
-    return Finding(name, comparison, dataclasses.replace(pair, reason=reason))
+    return Finding(name, comparison, with_caveats(pair, case, comparison, (before, after)))

@@ -16,7 +16,8 @@ from leaklab.cases.model import Case
 from leaklab.counters import COUNTERS
 from leaklab.errors import InputError
 from leaklab.files import encoding_of, write_atomically
-from leaklab.measure.result import FORMAT, SAMPLE_COLUMNS, RunRecord, Sample, own_counters
+from leaklab.measure.result import FORMAT, RunRecord
+from leaklab.measure.samples import SAMPLE_COLUMNS, Sample, own_counters
 from leaklab.report.layout import CELL_FILE, Layout
 
 TIDY_COLUMNS = ("case", "scale", "target", "arm", "repeat", *SAMPLE_COLUMNS)
@@ -59,6 +60,22 @@ class StoredCell:
     def has_run(self) -> bool:
         return any(record.was_run for record in self.records)
 
+    @property
+    def compiled_only(self) -> bool:
+        return any(record.compiled_only for record in self.records)
+
+    def outranks(self, other: "StoredCell") -> bool:
+        """From the top: executed, only compiled, failed in set-up, not run."""
+        return self._rank > other._rank
+
+    @property
+    def _rank(self) -> int:
+        if not self.has_run:
+            return 0
+        if not any(record.ready for record in self.records):
+            return 1
+        return 2 if self.compiled_only else 3
+
 
 def write_cell(folder: Path, cell: Cell) -> None:
     write_atomically(folder / CELL_FILE, cell.model_dump_json(indent=1) + "\n")
@@ -89,14 +106,14 @@ def tidy_table(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def find_cells(places: Sequence[Path]) -> list[StoredCell]:
-    """The cells in these reports. One that was run takes the place of the same one not run."""
+    """The cells in these reports. Of two for one case, scale and target, the higher rank stays."""
     cells: dict[tuple[str, str, str], StoredCell] = {}
     for place in places:
         for stored in map(read_cell, _cell_folders(place)):
             first = cells.setdefault(stored.key, stored)
-            if stored.has_run and not first.has_run:
+            if stored.outranks(first):
                 cells[stored.key] = stored
-            elif stored.has_run and stored.records != first.records:
+            elif stored.has_run and stored.records != first.records and not first.outranks(stored):
                 raise InputError(
                     f"{first.folder} and {stored.folder} are different results of one case, scale "
                     "and target. Render them into separate reports."

@@ -7,7 +7,8 @@ from typing import Any
 
 from leaklab.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_LEAK
 from leaklab.measure.program import Reproduction
-from leaklab.measure.result import RunRecord, Sample
+from leaklab.measure.result import RunRecord
+from leaklab.measure.samples import Sample
 from leaklab.report.summary import FORMAT, growth_entry
 from leaklab.units import StepWords
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from leaklab.cases.model import Figure
-from leaklab.measure.result import phase_label
+from leaklab.measure.samples import phase_label
 from leaklab.report.findings import JudgedCell
 from leaklab.verdict.tables import at_steps
 

@@ -10,7 +10,8 @@ from pydantic import Field, ValidationError
 
 from leaklab.cases.documents import problems_of
 from leaklab.cases.fields import Duration, Record, Size, Variables
-from leaklab.cases.model import DEFAULT_BUDGET_S, Limits, Sampling
+from leaklab.cases.model import DEFAULT_BUDGET_S, Sampling
+from leaklab.cases.recipes import Limits
 from leaklab.environments.sources import Source, parse_source
 from leaklab.errors import InputError
 from leaklab.measure.host import require_linux, usable_memory_bytes

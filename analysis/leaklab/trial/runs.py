@@ -16,7 +16,7 @@ from leaklab.measure.launch import caller_variables, scratch_folder
 from leaklab.measure.pace import Pace
 from leaklab.measure.probe import DIGESTED_STEPS
 from leaklab.measure.program import Program
-from leaklab.measure.result import RunRecord
+from leaklab.measure.result import Host, RunRecord
 from leaklab.measure.supervisor import Progress, supervise
 from leaklab.report.store import table_of
 from leaklab.report.trial import Trial, TrialArm
@@ -142,7 +142,14 @@ def _measure(
             "LEAKLAB_ARM": arm.partition(",")[0] if digests else "check"
         }
         program = Program(
-            request.reproduction, python, Path.cwd(), variables, request.limits, pace, digests
+            request.reproduction,
+            python,
+            Path.cwd(),
+            variables,
+            request.limits,
+            pace,
+            digests,
+            may_use_gpu=True,
         )
         outcome = supervise(program, progress)
     if outcome.status == "refused":
@@ -162,7 +169,7 @@ def _measure(
         duration_s=round(time.monotonic() - started_s, 1),
         reproduction_sha256=hash_file(script) if script and script.exists() else "",
         own_interpreter=not isolated,
-        host=describe_host(),
+        host=Host(**describe_host()),
         packages=(),
         **outcome.for_the_record,
     )

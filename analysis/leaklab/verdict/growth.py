@@ -5,12 +5,18 @@ from collections.abc import Sequence
 import pandas as pd
 
 from leaklab.counters import COUNTERS
-from leaklab.measure.result import Sample
+from leaklab.measure.samples import Sample
 from leaklab.units import StepWords, share
 from leaklab.verdict.memory import CLEAREST_FIRST, judge_memory
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairOutcome, PairVerdict, Trend
 from leaklab.verdict.series import Series
-from leaklab.verdict.tables import HANDLES, at_steps, memory_counters
+from leaklab.verdict.tables import (
+    HANDLES,
+    at_steps,
+    gpu_counters,
+    memory_counters,
+    with_idle_allocator,
+)
 from leaklab.verdict.trend import MIN_STEPS, judge_counter
 
 # Rates within a tenth of each other are the same leak.
@@ -30,6 +36,8 @@ _NOUNS = {
     "threads": "threads",
     "children": "child processes",
     "file_mappings": "file mappings",
+    "gpu_allocated_bytes": "of GPU memory",
+    "gpu_other_bytes": "of GPU memory",
 }
 _QUIET_SHAPES = {
     "levels-off": "levels off",
@@ -39,20 +47,26 @@ _QUIET_SHAPES = {
 
 
 def judge_growth(arm: ArmRuns, words: StepWords) -> ArmVerdict:
-    samples = at_steps(arm.samples)
+    samples = with_idle_allocator(at_steps(arm.samples))
     runs = [run for _, run in samples.groupby("repeat")]
-    return _judge(samples, runs if len(runs) == len(arm.records) else [], arm.steps, words)
+    whole = runs if len(runs) == len(arm.records) else []
+    return _judge(samples, whole, arm.steps, words, on_gpu=arm.on_gpu)
 
 
 def judge_levels(levels: Sequence[Sample]) -> ArmVerdict:
     """The verdict on a run that is still going."""
     rows = [{"step": sample.step, **sample.counters} for sample in levels]
-    samples = pd.DataFrame(rows, columns=["step", *COUNTERS], dtype=float)
-    return _judge(samples, [samples], levels[-1].step, StepWords())
+    samples = with_idle_allocator(pd.DataFrame(rows, columns=["step", *COUNTERS], dtype=float))
+    return _judge(samples, [samples], levels[-1].step, StepWords(), on_gpu=False)
 
 
 def _judge(
-    samples: pd.DataFrame, runs: Sequence[pd.DataFrame], steps: int, words: StepWords
+    samples: pd.DataFrame,
+    runs: Sequence[pd.DataFrame],
+    steps: int,
+    words: StepWords,
+    *,
+    on_gpu: bool,
 ) -> ArmVerdict:
     if min(map(len, runs), default=0) <= MIN_STEPS:
         more = MIN_STEPS if steps < MIN_STEPS and not words.tick_s else "more samples"
@@ -71,15 +85,15 @@ def _judge(
 
     needed = memory_counters(samples)
     memory, parts = judge_memory(needed, judge)
-    handles = {name: judge(name) for name in HANDLES}
-    unseen = tuple(name for name, trend in handles.items() if trend is None)
+    apart = {name: judge(name) for name in (*HANDLES, *gpu_counters(samples, on_gpu=on_gpu))}
+    unseen = tuple(name for name, trend in apart.items() if trend is None)
     if memory is None:
         return ArmVerdict(
             "inconclusive", "has memory that cannot be read here", steps, unseen=unseen
         )
     if "heap_bytes" not in needed:
         unseen = ("heap_bytes", *unseen)
-    others = [trend for trend in (*handles.values(), judge("file_mappings")) if trend]
+    others = [trend for trend in (*apart.values(), judge("file_mappings")) if trend]
     # A leaked thread or child brings memory with it, so a handle that leaks is named first.
     leaking = [trend for trend in others if trend.verdict == "leak"]
     families = [*leaking, memory, *(trend for trend in others if trend not in leaking)]
@@ -88,7 +102,7 @@ def _judge(
     if also := [_rate(t.rate.value, t, words) for t in families[1:] if t.verdict == "leak"]:
         reason += f", and {' and '.join(also)}"
     if unseen:
-        labels = ", ".join(COUNTERS[name].label.lower() for name in unseen)
+        labels = ", ".join(COUNTERS[name].noun for name in unseen)
         # Two pairs of brackets in a row would read badly.
         opening = f"{reason[:-1]}; " if reason.endswith(")") else f"{reason} ("
         reason = f"{opening}not seen: {labels})"
@@ -107,14 +121,14 @@ def _describe(trend: Trend, steps: int, words: StepWords) -> str:
         return f"leaks {'about ' if trend.shape == 'staircase' else ''}{rate}"
     if trend.verdict == "inconclusive":
         how = "ever more slowly" if trend.shape == "slowing" else "too unevenly to call it a leak"
-        label = COUNTERS[trend.counter].label.lower()
+        label = COUNTERS[trend.counter].noun
         return f"grows {how} ({label}, {rate} on average), and needs more than {seen} to decide"
     quiet = _QUIET_SHAPES.get(trend.shape, "shows no leak")
     return f"{quiet} in {seen} (a leak of {_rate(trend.detectable, trend, words)} would have shown)"
 
 
 def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> PairVerdict:
-    """Memory and each kind of handle are compared on their own, and the worst outcome stands."""
+    """Each family is compared on its own, and the worst outcome stands."""
     if not (before.families and after.families):
         name, arm = ("After", after) if before.families else ("Before", before)
         return PairVerdict("inconclusive", f"{name} {arm.reason}.")
@@ -123,6 +137,10 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> P
     for was, now in pairs:
         if now is None and was.verdict == "leak":
             return PairVerdict("inconclusive", f"After {after.reason}.")
+    # What only after has, such as GPU memory, has nothing to be compared with.
+    befores = {_family(trend) for trend in before.families}
+    if any(trend.verdict != "no-leak" for name, trend in afters.items() if name not in befores):
+        return PairVerdict("inconclusive", f"Before {before.reason}; after {after.reason}.")
     outcomes = [
         (_outcome(was, now, after.steps), was, now)
         for was, now in pairs
@@ -142,13 +160,13 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> P
     elif verdict == "inconclusive" and "inconclusive" not in (was.verdict, now.verdict):
         reason += " That is too coarse to tell them apart; run more steps."
     if unseen := dict.fromkeys([*before.unseen, *after.unseen]):
-        reason += f" Not seen: {', '.join(COUNTERS[name].label.lower() for name in unseen)}."
+        reason += f" Not seen: {', '.join(COUNTERS[name].noun for name in unseen)}."
     shown = now if verdict == "regressed" else was
     return PairVerdict(verdict, reason, removed, shown.counter)
 
 
 def _family(trend: Trend) -> str:
-    return "memory" if trend.rate.unit == "bytes" else trend.counter
+    return "memory" if trend.is_host_memory else trend.counter
 
 
 def _outcome(was: Trend, now: Trend, steps_after: int) -> PairOutcome:

@@ -6,7 +6,7 @@ from typing import Literal
 import pandas as pd
 
 from leaklab.cases.fields import DecidedVerdict
-from leaklab.counters import Unit
+from leaklab.counters import LIVE_GPU_MEMORY, Unit
 from leaklab.measure.result import RunRecord
 
 ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run"]
@@ -29,6 +29,10 @@ class ArmRuns:
     def not_run(self) -> str:
         """Why any of its runs was not made, or nothing."""
         return next((record.reason for record in self.records if not record.was_run), "")
+
+    @property
+    def on_gpu(self) -> bool:
+        return any(record.on_gpu for record in self.records)
 
     @property
     def steps(self) -> int:
@@ -64,6 +68,10 @@ class Trend:
     """It grew steadily, and stopped within the later half of the run."""
 
     @property
+    def is_host_memory(self) -> bool:
+        return self.rate.unit == "bytes" and self.counter not in LIVE_GPU_MEMORY
+
+    @property
     def resource(self) -> str:
         return self.counter.removesuffix("_bytes")
 
@@ -75,7 +83,7 @@ class ArmVerdict:
     """A clause that has the arm as its subject: 'leaks 4 KiB per build'."""
     steps: int = 0
     families: tuple[Trend, ...] = ()
-    """Growth: memory as a whole, and each kind of handle; the one to name comes first."""
+    """Growth: host memory, each part of the GPU's and each kind of handle; the one to name first."""
     counters: tuple[Trend, ...] = ()
     unseen: tuple[str, ...] = ()
     held: Estimate | None = None
@@ -87,7 +95,7 @@ class ArmVerdict:
 
     @property
     def memory(self) -> Trend:
-        return next(trend for trend in self.families if trend.rate.unit == "bytes")
+        return next(trend for trend in self.families if trend.is_host_memory)
 
 
 @dataclass(frozen=True)

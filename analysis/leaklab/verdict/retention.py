@@ -1,17 +1,18 @@
 """The retention question: how much stays held at a named phase?"""
 
-from leaklab.measure.result import phase_label
+from leaklab.measure.samples import phase_label
 from leaklab.units import amount, share
 from leaklab.verdict.growth import MARGIN
 from leaklab.verdict.intervals import mean_of
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairOutcome, PairVerdict
-from leaklab.verdict.tables import memory_counters
+from leaklab.verdict.tables import gpu_counters, memory_counters, with_idle_allocator
 
 
 def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdict:
     steps = arm.steps
-    samples = arm.samples[arm.samples["kind"] != "time"].set_index("repeat")
-    live = samples[list(memory_counters(samples))].sum(axis=1, skipna=False)
+    samples = with_idle_allocator(arm.samples[arm.samples["kind"] != "time"].set_index("repeat"))
+    on_device = gpu_counters(samples, on_gpu=arm.on_gpu)
+    live = samples[[*memory_counters(samples), *on_device]].sum(axis=1, skipna=False)
     at_phase = live[(samples["kind"] == "phase") & (samples["phase"] == phase_label(phase))]
     if at_phase.index.nunique() < len(arm.records):
         return ArmVerdict(
@@ -20,7 +21,7 @@ def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdic
     held = at_phase.groupby("repeat").max() - live[samples["kind"] == "ready"]
     if held.isna().any():
         return ArmVerdict("inconclusive", "has memory that cannot be read here", steps)
-    holds = f"holds {amount(held.mean())}"
+    holds = f"holds {amount(held.mean())}{' on host and GPU together' if on_device else ''}"
     if len(held) < 2:
         return ArmVerdict("inconclusive", f"{holds} in one run, and a verdict needs two", steps)
     mean = mean_of(held.to_numpy(float))

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from leaklab.counters import LIVE_MEMORY, LIVE_MEMORY_FROM_OUTSIDE
+from leaklab.counters import LIVE_GPU_MEMORY, LIVE_MEMORY, LIVE_MEMORY_FROM_OUTSIDE
 
 HANDLES = ("children", "threads", "descriptors")
 
@@ -23,3 +23,16 @@ def memory_counters(samples: pd.DataFrame) -> tuple[str, ...]:
     # With Python's arenas switched off, its objects are on the heap.
     no_arenas = samples["python_bytes"].isna().all()
     return tuple(name for name in LIVE_MEMORY if not (no_arenas and name == "python_bytes"))
+
+
+def gpu_counters(samples: pd.DataFrame, *, on_gpu: bool) -> tuple[str, ...]:
+    """The parts of live GPU memory that count: none for a program that has no use for a GPU."""
+    allocated, other = (bool(samples[name].gt(0).any()) for name in LIVE_GPU_MEMORY)
+    if allocated:
+        return LIVE_GPU_MEMORY
+    return ("gpu_other_bytes",) if other or on_gpu else ()
+
+
+def with_idle_allocator(samples: pd.DataFrame) -> pd.DataFrame:
+    """A framework reports nothing until it first uses the GPU, and holds nothing there."""
+    return samples.fillna({"gpu_allocated_bytes": 0})

@@ -36,6 +36,9 @@ _SIZES = {
     "heap_bytes": _EXACT,
     "python_bytes": _EXACT,
     "other_mapped_bytes": _Sizes(4096, 4096, 2**29),
+    "gpu_allocated_bytes": _EXACT,
+    # The driver hands out device memory in pages of 2 MiB.
+    "gpu_other_bytes": _Sizes(2**22, 2**21, 2**29),
     "file_mappings": _Sizes(6, 0, 2**10),
 }
 

@@ -15,8 +15,8 @@ from leaklab.environments import cache
 from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import Lock
 from leaklab.errors import LeaklabError
-from leaklab.measure.building import cached_build
-from leaklab.measure.run import outcome_of
+from leaklab.measure.performing import unmet_outcome
+from leaklab.measure.run import cache_build
 from leaklab.measure.spec import RunSpec
 from leaklab.measure.supervisor import Outcome
 from leaklab.units import counted
@@ -43,7 +43,7 @@ def build_once(spec: RunSpec, say: Callable[[str], None]) -> Outcome | None:
         return unmet
     return _once(
         ("builds", spec.build_key),
-        lambda: cached_build(spec, lock),
+        lambda: cache_build(spec),
         "building",
         lambda line: say(f"{spec.folder.name} {spec.target} {spec.arm}: {line}"),
     )
@@ -69,7 +69,7 @@ def _once(
             with cache.in_use():
                 make()
         except LeaklabError as error:
-            outcome = outcome_of(error)
+            outcome = unmet_outcome(error, cache.cache_root())
             json.dump([outcome.status, outcome.reason, outcome.log_tail], failure)
             say(str(error))
             return outcome

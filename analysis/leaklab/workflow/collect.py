@@ -2,13 +2,14 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from leaklab.cases.archive import bundled_root
 from leaklab.cases.folder import CaseFolder
 from leaklab.cases.model import Case
 from leaklab.errors import LeaklabError
-from leaklab.measure.host import gpus
+from leaklab.measure.gpu import gpus
 from leaklab.measure.scrub import SECRET_NAME, scrub
 from leaklab.report.render import render
 from leaklab.report.store import Cell, read_cell, read_record, source_text, write_cell
@@ -25,12 +26,12 @@ def collect_and_render(settings: Settings) -> None:
         if not run.path.exists():
             raise LeaklabError(f"{run.spec.folder.path}: has changed since it ran. Run it again.")
     for planned in plan.cells:
-        write_cell(planned.path, _cell(planned, settings))
+        write_cell(planned.path, describe_cell(planned, settings))
         _drop_replaced(planned)
     render(plan.layout, [read_cell(planned.path) for planned in plan.cells])
 
 
-def _cell(planned: PlannedCell, settings: Settings) -> Cell:
+def describe_cell(planned: PlannedCell, settings: Settings, *, bundled: bool = False) -> Cell:
     not_run = planned.not_run
     if not_run and planned.target == "cuda" and not gpus():
         not_run += " The machine has no NVIDIA GPU either."
@@ -40,7 +41,7 @@ def _cell(planned: PlannedCell, settings: Settings) -> Cell:
         target=planned.target,
         definition=_without_private(planned.folder),
         sources=_sources(planned.folder),
-        command=_command(planned, settings),
+        command=(_bundle_commands if bundled else _run_command)(planned, settings),
         runs=tuple(run.path.name for run in planned.runs),
         not_run=not_run,
     )
@@ -57,7 +58,8 @@ def _without_private(folder: CaseFolder) -> Case:
             if entry.get("interpreter"):
                 entry["interpreter"] = Path(entry["interpreter"]).name
     commands = [(definition, "command"), (definition, "arguments")]
-    builds = (owner["build"] for owner in (definition, *definition["arms"].values()))
+    owners = (*definition["arms"].values(), *definition["environments"].values())
+    builds = (owner["build"] for owner in (definition, *owners))
     commands += [(build, "command") for build in builds if build]
     for owner, key in commands:
         owner[key] = [scrub(word, {}) for word in owner[key]]
@@ -74,26 +76,36 @@ def _sources(folder: CaseFolder) -> dict[str, str]:
     return {name: source_text(folder.path / name) for name in dict.fromkeys([*scripts, *others])}
 
 
-def _command(planned: PlannedCell, settings: Settings) -> str:
+def _choices(planned: PlannedCell, settings: Settings, extras: Iterable[str]) -> list[str]:
     folder = planned.folder
     path = folder.path.resolve()
-    bundled = path.parent == (bundled_root() / "repros").resolve()
-    words = ["leaklab", "run", folder.name if bundled else f"path/to/{path.name}"]
+    in_archive = path.parent == (bundled_root() / "repros").resolve()
+    words = [folder.name if in_archive else f"path/to/{path.name}"]
     words += ["--target", planned.target, "--scale", settings.scale]
     if settings.repeats:
         words += ["--repeats", str(settings.repeats)]
-    # A measured run is kept when its extra is turned off, so the settings do not tell.
-    extras = (
-        extra
-        for run in planned.runs
-        if (extra := folder.case.arms[run.spec.arm].extra) and read_record(run.path).was_run
-    )
     for extra in dict.fromkeys(extras):
         words += ["--extra", extra]
+    return words
+
+
+def _run_command(planned: PlannedCell, settings: Settings) -> str:
+    case = planned.folder.case
+    # A measured run is kept when its extra is turned off, so the settings do not tell.
+    made = [run.spec for run in planned.runs if read_record(run.path).was_run]
+    extras = (extra for spec in made for extra in spec.needed_extras.values())
+    words = ["leaklab", "run", *_choices(planned, settings, extras)]
     for arm in settings.python:
-        if arm in folder.case.arms and folder.case.takes_interpreter(arm):
+        if arm in case.arms and case.takes_interpreter(arm):
             words += ["--python", f"{arm}=path/to/python"]
     return shlex.join(words)
+
+
+def _bundle_commands(planned: PlannedCell, settings: Settings) -> str:
+    """The runner adds the line that started it."""
+    needed = (extra for run in planned.runs for extra in run.spec.needed_extras.values())
+    extras = (extra for extra in needed if extra in settings.extras)
+    return shlex.join(["leaklab", "bundle", *_choices(planned, settings, extras)])
 
 
 def _drop_replaced(planned: PlannedCell) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from leaklab.cases.folder import load_folder
 from leaklab.errors import LeaklabError
-from leaklab.measure.result import Sample, write_run
 from leaklab.measure.run import measure
+from leaklab.measure.samples import Sample, write_run
 from leaklab.measure.spec import RunSpec
 from leaklab.workflow.builds import build_once
 from leaklab.workflow.plan import environment_for
@@ -25,7 +25,7 @@ def say(line: str) -> None:
 
 def make_run(job: str, extras: Sequence[str], output: Path) -> None:
     path, target, scale, arm, repeat, python, attempt = json.loads(job)
-    folder = load_folder(Path(path))
+    folder = load_folder(Path(path)).on(target)
     environment = environment_for(folder, arm, python)
     spec = RunSpec(folder, target, scale, arm, repeat, environment, tuple(extras))
     if spec.fingerprint not in output.name:
@@ -46,6 +46,6 @@ def make_run(job: str, extras: Sequence[str], output: Path) -> None:
             say(f"{spec.label}: {done} after {elapsed_s:.0f} s")
 
     record, samples = measure(spec, progress, rule, attempt, unmet)
-    write_run(output, record, samples)
+    write_run(output, record.model_dump_json(), samples)
     done = f"{words.span(record.steps)} in {record.duration_s:.0f} s"
     say(f"{spec.label}: {record.reason or done}")

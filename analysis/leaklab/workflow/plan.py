@@ -6,6 +6,7 @@ that have changed, whatever it remembers of earlier calls.
 
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,8 @@ from leaklab.measure.result import RunRecord
 from leaklab.measure.spec import RunSpec
 from leaklab.report.layout import Layout
 from leaklab.workflow.settings import Settings
+
+_EnvironmentOf = Callable[[CaseFolder, str], Lock | Path]
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,35 @@ def make_plan(settings: Settings) -> Plan:
             )
     for arm in settings.python:
         _require_replaceable(arm, folders)
+    return _plan(
+        settings,
+        layout,
+        folders,
+        lambda folder, arm: environment_for(folder, arm, settings.python.get(arm)),
+    )
+
+
+def plan_for_elsewhere(settings: Settings) -> Plan:
+    """For a machine whose interpreters are not known yet, and which has no results."""
+    layout = Layout(Path(os.devnull))
+    plan = _plan(settings, layout, load_cases(settings.cases), lambda *_: Path("python"))
+
+    def portable(cell: PlannedCell) -> PlannedCell:
+        if all(map(cell.folder.case.takes_interpreter, cell.folder.case.arms)):
+            return cell
+        reason = "It needs its locked tools, which an installed Python cannot replace."
+        return replace(cell, runs=(), not_run=reason)
+
+    return replace(plan, cells=tuple(map(portable, plan.cells)))
+
+
+def _plan(
+    settings: Settings, layout: Layout, folders: list[CaseFolder], environment_of: _EnvironmentOf
+) -> Plan:
     for extra in settings.extras:
         _require_known(extra, folders)
     cells = [
-        _cell(folder, target, settings, layout)
+        _cell(folder.on(target), target, settings, layout, environment_of)
         for folder in folders
         for target in dict.fromkeys(settings.targets or folder.case.targets)
     ]
@@ -122,7 +150,11 @@ def _interpreter(name: str, base: Path, source: str) -> Path:
 
 
 def _cell(
-    folder: CaseFolder, target: TargetName, settings: Settings, layout: Layout
+    folder: CaseFolder,
+    target: TargetName,
+    settings: Settings,
+    layout: Layout,
+    environment_of: _EnvironmentOf,
 ) -> PlannedCell:
     case, scale = folder.case, settings.scale
     path = layout.cell(folder.name, scale, target)
@@ -134,7 +166,7 @@ def _cell(
         return PlannedCell(folder, target, path, not_run=reason)
     runs = []
     for arm in case.arms:
-        environment = environment_for(folder, arm, settings.python.get(arm))
+        environment = environment_of(folder, arm)
         for repeat in range(1, (settings.repeats or case.scales[scale].repeats) + 1):
             spec = RunSpec(folder, target, scale, arm, repeat, environment, settings.extras)
             runs.append(_run(spec, path))

@@ -15,6 +15,7 @@ from leaklab.cases.folder import CaseFolder
 from leaklab.environments.lockfile import Lock
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_files, hash_value
+from leaklab.measure.gpu import gpus
 from leaklab.measure.host import require_linux, usable_cores, usable_memory_bytes
 from leaklab.report.closing import closing_line, read_summary
 from leaklab.workflow.plan import PlannedRun, make_plan, with_retries
@@ -52,6 +53,7 @@ class Rules:
         self.measure_log = f"{LOGS}/{_RUN}.log"
         self.extras = ",".join(plan.settings.extras)
         self.machine_mb = usable_memory_bytes() // 10**6
+        self.machine_gpus = len(gpus())
         # Jobs call the leaklab that planned them, whether or not it is on PATH.
         python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
         self.shell_prefix = f'set -euo pipefail; leaklab() {{{{ {python} -P -m leaklab "$@"; }}}}; '
@@ -71,9 +73,14 @@ class Rules:
 
     def memory_mb(self, wildcards: RunWildcards) -> int:
         spec = self._run(wildcards).spec
-        build = spec.folder.case.build_of(spec.arm)
-        size_bytes = max(spec.folder.case.limits.memory, build.limits.memory if build else 0)
+        case = spec.folder.case
+        limits = (case.limits, *(build.limits for build in case.builds_of(spec.arm)))
+        size_bytes = max(limit.memory for limit in limits)
         return min(size_bytes // 10**6 + 1, self.machine_mb)
+
+    def gpu(self, wildcards: RunWildcards) -> int:
+        spec = self._run(wildcards).spec
+        return int(spec.uses_gpu and not spec.obstacle)
 
     def threads(self, wildcards: RunWildcards, cores: int) -> int:
         """Snakemake takes its `cores` at their word. A case that asks for some means real ones."""

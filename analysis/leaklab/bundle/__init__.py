@@ -1,0 +1,1 @@
+"""Carry cases to a machine that has no network, and measure them there."""

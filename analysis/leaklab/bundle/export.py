@@ -1,0 +1,91 @@
+"""Pack planned runs into one file, with all the code that makes them."""
+
+import io
+import json
+import zipfile
+from importlib.util import find_spec
+from pathlib import Path
+
+from pydantic_core import to_jsonable_python
+
+import leaklab
+from leaklab.bundle.runner import CASES, MANIFEST
+from leaklab.errors import InputError
+from leaklab.files import write_atomically
+from leaklab.workflow.collect import describe_cell
+from leaklab.workflow.plan import Plan, PlannedCell
+
+# What the runner imports, and what that starts. All of it needs Python 3.10 and pynvml alone.
+_MODULES = {
+    "": "__init__ counters errors files units",
+    "bundle": "__init__ runner",
+    "environments": "__init__ copies patches",
+    "measure": "__init__ building drivers gpu host job keeper launch pace performing probe "
+    "program recorder samples scrub supervisor tree",
+}
+_FIRST_LINE = b"#!/usr/bin/env python3\n"
+# The probe and the keeper are started as files, so nothing runs from inside the archive.
+_MAIN = """\
+import os, sys, tempfile, zipfile
+
+if sys.version_info < (3, 10):
+    sys.stderr.write("This needs Python 3.10 or later. It can measure an older one: see --python.\\n")
+    sys.exit(2)
+with tempfile.TemporaryDirectory(prefix="leaklab-") as folder:
+    with zipfile.ZipFile(sys.path[0]) as archive:
+        for member in archive.infolist():
+            os.chmod(archive.extract(member, folder), member.external_attr >> 16 & 0o700 | 0o600)
+    sys.path[0] = folder
+    from leaklab.bundle.runner import main
+
+    sys.exit(main(folder))
+"""
+
+
+def export(plan: Plan, path: Path) -> list[PlannedCell]:
+    """Returns the cells that the bundle holds."""
+    cells = [cell for cell in plan.cells if cell.runs]
+    if not cells:
+        reasons = "".join(f"{cell.folder.name}: {cell.not_run}\n" for cell in plan.cells)
+        raise InputError(f"{reasons}That leaves nothing to bundle. Choose other cases or targets.")
+    if path.exists() and not _is_a_bundle(path):
+        raise InputError(f"{path}: is no bundle, and would be lost. Choose another --output.")
+    package, nvml = Path(leaklab.__file__).parent, find_spec("pynvml")
+    assert nvml and nvml.origin
+    files = {"pynvml.py": Path(nvml.origin)}
+    for folder, names in _MODULES.items():
+        modules = (Path(folder, f"{name}.py") for name in names.split())
+        files |= {f"leaklab/{module}": package / module for module in modules}
+    for case in (cell.folder for cell in cells):
+        files |= {f"{CASES}/{case.name}/{file.relative_to(case.path)}": file for file in case.files}
+    content = io.BytesIO(_FIRST_LINE)
+    with zipfile.ZipFile(content, "a", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        archive.writestr("__main__.py", _MAIN)
+        archive.writestr(MANIFEST, json.dumps([_entry(cell, plan) for cell in cells]))
+        for name, file in files.items():
+            archive.write(file, name)
+    write_atomically(path, content.getvalue())
+    return cells
+
+
+def _entry(planned: PlannedCell, plan: Plan) -> object:
+    case = planned.folder.case
+    return to_jsonable_python(
+        {
+            "place": planned.path.relative_to(plan.layout.root),
+            "cell": describe_cell(planned, plan.settings, bundled=True),
+            "environments": {arm: case.environment_of(arm) for arm in case.arms},
+            "time_budget_s": case.scales[plan.settings.scale].time_budget,
+            "runs": [
+                {"file": run.path.name, "identity": run.spec.identity, "job": run.spec.job}
+                for run in planned.runs
+            ],
+        }
+    )
+
+
+def _is_a_bundle(path: Path) -> bool:
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return MANIFEST in archive.namelist()

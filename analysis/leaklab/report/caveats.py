@@ -1,0 +1,57 @@
+"""What limits the weight of a comparison. The reason is what gets quoted, so these go into it."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from leaklab.cases.model import Case, Comparison
+from leaklab.verdict.model import ArmRuns, PairVerdict
+
+MOST_VERSIONS = 3
+_REQUEST = re.compile(r"(?P<name>[\w.-]+)(\[.*\])?\s*(?P<versions>[<>=!~]\S+)")
+_NAMES_ON_PYPI = {"pytorch": "torch"}
+
+
+def with_caveats(
+    pair: PairVerdict, case: Case, comparison: Comparison, arms: Sequence[ArmRuns]
+) -> PairVerdict:
+    if pair.verdict == "not-run":
+        return pair
+    sentences = [pair.reason]
+    if pair.verdict != "error":
+        if any(record.compiled_only for arm in arms for record in arm.records):
+            sentences.insert(0, "Compiled, not executed: with no GPU, only the host is measured.")
+        elif all(map(_left_the_gpu_idle, arms)):
+            sentences.insert(0, "No run was seen to use the GPU, so this says nothing of cuda.")
+            pair = dataclasses.replace(pair, verdict="inconclusive", removed=None)
+        if comparison.evidence == "emulated":
+            sentences.append("The fault is emulated, so this is no proof of upstream's fix.")
+    if own := [arm for arm in arms if arm.records[0].own_interpreter]:
+        names = " and ".join(arm.name for arm in own)
+        sentences.append(f"The environment of {names} is not locked.")
+        if others := list(dict.fromkeys(v for arm in own for v in _other_versions(case, arm))):
+            more = " and others" if len(others) > MOST_VERSIONS else ""
+            listing = ", ".join(others[:MOST_VERSIONS])
+            sentences.append(f"In place of the case's versions it has {listing}{more}.")
+    return dataclasses.replace(pair, reason=" ".join(sentences))
+
+
+def _left_the_gpu_idle(arm: ArmRuns) -> bool:
+    return arm.on_gpu and bool(arm.samples["gpu_bytes"].eq(0).all())
+
+
+def _other_versions(case: Case, arm: ArmRuns) -> Iterator[str]:
+    """The installed packages that are not what the arm's environment asks for."""
+    environment = case.environments[case.environment_of(arm.name)]
+    installed = {canonicalize_name(p.name): p for p in arm.records[0].packages}
+    for request in filter(None, map(_REQUEST.match, (*environment.conda, *environment.pip))):
+        name = canonicalize_name(_NAMES_ON_PYPI.get(request["name"], request["name"]))
+        if package := installed.get(name):
+            with suppress(InvalidSpecifier, InvalidVersion):
+                if not SpecifierSet(request["versions"]).contains(Version(package.version), True):
+                    yield f"{package.name} {package.version}"
