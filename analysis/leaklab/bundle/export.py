@@ -29,7 +29,7 @@ _MAIN = """\
 import os, sys, tempfile, zipfile
 
 if sys.version_info < (3, 10):
-    sys.stderr.write("This needs Python 3.10 or later. It can measure an older one: see --python.\\n")
+    sys.stderr.write("Start this with Python 3.10 or later; --python can name an older one.\\n")
     sys.exit(2)
 with tempfile.TemporaryDirectory(prefix="leaklab-") as folder:
     with zipfile.ZipFile(sys.path[0]) as archive:

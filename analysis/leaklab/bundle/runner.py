@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
 
+from leaklab.bundle import DEFAULT_BUNDLE
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, InputError, LeaklabError
 from leaklab.files import hash_value, write_atomically
 from leaklab.measure.host import installed_packages, require_linux
@@ -22,7 +23,7 @@ from leaklab.measure.supervisor import Outcome
 from leaklab.units import counted
 
 MANIFEST, CASES = "leaklab-bundle.json", "cases"
-DEFAULT_BUNDLE, DEFAULT_OUTPUT = "leaklab-bundle.pyz", "leaklab-results"
+DEFAULT_OUTPUT = "leaklab-results"
 # No verdict can be reached here, so a run with no number of steps takes its whole time budget.
 LEAST_SAMPLES = 24
 LOG_LINES = 10

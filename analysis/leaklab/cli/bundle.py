@@ -4,15 +4,14 @@ import argparse
 import shlex
 from pathlib import Path
 
+from leaklab.bundle import DEFAULT_BUNDLE
 from leaklab.cli.run import add_choices, chosen
-
-DEFAULT_OUTPUT = "leaklab-bundle.pyz"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_choices(parser)
     parser.add_argument(
-        "--output", default=DEFAULT_OUTPUT, metavar="FILE", help=f"default: {DEFAULT_OUTPUT}"
+        "--output", default=DEFAULT_BUNDLE, metavar="FILE", help=f"default: {DEFAULT_BUNDLE}"
     )
 
 

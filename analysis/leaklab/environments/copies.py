@@ -9,17 +9,18 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leaklab.environments.patches import apply_patch
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_value
 
+if TYPE_CHECKING:
+    from leaklab.cases.recipes import Patch
+
 # Finding a top-level name imports nothing.
 _LOCATE = """
 import importlib.util, json, sys
-
-if TYPE_CHECKING:
-    from leaklab.cases.recipes import Patch
 spec = importlib.util.find_spec(sys.argv[1])
 places = spec and (spec.submodule_search_locations or spec.has_location and [spec.origin])
 print("\\n" + json.dumps(list(places or ())))

@@ -91,7 +91,7 @@ def gpu_to_ourselves() -> Iterator[Gpu]:
 
 
 def is_out_of_memory(reason: str, log: str) -> bool:
-    """Whether a program failed for lack of GPU memory. Earlier lines may be errors that it caught."""
+    """Whether a program failed for lack of GPU memory. It may have caught earlier errors."""
     return any(map(_OUT_OF_MEMORY.search, [reason, *log.strip().splitlines()[-_LAST_LINES:]]))
 
 

@@ -83,7 +83,7 @@ class ArmVerdict:
     """A clause that has the arm as its subject: 'leaks 4 KiB per build'."""
     steps: int = 0
     families: tuple[Trend, ...] = ()
-    """Growth: host memory, each part of the GPU's and each kind of handle; the one to name first."""
+    """Growth: host memory, GPU memory's parts and each kind of handle; the one to name first."""
     counters: tuple[Trend, ...] = ()
     unseen: tuple[str, ...] = ()
     held: Estimate | None = None
