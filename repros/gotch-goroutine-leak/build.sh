@@ -1,13 +1,17 @@
 #!/bin/sh
 set -eu
 
+# Nothing calls these by name: they register their operators when they are loaded.
+cuda=
+[ "$LEAKLAB_TARGET" != cuda ] || cuda="-Wl,--no-as-needed -ltorch_cuda -lc10_cuda"
+
 # gotch ships link flags for CUDA, and its installer replaces this file to suit the machine.
 # The C++ only passes calls on to libtorch, so it is not worth minutes of optimising.
-cat > vendor/github.com/sugarme/gotch/libtch/lib.go <<'GO'
+cat > vendor/github.com/sugarme/gotch/libtch/lib.go <<GO
 package libtch
 
 // #cgo CXXFLAGS: -std=c++17
-// #cgo LDFLAGS: -ltorch -ltorch_cpu -lc10 -lstdc++ -lm
+// #cgo LDFLAGS: $cuda -ltorch -ltorch_cpu -lc10 -lstdc++ -lm
 import "C"
 GO
 

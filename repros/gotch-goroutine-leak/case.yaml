@@ -55,8 +55,8 @@ environments:
     go: [github.com/sugarme/gotch@v0.9.1]
   v0-9-0-cuda: &gotch-cuda
     <<: *gotch
-    cuda: "12.0"
-    conda: [go-nocgo 1.21.*, clangxx, libtorch ==2.1.2 cuda120*]
+    cuda: "11.8"
+    conda: [go-nocgo 1.21.*, clangxx, libtorch ==2.1.2 cuda118*]
   v0-9-1-cuda:
     <<: *gotch-cuda
     go: [github.com/sugarme/gotch@v0.9.1]

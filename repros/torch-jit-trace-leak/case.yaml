@@ -39,9 +39,7 @@ environments:
     pip: [transformers==4.18.0]
   latest-cuda:
     python: "3.13"
-    cuda: "13.0"
-    conda: [pytorch >=2.14 cuda*, numpy]
-    pip: [transformers]
+    pip: [torch==2.14.1, numpy, transformers]  # conda-forge has no CUDA build of it
 
 extras:
   cuda: That downloads PyTorch's CUDA builds, of several gigabytes.

@@ -15,7 +15,9 @@ notes:
     So the failure is reproduced as a budget on the memory of all processes together.
   - >-
     On cuda the list mixes cuda and llvm tasks, as the report's did, and nvcc's memory counts
-    towards the budget. On llvm every task is built for llvm.
+    towards the budget. Every process loads CUDA, so the budget has room for that. A model takes
+    more host memory for llvm than for cuda, so the largest task is an llvm one. On llvm every task
+    is built for llvm.
   - >-
     The reporter's TVM still kept the weights of every build, and this one does not. Most of what
     earlier tasks leave behind here is memory that was freed and that malloc still holds: choose
@@ -97,7 +99,7 @@ scales:
     steps: 4
     # Like vgg16 after resnet50, the large layer fits in none of the gaps that small ones leave.
     variables:
-      TASKS: dense-1024x18:1:cuda dense-1024x18:2:llvm dense-4608x1:1:llvm dense-4608x1:2:cuda
+      TASKS: dense-1024x18:1:cuda dense-1024x18:2:llvm dense-4608x1:1:cuda dense-4608x1:2:llvm
   faithful:
     description: mobilenet_v2, resnet50 and vgg16 at batch 1 and 2, as reported.
     steps: 6
@@ -105,7 +107,7 @@ scales:
     variables:
       TASKS: >-
         mobilenet_v2:1:cuda mobilenet_v2:2:llvm resnet50:1:cuda resnet50:2:llvm
-        vgg16:1:llvm vgg16:2:cuda
+        vgg16:1:cuda vgg16:2:llvm
 
 limits: {memory: 8GiB, time: 60min}
 
@@ -115,10 +117,9 @@ reported:
     arm: before
     step: 1
     explanation: &another-process >-
-      Upstream's process also ran cuda tasks, on a TVM that kept the weights of every build. This
-      one loads no CUDA library and keeps no weights, and its first four tasks need not be
-      upstream's four. That is the likely reason for the lower levels. The rise from the first
-      task to the fourth is alike.
+      Upstream's process executed its cuda tasks, on a TVM that kept the weights of every build.
+      This TVM keeps no weights, and our first four tasks need not be upstream's four. That is the
+      likely reason where the levels are lower.
   - {label: RSS after task 2, value: 1376MiB, arm: before, step: 2, explanation: *another-process}
   - {label: RSS after task 3, value: 1462MiB, arm: before, step: 3, explanation: *another-process}
   - {label: RSS after task 4, value: 1732MiB, arm: before, step: 4, explanation: *another-process}

@@ -2,8 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+import sys
+import threading
+import time
+from collections.abc import Coroutine, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 import rattler
 from rattler.networking import Client
@@ -16,6 +20,9 @@ from leaklab.errors import InputError, LeaklabError
 # A lock is solved for a plain, older machine with no GPU, whichever machine solves it.
 GLIBC_FLOOR = "2.28"
 _BASELINE = {"__unix": "0", "__linux": "4.18", "__glibc": GLIBC_FLOOR}
+_MOST_WAIT_S = 1
+
+Result = TypeVar("Result")
 
 
 def platform() -> str:
@@ -33,7 +40,7 @@ def solve(specs: Sequence[str], cuda: str | None = None) -> tuple[CondaPackage, 
     channel = _channel()
     gateway = rattler.Gateway(cache_dir=cache_root() / "downloads" / "repodata", client=_client())
     try:
-        records = asyncio.run(
+        records = _finish(
             rattler.solve([channel], list(specs), gateway=gateway, virtual_packages=machine)
         )
     except Exception as error:  # rattler's errors have no common base
@@ -44,7 +51,7 @@ def solve(specs: Sequence[str], cuda: str | None = None) -> tuple[CondaPackage, 
 def install(packages: Sequence[CondaPackage], prefix: Path) -> None:
     channel = _channel()
     try:
-        asyncio.run(
+        _finish(
             rattler.install(
                 [_record(package, channel) for package in packages],
                 prefix,
@@ -55,6 +62,17 @@ def install(packages: Sequence[CondaPackage], prefix: Path) -> None:
         )
     except Exception as error:  # rattler's errors have no common base
         raise LeaklabError(f"The locked conda packages cannot be installed: {error}") from None
+
+
+def _finish(work: Coroutine[Any, Any, Result]) -> Result:
+    """Python aborts if it exits while rattler's thread is still handing over the result."""
+    try:
+        return asyncio.run(work)
+    finally:
+        end_s = time.monotonic() + _MOST_WAIT_S
+        ours = {thread.ident for thread in threading.enumerate()}
+        while sys._current_frames().keys() - ours and time.monotonic() < end_s:
+            time.sleep(0.001)
 
 
 def _client() -> Client:
