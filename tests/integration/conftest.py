@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -98,3 +99,16 @@ def locked_case(tmp_path_factory):
     script.write_text(check + script.read_text())
     assert leaklab("lock", folder, cwd=folder.parent).returncode == 0
     return lambda to: shutil.copytree(folder, to)
+
+
+@pytest.fixture
+def unshare():
+    """The words that start a command in new namespaces of these kinds."""
+
+    def words(*kinds):
+        command = [shutil.which("unshare"), "--map-root-user", *kinds]
+        if not command[0] or subprocess.run([*command, "true"]).returncode:
+            pytest.skip("this machine gives a user no namespaces")
+        return command
+
+    return words

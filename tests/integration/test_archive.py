@@ -106,4 +106,4 @@ def test_the_arms_that_no_test_runs_are_still_those_that_were_published(name):
     stored = read_cell(ROOT / "reports/published/results" / name / "faithful/llvm")
     assert stored.cell.command.endswith("--extra compiled-tvm")
     assert stored.cell.definition.arms == folder.case.arms
-    assert {record.reproduction_sha256 for record in stored.records} == {folder.files_sha256}
+    assert stored.cell.sources["build.sh"] == (folder.path / "build.sh").read_text()

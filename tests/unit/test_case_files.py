@@ -79,6 +79,10 @@ def load(folder, content, name="case.yaml"):
         (OPTIONAL + "extras: {bigs: It is large.}", "no extra 'big'; did you mean 'bigs'"),
         (GOOD + "extras: {big: It is large.}", "extras.big: turns nothing off"),
         (OPTIONAL + "budget: {reference: after, factor: 2}", "the other arms with no budget"),
+        (GOOD + "targets: {cuda: {environments: {old: odl}}}", "did you mean 'old'"),
+        (GOOD + "targets: {cuda: {without_gpu: [afetr]}}", "did you mean 'after'"),
+        (GOOD + "targets: {llvm: {without_gpu: [after]}}", "belongs to the cuda target"),
+        (GOOD + "targets: {cuda: {extra: big}}", "targets.cuda.extra: there is no extra 'big'"),
         (GOOD + "limits: {memory: lots}", ":14: limits.memory: 'lots' is not a size"),
         (GOOD + "title: Again", ":14: title: is given twice"),
         (GOOD + "notes: [a", "not valid YAML"),
@@ -137,6 +141,13 @@ def test_every_archived_case_has_current_locks_without_addresses():
         for name in folder.case.environments:
             assert read_lock(folder, name).conda
             assert "://" not in folder.lock_path(name).read_text()
+
+
+@pytest.mark.parametrize("name", ["backend.py", "cuda.cc", "cuda.sh"])
+def test_the_tvm_cases_have_the_same_cuda_add_on(name):
+    """Each has a copy, because a case is one folder."""
+    copies = [path.read_bytes() for path in ROOT.glob(f"repros/tvm-*/{name}")]
+    assert copies == [copies[0]] * 3
 
 
 def test_the_published_schema_is_current():

@@ -1,0 +1,130 @@
+"""Runs on a GPU, with a stand-in for its driver. test_archive.py has those from real hardware."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from itertools import pairwise
+
+import pytest
+from small_cases import ROOT, comparisons, failures, leaklab, write_case
+
+MIB = 2**20
+ON_THE_GPU = """
+    import os, pathlib, sys, types
+
+    folder, leak = pathlib.Path(os.environ["GPU_FOLDER"]), int(os.environ["LEAK"])
+    device = (folder / "nvidia0").open("a")
+    held = 0
+
+    def hold(size):
+        (folder / "next").write_text(str((500 << 20) + size))
+        (folder / "next").rename(folder / str(os.getpid()))
+
+    def step():
+        global held
+        held += leak
+        hold(held)
+"""
+ALLOCATOR = """
+    def stats(device):
+        return {"allocated_bytes.all.current": 512, "reserved_bytes.all.current": held}
+
+    sys.modules["torch.cuda"] = types.SimpleNamespace(
+        is_initialized=lambda: True, device_count=lambda: 1, memory_stats=stats
+    )
+"""
+
+
+@pytest.fixture
+def gpu(tmp_path, monkeypatch):
+    folder = tmp_path / "gpu"
+    folder.mkdir()
+    (folder / str(os.getpid())).write_text(str(999 * MIB))  # somebody else's work
+    monkeypatch.setenv("GPU_FOLDER", str(folder))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/absent_gpu"))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return folder
+
+
+def write_gpu_case(folder, source=ON_THE_GPU, **keys):
+    scales = {"quick": {"steps": 24, "repeats": 1}}
+    return write_case(folder, source, 4 * MIB, **{"targets": {"cuda": {}}, "scales": scales} | keys)
+
+
+def test_a_gpu_leak_a_cache_an_idle_gpu_and_a_full_one_are_told_apart(gpu, tmp_path):
+    write_gpu_case(tmp_path / "repros/leak")
+    write_gpu_case(tmp_path / "repros/cache", ON_THE_GPU + ALLOCATOR)
+    write_gpu_case(tmp_path / "repros/idle", "def step(): pass")
+    full = "        if held > 80 << 20: raise RuntimeError('CUDA out of memory.')\n"
+    write_gpu_case(tmp_path / "repros/full", ON_THE_GPU + full)
+    leaklab("run", cwd=tmp_path)
+    found = comparisons(tmp_path, target="cuda")
+    assert {name: entry["verdict"] for name, entry in found.items()} == {
+        "leak": "fixed",
+        "cache": "not-reproduced",
+        "idle": "inconclusive",
+        "full": "fixed",
+    }
+    assert found["leak"]["before"]["rate"]["per_step"] == pytest.approx(4 * MIB)
+    assert "of GPU memory" in found["leak"]["reason"]
+    assert not found["leak"]["compiled_only"]
+    assert [(f["case"], f["status"]) for f in failures(tmp_path)] == [("full", "gpu-out-of-memory")]
+    rows = csv.DictReader((tmp_path / "reports/latest/samples.csv").open())
+    assert max(int(row["gpu_bytes"] or 0) for row in rows) == (500 + 24 * 4) * MIB
+
+
+def test_two_projects_take_turns_on_one_gpu(gpu, tmp_path):
+    source = f"""
+        import os, time
+
+        began = time.monotonic()
+        assert os.environ["CUDA_VISIBLE_DEVICES"].startswith("GPU-")
+        time.sleep(1)
+        with open({str(tmp_path / "turns")!r}, "a") as turns:
+            print(began, time.monotonic(), file=turns)
+
+        def step(): pass
+    """
+    for name in "ab":
+        write_gpu_case(tmp_path / name / "repros/case", source)
+    command = [sys.executable, "-m", "leaklab", "run", "--cores", "2"]
+    projects = [subprocess.Popen(command, cwd=tmp_path / name) for name in "ab"]
+    assert [project.wait(300) for project in projects] == [0, 0]
+    lines = (tmp_path / "turns").read_text().splitlines()
+    turns = sorted(tuple(map(float, line.split())) for line in lines)
+    assert len(turns) == 4
+    assert all(earlier[1] < later[0] for earlier, later in pairwise(turns))
+
+
+@pytest.mark.parametrize(("stranger", "verdict"), [(False, "fixed"), (True, "inconclusive")])
+def test_a_container_that_is_shown_its_hosts_ids_never_counts_a_stranger(
+    gpu, tmp_path, monkeypatch, unshare, stranger, verdict
+):
+    monkeypatch.setenv("GPU_ID_SHIFT", "70000")
+    arrives = f"    (folder / '1').write_text('{MIB}')\n    import atexit\n"
+    leaves = "    atexit.register((folder / '1').unlink)\n"
+    write_gpu_case(tmp_path / "repros/case", ON_THE_GPU + (arrives + leaves) * stranger)
+    command = [*unshare("--pid", "--fork", "--mount-proc"), sys.executable, "-m", "leaklab", "run"]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=300)
+    assert comparisons(tmp_path, target="cuda")["case"]["verdict"] == verdict
+
+
+@pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="needs a machine with no GPU")
+def test_an_executed_cell_takes_the_place_of_one_that_only_compiled(tmp_path, request):
+    source = "import os\nif os.environ['LEAKLAB_GPU'] == 'no':\n    def step(): pass\nelse:"
+    targets = {"cuda": {"without_gpu": ["before", "after"]}}
+    write_gpu_case(tmp_path / "repros/case", source + ON_THE_GPU, targets=targets)
+    assert leaklab("run", "--output", "here", cwd=tmp_path).returncode == 0
+    compiled = comparisons(tmp_path, "here", "cuda")["case"]
+    assert compiled["compiled_only"]
+    assert compiled["reason"].startswith("Compiled, not executed")
+
+    request.getfixturevalue("gpu")
+    assert leaklab("run", "--output", "there", cwd=tmp_path).returncode == 0
+    for order in (("here", "there"), ("there", "here")):
+        assert leaklab("report", *order, cwd=tmp_path).returncode == 0
+        merged = comparisons(tmp_path, target="cuda")["case"]
+        assert (merged["verdict"], merged["compiled_only"]) == ("fixed", False)
+    assert "Stand-in GPU" in (tmp_path / "reports/latest/index.html").read_text()
