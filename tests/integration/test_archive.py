@@ -7,11 +7,12 @@ import subprocess
 import sys
 
 import pytest
-from small_cases import ROOT, entries_on_llvm, leaklab
+from small_cases import ROOT, comparisons, entries_on_llvm, leaklab
 from uv import find_uv_bin
 
 from leaklab.cases.folder import load_folder
 from leaklab.environments.pypi import mirror_settings
+from leaklab.measure.gpu import gpus
 from leaklab.measure.host import usable_cores
 from leaklab.report.store import read_cell
 
@@ -43,6 +44,18 @@ def test_an_upgrade_ends_the_leak_that_tvms_fix_leaves(tmp_path):
     assert_left_off(fix)
     assert (upgrade["verdict"], upgrade["outputs"]) == ("fixed", "same")
     assert upgrade["before"]["rate"]["per_step"] < MIB
+
+
+def test_a_process_for_each_task_keeps_nvcc_builds_within_the_budget(tmp_path):
+    flags = ("tvm-cuda-oom", "--target", "cuda", "--repeats", 1)
+    assert leaklab("run", *flags, cwd=tmp_path).returncode == 0
+    assert "needs --extra cuda" in comparisons(tmp_path, target="cuda")["tvm-cuda-oom"]["reason"]
+    assert leaklab("run", *flags, "--extra", "cuda", cwd=tmp_path).returncode == 0
+    entry = comparisons(tmp_path, target="cuda")["tvm-cuda-oom"]
+    assert (entry["verdict"], entry["compiled_only"]) == ("fixed", not gpus())
+    rows = csv.DictReader((tmp_path / "reports/latest/samples.csv").open())
+    with_nvcc = {r["step"] for r in rows if r["arm"] == "before" and int(r["children"] or 0)}
+    assert "1" in with_nvcc
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="the race needs two cores")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -34,7 +34,7 @@ def with_caveats(
     if own := [arm for arm in arms if arm.records[0].own_interpreter]:
         names = " and ".join(arm.name for arm in own)
         sentences.append(f"The environment of {names} is not locked.")
-        if others := list(dict.fromkeys(v for arm in own for v in _other_versions(case, arm))):
+        if others := list(dict.fromkeys(v for arm in own for v in other_versions(case, arm))):
             more = " and others" if len(others) > MOST_VERSIONS else ""
             listing = ", ".join(others[:MOST_VERSIONS])
             sentences.append(f"In place of the case's versions it has {listing}{more}.")
@@ -45,8 +45,11 @@ def _left_the_gpu_idle(arm: ArmRuns) -> bool:
     return arm.on_gpu and bool(arm.samples["gpu_bytes"].eq(0).all())
 
 
-def _other_versions(case: Case, arm: ArmRuns) -> Iterator[str]:
+def other_versions(case: Case, arm: ArmRuns) -> list[str]:
     """The installed packages that are not what the arm's environment asks for."""
+    if not arm.records[0].own_interpreter:
+        return []
+    others = []
     environment = case.environments[case.environment_of(arm.name)]
     installed = {canonicalize_name(p.name): p for p in arm.records[0].packages}
     for request in filter(None, map(_REQUEST.match, (*environment.conda, *environment.pip))):
@@ -54,4 +57,5 @@ def _other_versions(case: Case, arm: ArmRuns) -> Iterator[str]:
         if package := installed.get(name):
             with suppress(InvalidSpecifier, InvalidVersion):
                 if not SpecifierSet(request["versions"]).contains(Version(package.version), True):
-                    yield f"{package.name} {package.version}"
+                    others.append(f"{package.name} {package.version}")
+    return others

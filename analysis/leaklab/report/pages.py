@@ -15,6 +15,7 @@ import leaklab
 from leaklab import units
 from leaklab.counters import COUNTERS, Counter
 from leaklab.report import charts, words
+from leaklab.report.caveats import other_versions
 from leaklab.report.curves import PAIR_SERIES, Curves, curves_of, timeline_of
 from leaklab.report.differences import differences
 from leaklab.report.findings import Finding, JudgedCell
@@ -101,6 +102,7 @@ def templates() -> jinja2.Environment:
         "words": words,
         "drawing_of": _drawing,
         "differences": differences,
+        "other_versions": other_versions,
         "beside_upstream": beside_upstream,
     }
     return environment

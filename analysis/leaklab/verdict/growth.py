@@ -85,12 +85,12 @@ def _judge(
 
     needed = memory_counters(samples)
     memory, parts = judge_memory(needed, judge)
-    apart = {name: judge(name) for name in (*HANDLES, *gpu_counters(samples, on_gpu=on_gpu))}
+    on_device = gpu_counters(samples, on_gpu=on_gpu)
+    apart = {name: judge(name) for name in (*HANDLES, *on_device)}
     unseen = tuple(name for name, trend in apart.items() if trend is None)
-    if memory is None:
-        return ArmVerdict(
-            "inconclusive", "has memory that cannot be read here", steps, unseen=unseen
-        )
+    if memory is None or (on_gpu and set(on_device) <= set(unseen)):
+        reason = f"has {'GPU ' if memory else ''}memory that cannot be read here"
+        return ArmVerdict("inconclusive", reason, steps, unseen=unseen)
     if "heap_bytes" not in needed:
         unseen = ("heap_bytes", *unseen)
     others = [trend for trend in (*apart.values(), judge("file_mappings")) if trend]
