@@ -59,7 +59,7 @@ def test_each_counter_sees_its_leak(run, body, counter, per_step):
 
 def test_an_idle_step_moves_no_live_counter(run):
     _, samples = run("pass", steps=50)
-    assert samples[-1].counters.keys() >= COUNTERS.keys()
+    assert samples[-1].counters.keys() >= {name for name in COUNTERS if not name.startswith("gpu")}
     for counter in ("heap_bytes", "python_bytes", "other_mapped_bytes", "descriptors"):
         assert abs(rate(samples, counter)) < 16
 

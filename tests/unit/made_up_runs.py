@@ -24,7 +24,12 @@ def arm(*runs, counter="heap_bytes", status="finished", outputs=None, **others):
         digest = {step: Output(exact="", numbers=[value]) for step, value in enumerate(returned, 1)}
         records.append(
             RunRecord.model_construct(
-                status=ending, reason=ending, ready=True, steps=len(levels) - 1, outputs=digest
+                target="llvm",
+                status=ending,
+                reason=ending,
+                ready=True,
+                steps=len(levels) - 1,
+                outputs=digest,
             )
         )
     return ArmRuns("arm", tuple(records), pd.DataFrame(rows))
