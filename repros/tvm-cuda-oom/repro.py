@@ -11,11 +11,15 @@ tasks = iter(TASKS[-1:] if MODE == "largest-alone" else TASKS)
 
 
 def work(task: str) -> list[float]:
-    import inference  # only a process that works on a task loads PyTorch and TVM
-
-    inference.target_and_device(TARGET)  # CUDA is loaded even for an llvm task
+    """The imports are here, so that only a process that works on a task loads PyTorch and TVM."""
     model, batch, target = task.split(":")
-    return inference.compile_and_run(model, int(batch), target if TARGET == "cuda" else "llvm")
+    if TARGET == "cuda":
+        import with_relax
+
+        return with_relax.compile_and_run(model, int(batch), target)
+    import with_relay
+
+    return with_relay.compile_and_run(model, int(batch))
 
 
 def step() -> list[float]:

@@ -68,6 +68,7 @@ environments:
       - cuda-cudart-dev
       - cuda-driver-dev
     build: {command: [sh, cuda.sh]}
+    extra: compiled-tvm
 
 extras:
   cuda: That downloads the CUDA toolkit.

@@ -75,6 +75,7 @@ environments:
       - cuda-cudart-dev
       - cuda-driver-dev
     build: {command: [sh, cuda.sh]}
+    extra: compiled-tvm
   latest:
     python: "3.12"
     conda: [pytorch * cpu*, torchvision >=0.28 cpu*]

@@ -116,6 +116,7 @@ def _wrong_names(case: Case) -> Iterator[Problem]:
 def _wrong_extras(case: Case) -> Iterator[Problem]:
     named: dict[Key, str | None] = {("arms", n, "extra"): arm.extra for n, arm in case.arms.items()}
     named |= {("targets", name, "extra"): target.extra for name, target in case.targets.items()}
+    named |= {("environments", name, "extra"): e.extra for name, e in case.environments.items()}
     for key, extra in named.items():
         if extra and not case.extras:
             yield key, f"there is no extra {extra!r}; add it to `extras`, with its reason"
@@ -125,7 +126,7 @@ def _wrong_extras(case: Case) -> Iterator[Problem]:
             yield key, "would leave the other arms with no budget; remove it"
     for name in case.extras:
         if name not in named.values():
-            cause = "turns nothing off; name it as an arm's or a target's `extra`, or remove it"
+            cause = "turns nothing off; name it as an `extra`, or remove it"
             yield ("extras", name), cause
 
 

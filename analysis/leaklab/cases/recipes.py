@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from leaklab.cases.fields import AnyCase, Duration, Record, Size, Text, Variables
+from leaklab.cases.fields import AnyCase, Duration, Name, Record, Size, Text, Variables
 
 
 class Limits(Record):
@@ -49,6 +49,8 @@ class Environment(Record):
     """The CUDA version that conda packages are chosen for, such as 12.9. Locking needs no GPU."""
     build: Build | None = None
     """Completes the environment for each arm in it, before the arm's own build."""
+    extra: Name | None = None
+    """Arms in this environment are run only when this extra is turned on."""
     interpreter: Text | None = None
     """An installed interpreter to use as it is, in place of python, conda and pip."""
     variables: Variables = Field(default_factory=dict)

@@ -94,7 +94,11 @@ class RunSpec:
     def needed_extras(self) -> dict[str, str]:
         """Each by what needs it."""
         case = self.folder.case
-        needs = {f"The arm {self.arm}": case.arms[self.arm].extra}
+        environment = case.environment_of(self.arm)
+        needs = {
+            f"The arm {self.arm}": case.arms[self.arm].extra,
+            f"The environment {environment}": case.environments[environment].extra,
+        }
         if isinstance(self.environment, Lock):
             needs[f"The {self.target} target"] = case.targets[self.target].extra
         return {who: extra for who, extra in needs.items() if extra}
