@@ -97,15 +97,15 @@ scales:
     steps: 4
     # Like vgg16 after resnet50, the large layer fits in none of the gaps that small ones leave.
     variables:
-      TASKS: dense-1024x18:1:cuda dense-1024x18:2:llvm dense-4608x1:1:cuda dense-4608x1:2:llvm
+      TASKS: dense-1024x18:1:llvm dense-1024x18:2:cuda dense-4608x1:1:llvm dense-4608x1:2:cuda
   faithful:
     description: mobilenet_v2, resnet50 and vgg16 at batch 1 and 2, as reported.
     steps: 6
     repeats: 2
     variables:
       TASKS: >-
-        mobilenet_v2:1:cuda mobilenet_v2:2:llvm resnet50:1:cuda resnet50:2:llvm
-        vgg16:1:cuda vgg16:2:llvm
+        mobilenet_v2:1:llvm mobilenet_v2:2:cuda resnet50:1:llvm resnet50:2:cuda
+        vgg16:1:llvm vgg16:2:cuda
 
 limits: {memory: 8GiB, time: 60min}
 
