@@ -14,16 +14,18 @@ notes:
     Whether a fork fails depends on the kernel's overcommit setting, which leaklab leaves alone.
     So the failure is reproduced as a budget on the memory of all processes together.
   - >-
-    On cuda the list mixes cuda and llvm tasks, as the report's did, and nvcc's memory counts
-    towards the budget. Every process loads CUDA, so the budget has room for that. A model takes
-    more host memory for llvm than for cuda, so the largest task is an llvm one. On llvm every task
-    is built for llvm.
+    On cuda the list mixes llvm and cuda tasks, as the report's did, and nvcc's memory counts
+    towards the budget. Every process loads CUDA, so the budget has room for that. On llvm every
+    task is built for llvm.
   - >-
-    The reporter's TVM still kept the weights of every build, and this one does not. Most of what
-    earlier tasks leave behind here is memory that was freed and that malloc still holds: choose
+    On cuda the order matters. In a separate run, compiled only, that built each model for cuda
+    first, one process peaked only 7% above a process for each task, which the budget would allow.
+  - >-
+    The reporter's TVM still kept the weights of every build, and ours do not. On llvm, most of what
+    earlier tasks leave behind is memory that was freed and that malloc still holds: choose
     the counter "Free heap" to see it.
   - >-
-    This TVM is 0.19.0 (commit c4dc0c29ff) as built by a third party, the XTC project, and pinned
+    On llvm, TVM is 0.19.0 (commit c4dc0c29ff) as built by a third party, the XTC project, and pinned
     by hash. Apache's own wheels on PyPI have no Relay. To measure your own build, add
     `--python ARM=/path/to/python` to the command below.
   - >-
@@ -93,7 +95,7 @@ scales:
   quick:
     description: >-
       Eighteen small dense layers and then one large one, at batch 1 and 2: sizes chosen so that
-      the effect is clear of the budget in every run.
+      the effect on llvm is clear of the budget in every run.
     steps: 4
     # Like vgg16 after resnet50, the large layer fits in none of the gaps that small ones leave.
     variables:
@@ -116,7 +118,7 @@ reported:
     step: 1
     explanation: &another-process >-
       Upstream's process executed its cuda tasks, on a TVM that kept the weights of every build.
-      This TVM keeps no weights, and our first four tasks need not be upstream's four. That is the
+      Ours keeps no weights, and our first four tasks need not be upstream's four. That is the
       likely reason where the levels are lower.
   - {label: RSS after task 2, value: 1376MiB, arm: before, step: 2, explanation: *another-process}
   - {label: RSS after task 3, value: 1462MiB, arm: before, step: 3, explanation: *another-process}

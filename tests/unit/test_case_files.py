@@ -143,11 +143,11 @@ def test_every_archived_case_has_current_locks_without_addresses():
             assert "://" not in folder.lock_path(name).read_text()
 
 
-@pytest.mark.parametrize("name", ["backend.py", "cuda.cc", "cuda.sh"])
-def test_the_tvm_cases_have_the_same_cuda_add_on(name):
+@pytest.mark.parametrize("name", ["backend.py", "cuda.cc", "cuda.sh", "devices.py"])
+def test_tvm_cases_that_share_a_file_have_the_same_one(name):
     """Each has a copy, because a case is one folder."""
     copies = [path.read_bytes() for path in ROOT.glob(f"repros/tvm-*/{name}")]
-    assert copies == [copies[0]] * 3
+    assert copies == [copies[0]] * 2
 
 
 def test_the_published_schema_is_current():
