@@ -6,4 +6,4 @@ targets: [] # llvm, cuda; none means all that a case has
 scale: quick # or faithful: the upstream report's model and count
 repeats: # runs of each arm; none means the case's own number
 output: reports/latest
-extras: [] # arms that are off by default, such as compiled-tvm; see docs/running.md
+extras: [] # what is off by default: cuda, compiled-tvm; see docs/running.md

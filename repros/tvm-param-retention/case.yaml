@@ -31,6 +31,7 @@ notes:
   - >-
     That wheel has no CUDA back end. On cuda, an add-on brings one: TVM's own CUDA runtime, compiled
     from the wheel's sources, and a few lines of ours that pass its code generator's output to nvcc.
+    It needs `--extra compiled-tvm`.
 
 question: retention
 step_name: executor

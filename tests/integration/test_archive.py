@@ -24,6 +24,13 @@ def assert_compiling_changes_nothing(entry, stock, figure, key):
     assert entry[stock][figure]["low"] <= unedited[key] <= entry[stock][figure]["high"]
 
 
+def steps_with_children(report, case, arm):
+    """On cuda, TVM starts no child but nvcc."""
+    rows = csv.DictReader((report / "samples.csv").open())
+    ours = (row for row in rows if (row["case"], row["target"], row["arm"]) == (case, "cuda", arm))
+    return {int(row["step"]) for row in ours if int(row["children"] or 0)} - {0}
+
+
 def assert_left_off(entry):
     assert entry["verdict"] == "not-run"
     assert "needs --extra compiled-tvm" in entry["reason"]
@@ -46,16 +53,15 @@ def test_an_upgrade_ends_the_leak_that_tvms_fix_leaves(tmp_path):
     assert upgrade["before"]["rate"]["per_step"] < MIB
 
 
-def test_a_process_for_each_task_keeps_nvcc_builds_within_the_budget(tmp_path):
+def test_the_mixed_task_list_counts_nvcc_and_needs_less_with_a_process_for_each_task(tmp_path):
     flags = ("tvm-cuda-oom", "--target", "cuda", "--repeats", 1)
     assert leaklab("run", *flags, cwd=tmp_path).returncode == 0
     assert "needs --extra cuda" in comparisons(tmp_path, target="cuda")["tvm-cuda-oom"]["reason"]
     assert leaklab("run", *flags, "--extra", "cuda", cwd=tmp_path).returncode == 0
     entry = comparisons(tmp_path, target="cuda")["tvm-cuda-oom"]
-    assert (entry["verdict"], entry["compiled_only"]) == ("fixed", not gpus())
-    rows = csv.DictReader((tmp_path / "reports/latest/samples.csv").open())
-    with_nvcc = {r["step"] for r in rows if r["arm"] == "before" and int(r["children"] or 0)}
-    assert "1" in with_nvcc
+    assert (entry["after"]["verdict"], entry["compiled_only"]) == ("no-leak", not gpus())
+    assert entry["before"]["peak_bytes"] > entry["after"]["peak_bytes"]
+    assert steps_with_children(tmp_path / "reports/latest", "tvm-cuda-oom", "before") == {2, 4}
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="the race needs two cores")
@@ -111,6 +117,19 @@ def test_the_published_findings_are_decided_and_measure_upstreams_code():
     assert_compiling_changes_nothing(
         entries["tvm-param-retention", "fix"], "before", "held", "value"
     )
+
+
+def test_the_published_cuda_cells_are_from_nvcc_or_say_why_they_did_not_run():
+    published = ROOT / "reports/published"
+    entries = json.loads((published / "summary.json").read_text())["comparisons"]
+    on_cuda = [entry for entry in entries if entry["target"] == "cuda"]
+    compiled = {entry["case"] for entry in on_cuda if entry["compiled_only"]}
+    assert compiled == {"tvm-cuda-oom", "tvm-rebuild-leak"}
+    for entry in on_cuda:
+        words = "compiled, not executed" if entry["compiled_only"] else "no nvidia gpu"
+        assert words in entry["reason"].lower()
+    assert steps_with_children(published, "tvm-cuda-oom", "before") == {2, 4, 6}
+    assert steps_with_children(published, "tvm-rebuild-leak", "latest") == set(range(1, 12))
 
 
 @pytest.mark.parametrize("name", ["tvm-rebuild-leak", "tvm-param-retention"])

@@ -1,4 +1,4 @@
-"""Runs on a GPU, with a stand-in for its driver. test_archive.py has those from real hardware."""
+"""Runs on a GPU, with a stand-in for its driver. tests/gpu-checks is for real hardware."""
 
 import csv
 import os

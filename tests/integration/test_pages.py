@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from small_cases import HOSTILE, ROOT, leaklab, write_case, write_script
+from small_cases import HOSTILE, ROOT, comparisons, leaklab, write_case, write_script
 
 NO_BROWSER = "needs Chromium: apt install chromium, or .venv/bin/playwright install chromium"
 
@@ -101,7 +102,8 @@ def test_a_programs_own_counter_is_charted_beside_its_memory(visit):
 
 def test_a_page_shows_an_arms_build_and_folds_a_long_list_of_packages(visit):
     page = visit(ROOT / "reports/published/cases/tvm-rebuild-leak.faithful.html")
-    fix, upgrade = page.locator(".comparison").all()
+    fix, upgrade, on_cuda = page.locator(".comparison").all()
+    expect(on_cuda).to_contain_text("Curves on cuda")
     expect(fix).to_contain_text("Only before is built with sh build.sh.")
     expect(upgrade).to_contain_text("after (here the before side)")
     package = upgrade.get_by_text("apache-tvm", exact=True)
@@ -141,6 +143,31 @@ def test_an_arm_that_is_off_has_a_reason_and_no_curve(visit, tmp_path):
     expect(page.get_by_role("checkbox")).to_have_count(2)
     expect(page.locator(".arms")).to_contain_text("Not run. The arm control needs --extra big.")
     assert "Level\t1 MiB\tnot run" in page.inner_text("main")
+
+
+def test_an_arm_is_shown_though_its_partners_environment_is_off(visit, tmp_path):
+    here = {"interpreter": sys.executable}
+    write_case(
+        tmp_path / "repros/case",
+        extras={"big": "It is large."},
+        environments={"old": here, "new": here | {"extra": "big"}},
+        arms={
+            "before": {"environment": "old", "variables": {"LEAK": 100_000}},
+            "after": {"environment": "new", "variables": {"LEAK": 0}},
+        },
+        scales={"quick": {"steps": 24, "repeats": 1}},
+    )
+    assert leaklab("run", cwd=tmp_path).returncode == 0
+    entry = comparisons(tmp_path)["case"]
+    assert (entry["verdict"], entry["before"]["verdict"]) == ("not-run", "leak")
+    assert entry["reason"] == (
+        "Only before was run: it leaks 97.7 KiB per step. "
+        "The environment new needs --extra big. It is large."
+    )
+    expect(visit(tmp_path / "reports/latest/index.html").locator("figure")).to_have_count(1)
+    page = visit(tmp_path / "reports/latest/cases/case.quick.html")
+    expect(page.locator(".comparison[data-drawn]")).to_have_count(1)
+    expect(page.locator("main")).not_to_contain_text("What differs")
 
 
 def test_users_text_stays_text(visit, small_report):

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from leaklab.cases.model import Case, Comparison
-from leaklab.verdict.model import ArmRuns, PairVerdict
+from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
 
 MOST_VERSIONS = 3
 _REQUEST = re.compile(r"(?P<name>[\w.-]+)(\[.*\])?\s*(?P<versions>[<>=!~]\S+)")
@@ -39,6 +39,15 @@ def with_caveats(
             listing = ", ".join(others[:MOST_VERSIONS])
             sentences.append(f"In place of the case's versions it has {listing}{more}.")
     return dataclasses.replace(pair, reason=" ".join(sentences))
+
+
+def lone_arm_sentence(arm: ArmRuns, verdict: ArmVerdict) -> str:
+    how = ""
+    if any(record.compiled_only for record in arm.records):
+        how = " (compiled, not executed)"
+    elif _left_the_gpu_idle(arm):
+        how = " (not seen to use the GPU)"
+    return f"Only {arm.name} was run{how}: it {verdict.reason}."
 
 
 def _left_the_gpu_idle(arm: ArmRuns) -> bool:

@@ -57,10 +57,8 @@ class Curves:
 
 def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
     case = judged.stored.cell.definition
-    series = [
-        Series(finding.comparison.before, *_BEFORE),
-        Series(finding.comparison.after, *_AFTER),
-    ]
+    pair = (Series(finding.comparison.before, *_BEFORE), Series(finding.comparison.after, *_AFTER))
+    series = [one for one in pair if not judged.arms[one.arm].not_run]
     controls = [arm for arm in judged.controls if not judged.arms[arm].not_run]
     series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(controls)]
     return curves_from(series, judged.arms, case.question, case.step_words, case.counters)

@@ -1,9 +1,10 @@
 """Judge each stored cell."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from leaklab.cases.model import Case, Comparison
-from leaklab.report.caveats import with_caveats
+from leaklab.report.caveats import lone_arm_sentence, with_caveats
 from leaklab.report.store import StoredCell
 from leaklab.verdict import judge
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
@@ -14,10 +15,16 @@ class Finding:
     name: str
     comparison: Comparison
     pair: PairVerdict
+    lone_arm: str | None = None
+    """The one of its arms that was run, if no other finding shows it."""
 
     @property
     def has_run(self) -> bool:
         return self.pair.verdict != "not-run"
+
+    @property
+    def has_curves(self) -> bool:
+        return self.has_run or self.lone_arm is not None
 
     @property
     def unexpected(self) -> bool:
@@ -64,7 +71,32 @@ def judge_cell(stored: StoredCell) -> JudgedCell:
         question = judge.growth_question(case.step_words)
     verdicts = {name: judge.judge_arm(arm, question) for name, arm in arms.items()}
     findings = tuple(_finding(case, name, arms, verdicts, question) for name in case.comparisons)
+    findings = tuple(_with_lone_arms(findings, arms, verdicts))
     return JudgedCell(stored, arms, verdicts, findings, question.threshold_bytes)
+
+
+def _with_lone_arms(
+    findings: Sequence[Finding], arms: dict[str, ArmRuns], verdicts: dict[str, ArmVerdict]
+) -> Iterator[Finding]:
+    """What was measured is shown, also where the arm to compare it with was not run."""
+    shown = {
+        arm for f in findings if f.has_run for arm in (f.comparison.before, f.comparison.after)
+    }
+    for finding in findings:
+        for arm in (finding.comparison.before, finding.comparison.after):
+            if arm not in shown and not arms[arm].not_run:
+                shown.add(arm)
+                yield _alone(finding, arms[arm], verdicts[arm])
+                break
+        else:
+            yield finding
+
+
+def _alone(finding: Finding, arm: ArmRuns, verdict: ArmVerdict) -> Finding:
+    reason = f"{lone_arm_sentence(arm, verdict)} {finding.pair.reason}"
+    counter = verdict.families[0].counter if verdict.families else "tree_memory_bytes"
+    pair = replace(finding.pair, reason=reason, counter=counter)
+    return replace(finding, pair=pair, lone_arm=arm.name)
 
 
 def _finding(

@@ -55,7 +55,7 @@ class Drawing:
 
 
 def _drawing(judged: JudgedCell, finding: Finding) -> Drawing | None:
-    if not finding.has_run or not any(record.ready for record in judged.stored.records):
+    if not finding.has_curves or not any(record.ready for record in judged.stored.records):
         return None
     curves = curves_of(judged, finding)
     if "tree_memory_bytes" not in curves.highest:
@@ -126,6 +126,6 @@ def overview_page(pages: dict[str, list[JudgedCell]]) -> str:
 
 def case_page(cells: Sequence[JudgedCell]) -> str:
     """One case at one scale, on each of its targets."""
-    has_charts = any(finding.has_run for cell in cells for finding in cell.findings)
+    has_charts = any(finding.has_curves for cell in cells for finding in cell.findings)
     library = f'<script src="{CHART_LIBRARY}"></script>' if has_charts else ""
     return templates().get_template("case.html").render(cells=cells, library=Markup(library))

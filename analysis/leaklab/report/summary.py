@@ -38,7 +38,7 @@ def _comparison(judged: JudgedCell, finding: Finding) -> dict[str, object]:
         "share_removed": None if pair.removed is None else round(pair.removed, 6),
         "threshold_bytes": judged.threshold_bytes,
         "outputs": pair.outputs,
-        "compiled_only": finding.has_run and judged.stored.compiled_only,
+        "compiled_only": finding.has_curves and judged.stored.compiled_only,
         "before": _arm(judged, comparison.before),
         "after": _arm(judged, comparison.after),
         "controls": [_arm(judged, name) for name in judged.controls],
