@@ -170,6 +170,26 @@ def test_an_arm_is_shown_though_its_partners_environment_is_off(visit, tmp_path)
     expect(page.locator("main")).not_to_contain_text("What differs")
 
 
+def test_merged_cells_of_two_revisions_each_show_their_own_notes_and_code(visit, tmp_path):
+    for target in ("llvm", "cuda"):
+        write_case(
+            tmp_path / target / "repros/case",
+            f"def step(): return 'code of {target}'",
+            notes=["A shared note.", f"A note of {target}."],
+            targets={"llvm": None, "cuda": {"without_gpu": ["before", "after"]}},
+            scales={"quick": {"steps": 8, "repeats": 1}},
+        )
+        assert leaklab("run", "--target", target, cwd=tmp_path / target).returncode == 0
+    reports = ("llvm/reports/latest", "cuda/reports/latest")
+    assert leaklab("report", *reports, cwd=tmp_path).returncode == 0
+    page = visit(tmp_path / "reports/latest/cases/case.quick.html")
+    notes = ["A shared note.", "A note of llvm.", "A note of cuda."]
+    expect(page.locator("ul.notes li")).to_have_text(notes)
+    for target in ("llvm", "cuda"):
+        source = page.locator("details", has_text=f"repro.py, as run on {target}")
+        expect(source).to_contain_text(f"code of {target}")
+
+
 def test_users_text_stays_text(visit, small_report):
     for name in ("index.html", "cases/fixed-leak.quick.html"):
         page = visit(small_report.root / name)

@@ -20,6 +20,7 @@ from leaklab.report.curves import PAIR_SERIES, Curves, curves_of, timeline_of
 from leaklab.report.differences import differences
 from leaklab.report.findings import Finding, JudgedCell
 from leaklab.report.layout import CHART_LIBRARY, GENERATOR
+from leaklab.report.store import Cell
 from leaklab.report.upstream import beside_upstream
 
 
@@ -128,4 +129,23 @@ def case_page(cells: Sequence[JudgedCell]) -> str:
     """One case at one scale, on each of its targets."""
     has_charts = any(finding.has_curves for cell in cells for finding in cell.findings)
     library = f'<script src="{CHART_LIBRARY}"></script>' if has_charts else ""
-    return templates().get_template("case.html").render(cells=cells, library=Markup(library))
+    described = [
+        judged.stored.cell for judged in cells if judged is cells[0] or judged.stored.has_run
+    ]
+    # Merged cells can come from different revisions of a case, and each keeps its own words.
+    notes = dict.fromkeys(note for cell in described for note in cell.definition.notes)
+    page = templates().get_template("case.html")
+    return page.render(
+        cells=cells, notes=notes, sources=list(_sources(described)), library=Markup(library)
+    )
+
+
+def _sources(cells: Sequence[Cell]) -> Iterator[tuple[str, str, str]]:
+    """Each file's name, its target unless all that ran have the same text, and that text."""
+    seen = set()
+    for cell in cells:
+        for name, text in cell.sources.items():
+            if (name, text) not in seen:
+                seen.add((name, text))
+                shared = all(other.sources.get(name) == text for other in cells)
+                yield name, "" if shared else cell.target, text

@@ -8,7 +8,7 @@ VERDICTS = {
     "not-reproduced": "Before does not show the problem, so nothing can be said of the fix.",
     "breaks-behaviour": "After computes something else, or crashes where before does not.",
     "inconclusive": "The runs cannot decide it.",
-    "not-run": "Nothing was measured.",
+    "not-run": "An arm that the comparison needs was not measured.",
     "error": "The reproduction or its environment failed.",
 }
 
