@@ -177,3 +177,22 @@ def test_the_output_of_a_protocol_program_is_compared(tmp_path, after, outputs):
     write_case(tmp_path / "repros/case", before="7 cats 0.5", after=after, **keys)
     assert leaklab("run", cwd=tmp_path).returncode == 0
     assert comparisons(tmp_path)["case"]["outputs"] == outputs
+
+
+def test_a_budget_whose_reference_is_off_is_undecided_and_no_failure(tmp_path):
+    here = {"interpreter": sys.executable}
+    write_case(
+        tmp_path / "repros/case",
+        "def step(): pass",
+        question="budget",
+        budget={"reference": "alone", "factor": 2},
+        extras={"big": "It is large."},
+        environments={"small": here, "large": here | {"extra": "big"}},
+        arms={name: {"environment": "small"} for name in ("before", "after")}
+        | {"alone": {"environment": "large"}},
+        scales={"quick": {"steps": 1, "repeats": 1}},
+    )
+    assert leaklab("run", cwd=tmp_path).returncode == 0
+    entry = comparisons(tmp_path)["case"]
+    assert entry["verdict"] == "inconclusive"
+    assert "alone was not run. The environment large needs --extra big." in entry["reason"]

@@ -37,6 +37,12 @@ def retention_question(phase: str, allowance_bytes: int) -> Question:
 
 
 def budget_question(reference: ArmRuns, factor: float, step_name: str) -> Question:
+    if reference.not_run:
+        missing = f"no budget, because {reference.name} was not run"
+        return Question(
+            lambda _: ArmVerdict("inconclusive", f"has {missing}"),
+            lambda *_: PairVerdict("inconclusive", f"There is {missing}. {reference.not_run}"),
+        )
     budget_bytes = budget.budget_from(reference, factor)
     if budget_bytes is None:
         reason = f"has no budget, because {reference.name} did not finish"
