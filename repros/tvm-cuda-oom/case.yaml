@@ -21,6 +21,10 @@ notes:
     On cuda the order matters. In a separate run, compiled only, that built each model for cuda
     first, one process peaked only 7% above a process for each task, which the budget would allow.
   - >-
+    On llvm the margin can be thin. At the faithful scale the largest task alone peaks near 3050 MiB
+    in most runs, and in some about one copy of vgg16's weights higher. The budget follows the
+    highest run, and one process then passes it by less than 1%.
+  - >-
     The reporter's TVM still kept the weights of every build, and ours do not. On llvm, most of what
     earlier tasks leave behind is memory that was freed and that malloc still holds: choose
     the counter "Free heap" to see it.
