@@ -100,7 +100,7 @@ def test_the_published_results_give_the_published_verdicts(tmp_path):
     assert leaklab("report", published, cwd=tmp_path).returncode == 0
     again = (tmp_path / "reports/latest/summary.json").read_text()
     assert json.loads(again) == json.loads((published / "summary.json").read_text())
-    assert sum(path.stat().st_size for path in published.rglob("*") if path.is_file()) < 25e6
+    assert sum(path.stat().st_size for path in published.rglob("*") if path.is_file()) < 10**7
     for page in tmp_path.glob("reports/latest/cases/*.html"):
         assert "[unexplained]" not in page.read_text(), page.name
 
