@@ -63,3 +63,17 @@ def test_a_case_runs_from_inside_its_folder_in_an_ascii_locale(tmp_path):
     assert "lies in a case's folder" in leaklab("run", ".", "--output", "out", cwd=case).stderr
     assert leaklab("run", ".", "--repeats", 1, cwd=case, env=variables).returncode == 0
     assert comparisons(case)["fuite-mémoire"]["verdict"] == "fixed"
+
+
+def test_a_report_has_the_same_charts_from_a_cold_a_warm_and_an_unusable_cache(tmp_path):
+    write_case(tmp_path / "repros/one")
+    assert leaklab("run", "--repeats", 1, cwd=tmp_path).returncode == 0
+    library = (tmp_path / "reports/latest/cases/leaklab-charts.js").read_bytes()
+    assert b"vegaEmbed" in library
+    (tmp_path / "a file").touch()
+    for output, cache in {"cold": "cache", "warm": "cache", "unusable": "a file/cache"}.items():
+        variables = os.environ | {"LEAKLAB_CACHE": str(tmp_path / cache)}
+        done = leaklab("report", "reports/latest", "--output", output, cwd=tmp_path, env=variables)
+        assert done.returncode == 0
+        assert (tmp_path / output / "cases/leaklab-charts.js").read_bytes() == library
+    assert len(list(tmp_path.glob("cache/charts/*/*.js"))) == 1

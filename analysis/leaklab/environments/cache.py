@@ -12,7 +12,7 @@ import platformdirs
 from leaklab.errors import LeaklabError
 
 # `clear` removes these and nothing else, whatever folder LEAKLAB_CACHE names.
-SECTIONS = ("environments", "builds", "prepared", "downloads", "requests", "wheels")
+SECTIONS = ("environments", "builds", "prepared", "downloads", "requests", "wheels", "charts")
 _COMPLETE = ".leaklab-complete"
 
 

@@ -1,28 +1,20 @@
 """Altair charts: interactive ones for a case's page, and a small SVG for the overview."""
 
-import functools
 from typing import Any
 
 import altair as alt
 import vl_convert
 
 from leaklab.counters import COUNTERS
+from leaklab.report.chart_library import VEGA_LITE
 from leaklab.report.curves import Curves, Row
 from leaklab.units import byte_unit
 
 Spec = dict[str, Any]
 
-_VEGA_LITE = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
 _INK = "currentColor"  # the page's text colour, light or dark
 _SHOWN = "indexof(hidden, datum.arm) < 0"
 _MARKED_POINTS = 30
-
-
-@functools.cache
-def chart_library() -> str:
-    """Vega, Vega-Lite and vega-embed as one script, from the installed package."""
-    bundle = vl_convert.javascript_bundle(vl_version=_VEGA_LITE)  # type: ignore[call-arg]
-    return bundle.replace("</script", "<\\/script").replace("<!--", "\\x3C!--")
 
 
 def counter_choices(curves: Curves) -> dict[str, dict[str, object]]:
@@ -127,7 +119,7 @@ def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name:
         layers += _budget(budget_bytes, str(choice["factor"]), "true")
     spec = _finish(layers, {}, 230, 104)
     spec["config"]["axis"] |= {"labelFontSize": 10, "titleFontSize": 10, "grid": False}
-    return vl_convert.vegalite_to_svg(spec, vl_version=_VEGA_LITE)
+    return vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE)
 
 
 def _by_arm(curves: Curves, rows: list[Row]) -> alt.Chart:

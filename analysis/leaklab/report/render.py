@@ -7,7 +7,7 @@ import pandas as pd
 from leaklab.counters import COUNTERS
 from leaklab.files import write_atomically
 from leaklab.measure.samples import own_counters
-from leaklab.report.charts import chart_library
+from leaklab.report.chart_library import chart_library
 from leaklab.report.findings import JudgedCell, judge_cell
 from leaklab.report.layout import Layout, is_our_page
 from leaklab.report.pages import case_page, overview_page

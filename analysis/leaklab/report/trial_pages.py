@@ -9,6 +9,7 @@ from leaklab.counters import COUNTERS
 from leaklab.measure.packages import packages_of
 from leaklab.measure.scrub import scrub
 from leaklab.report import charts
+from leaklab.report.chart_library import chart_library
 from leaklab.report.curves import PAIR_SERIES, Series, curves_from, timeline_of
 from leaklab.report.differences import package_changes
 from leaklab.report.pages import templates
@@ -48,7 +49,7 @@ def trial_page(trial: Trial) -> str:
             source=source_text(script) if script and script.is_file() else "",
             packages=packages,
             changes=package_changes(packages[0], packages[-1]),
-            library=Markup(f"<script>{charts.chart_library()}</script>" if drawing else ""),
+            library=Markup(f"<script>{chart_library()}</script>" if drawing else ""),
         )
     )
 

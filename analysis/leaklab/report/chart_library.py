@@ -1,0 +1,37 @@
+"""Vega, Vega-Lite and vega-embed as one script, from the installed package."""
+
+import functools
+from importlib.metadata import version
+from pathlib import Path
+
+import altair as alt
+import vl_convert
+
+from leaklab.environments import cache
+from leaklab.files import hash_value, write_atomically
+
+VEGA_LITE = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
+_FILE = "vega.js"
+
+
+@functools.cache
+def chart_library() -> str:
+    return _cached_bundle().replace("</script", "<\\/script").replace("<!--", "\\x3C!--")
+
+
+def _cached_bundle() -> str:
+    """Bundling takes seconds, which is half of a small report's time."""
+
+    def store(folder: Path) -> None:
+        write_atomically(folder / _FILE, _bundle())
+
+    key = hash_value([version("vl-convert-python"), VEGA_LITE])[:16]
+    try:
+        with cache.in_use():
+            return (cache.cached("charts", key, store) / _FILE).read_bytes().decode()
+    except OSError:  # stored results render without a cache that can be written
+        return _bundle()
+
+
+def _bundle() -> str:
+    return vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
