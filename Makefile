@@ -6,8 +6,10 @@ BIN := .venv/bin
 report: .venv/.installed
 	@$(BIN)/leaklab run $(ARGS)
 
+# Two workers, with each file whole on one of them, so the archive's cases run one at a time.
+# The archive's file is the longest and comes first.
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
