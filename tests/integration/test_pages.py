@@ -11,6 +11,9 @@ from playwright.sync_api import expect, sync_playwright
 from small_cases import HOSTILE, ROOT, comparisons, leaklab, write_case, write_script
 
 NO_BROWSER = "needs Chromium: apt install chromium, or .venv/bin/playwright install chromium"
+SHOWS_A_LONE_ARM = """chart => chart.matches("figure")
+    ? /Only \\S+ was run/.test(chart.parentElement.innerText)
+    : chart.closest(".comparison").querySelectorAll("[type=checkbox]").length == 1"""
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +70,8 @@ def test_every_page_draws_fits_and_links(visit, root, width, scheme):
         charts = page.locator(".chart, figure").all()
         assert charts, path
         for chart in charts:
-            assert chart.locator(".mark-line path").count() >= 2, path
+            lines = chart.locator(".mark-line path").count()
+            assert lines >= (1 if chart.evaluate(SHOWS_A_LONE_ARM) else 2), path
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
         paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
         assert (paper == "rgb(255, 255, 255)") == (scheme == "light")
