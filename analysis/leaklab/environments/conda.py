@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 
 def platform() -> str:
-    return str(rattler.Platform.current())
+    return str(rattler.Subdir.current())
 
 
 def solve(specs: Sequence[str], cuda: str | None = None) -> tuple[CondaPackage, ...]:
