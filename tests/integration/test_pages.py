@@ -11,9 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 from small_cases import HOSTILE, ROOT, comparisons, leaklab, write_case, write_script
 
 NO_BROWSER = "needs Chromium: apt install chromium, or .venv/bin/playwright install chromium"
-SHOWS_A_LONE_ARM = """chart => chart.matches("figure")
-    ? /Only \\S+ was run/.test(chart.parentElement.innerText)
-    : chart.closest(".comparison").querySelectorAll("[type=checkbox]").length == 1"""
+SHOWS_A_LONE_ARM = """chart =>
+    /Only \\S+ (was run|has a curve)/.test(chart.closest(".measured, .comparison").innerText)"""
 
 
 @pytest.fixture(scope="module")
@@ -171,7 +170,9 @@ def test_an_arm_is_shown_though_its_partners_environment_is_off(visit, tmp_path)
     expect(visit(tmp_path / "reports/latest/index.html").locator("figure")).to_have_count(1)
     page = visit(tmp_path / "reports/latest/cases/case.quick.html")
     expect(page.locator(".comparison[data-drawn]")).to_have_count(1)
-    expect(page.locator("main")).not_to_contain_text("What differs")
+    expect(page.locator(".comparison")).to_contain_text("Only before has a curve.")
+    for words in ("What differs", "Untick"):
+        expect(page.locator("main")).not_to_contain_text(words)
 
 
 def test_merged_cells_of_two_revisions_each_show_their_own_notes_and_code(visit, tmp_path):
