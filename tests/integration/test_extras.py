@@ -32,6 +32,8 @@ def test_an_arm_is_neither_built_nor_run_until_its_extra_is_on(project):
     done = leaklab("run", cwd=project)
     assert done.returncode == 0
     assert done.stdout.startswith("2 of 2 runs to measure")
+    jobs = project.glob(".snakemake/leaklab/logs/case/quick/llvm/*.log")
+    assert sorted(log.name.partition(".")[0] for log in jobs) == ["before", "other"]
     fix, other = entries_on_llvm(project / "reports/latest").values()
     assert (fix["verdict"], fix["after"]["runs"], other["verdict"]) == ("not-run", 0, "fixed")
     assert fix["reason"] == "The arm after needs --extra risky. It is <b>risky</b>."
@@ -43,6 +45,15 @@ def test_an_arm_is_neither_built_nor_run_until_its_extra_is_on(project):
     assert entries_on_llvm(project / "reports/latest")["case", "fix"]["verdict"] == "fixed"
     assert (project / "was-built").exists()
     assert read_cell(cell).cell.command.endswith("--extra risky")
+
+
+def test_the_reason_for_an_arm_that_is_off_follows_the_case_file(project):
+    assert leaklab("run", cwd=project).returncode == 0
+    case_file = project / "repros/case/case.yaml"
+    case_file.write_text(case_file.read_text().replace("<b>risky</b>", "large"))
+    assert leaklab("run", cwd=project).returncode == 0
+    reason = entries_on_llvm(project / "reports/latest")["case", "fix"]["reason"]
+    assert reason == "The arm after needs --extra risky. It is large."
 
 
 def test_turning_an_extra_on_or_off_keeps_what_is_measured(locked_case, tmp_path):

@@ -10,10 +10,12 @@ from leaklab.cases.folder import CaseFolder
 from leaklab.cases.model import Case
 from leaklab.errors import LeaklabError
 from leaklab.measure.gpu import gpus
+from leaklab.measure.run import measure
+from leaklab.measure.samples import write_run
 from leaklab.measure.scrub import SECRET_NAME, scrub
 from leaklab.report.render import render
 from leaklab.report.store import Cell, read_cell, read_record, source_text, write_cell
-from leaklab.workflow.plan import PlannedCell, make_plan
+from leaklab.workflow.plan import PlannedCell, PlannedRun, make_plan
 from leaklab.workflow.settings import Settings
 
 _SOURCE_SUFFIXES = (".py", ".go", ".c", ".cc", ".cpp", ".h", ".rs", ".sh")
@@ -23,12 +25,21 @@ _RUN_FILE = re.compile(r"(?P<arm>[\w-]+)\.(?P<repeat>\d+)\.[0-9a-f]{10}-\d+\.(js
 def collect_and_render(settings: Settings) -> None:
     plan = make_plan(settings)
     for run in plan.runs:
-        if not run.path.exists():
+        if run.is_only_noted:
+            _note_obstacle(run)
+        elif not run.path.exists():
             raise LeaklabError(f"{run.spec.folder.path}: has changed since it ran. Run it again.")
     for planned in plan.cells:
         write_cell(planned.path, describe_cell(planned, settings))
         _drop_replaced(planned)
     render(plan.layout, [read_cell(planned.path) for planned in plan.cells])
+
+
+def _note_obstacle(run: PlannedRun) -> None:
+    stored = run.stored()
+    if stored is None or stored.reason != run.spec.obstacle:
+        record, samples = measure(run.spec, lambda *_: None)
+        write_run(run.path, record.model_dump_json(), samples)
 
 
 def describe_cell(planned: PlannedCell, settings: Settings, *, bundled: bool = False) -> Cell:

@@ -38,6 +38,21 @@ class PlannedRun:
     def path(self) -> Path:
         return self.cell / f"{_stem(self.spec)}-{self.attempt}.json"
 
+    @property
+    def is_only_noted(self) -> bool:
+        """It cannot be made and replaces no result, so it is not worth a job of its own."""
+        if not self.spec.obstacle or self.attempt > 1:
+            return False
+        record = self.stored()
+        return record is None or not record.was_run
+
+    def stored(self) -> RunRecord | None:
+        """Nothing, if its record is missing or damaged."""
+        try:
+            return RunRecord.model_validate_json(self.path.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
 
 @dataclass(frozen=True)
 class PlannedCell:
@@ -197,11 +212,8 @@ def with_retries(plan: Plan) -> Plan:
 
 def _stands(run: PlannedRun) -> bool:
     """A failure inside a step is a finding: retrying until it passes would hide a rare crash."""
-    try:
-        record = RunRecord.model_validate_json(run.path.read_bytes())
-    except ValidationError:
-        return False
-    if record.own_interpreter or not run.path.with_suffix(".csv").exists():
+    record = run.stored()
+    if record is None or record.own_interpreter or not run.path.with_suffix(".csv").exists():
         return False
     if not record.was_run:
         return bool(run.spec.obstacle)

@@ -45,7 +45,7 @@ class Rules:
             print(error, file=sys.stderr)
             sys.exit(error.exit_code)
         self._runs = {(r.spec.folder.name, r.spec.target, r.path.stem): r for r in plan.runs}
-        self.results = [str(run.path) for run in plan.runs]
+        self.results = [str(run.path) for run in plan.runs if not run.is_only_noted]
         self.index, self.summary = str(plan.layout.index), str(plan.layout.summary)
         self.stamp = str(plan.layout.stamp(self._report_sha256()))
         self.result = f"{plan.layout.results}/{_RUN}.json"
@@ -107,4 +107,5 @@ class Rules:
             (cell.folder.name, cell.target, cell.folder.case.model_dump(mode="json"))
             for cell in self._plan.cells
         ]
-        return hash_value([hash_files(package, code), self.report_job(), self.results, cells])
+        runs = [str(run.path) for run in self._plan.runs]
+        return hash_value([hash_files(package, code), self.report_job(), runs, cells])
