@@ -47,13 +47,18 @@ def test_an_arm_is_neither_built_nor_run_until_its_extra_is_on(project):
     assert read_cell(cell).cell.command.endswith("--extra risky")
 
 
-def test_the_reason_for_an_arm_that_is_off_follows_the_case_file(project):
-    assert leaklab("run", cwd=project).returncode == 0
-    case_file = project / "repros/case/case.yaml"
-    case_file.write_text(case_file.read_text().replace("<b>risky</b>", "large"))
-    assert leaklab("run", cwd=project).returncode == 0
-    reason = entries_on_llvm(project / "reports/latest")["case", "fix"]["reason"]
-    assert reason == "The arm after needs --extra risky. It is large."
+def test_the_reason_for_an_arm_that_is_off_follows_the_case_file(locked_case, tmp_path):
+    """Locked, because a run in the user's own interpreter is made again on every call."""
+    case_file = locked_case(tmp_path / "repros/case") / "case.yaml"
+    text = case_file.read_text().replace("  after:\n", "  after:\n    extra: risky\n")
+    for why in ("It takes long.", "It is large."):
+        case_file.write_text(text + f"extras: {{risky: {why}}}\n")
+        assert leaklab("run", "--repeats", 1, cwd=tmp_path).returncode == 0
+    reason = entries_on_llvm(tmp_path / "reports/latest")["case", "fix"]["reason"]
+    assert reason == (
+        "Only before was run: it leaks 97.7 KiB per step. "
+        "The arm after needs --extra risky. It is large."
+    )
 
 
 def test_turning_an_extra_on_or_off_keeps_what_is_measured(locked_case, tmp_path):
