@@ -7,4 +7,4 @@ dependencies:
   - python >=3.11,<3.14
   - pip
   - pip:
-      - --editable .
+      - --editable .[workflow]

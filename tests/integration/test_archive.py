@@ -11,7 +11,7 @@ from small_cases import ROOT, comparisons, entries_on_llvm, leaklab
 from uv import find_uv_bin
 
 from leaklab.cases.folder import load_folder
-from leaklab.environments.pypi import mirror_settings
+from leaklab.environments.installer import mirror_settings
 from leaklab.measure.gpu import gpus
 from leaklab.measure.host import usable_cores
 from leaklab.report.store import read_cell

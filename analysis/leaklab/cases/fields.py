@@ -1,10 +1,7 @@
 """The kinds of value in a case file, and the spellings that each accepts."""
 
-import math
-import re
 from typing import Annotated, Any, Literal
 
-import humanfriendly
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -14,6 +11,8 @@ from pydantic import (
     StringConstraints,
     WithJsonSchema,
 )
+
+from leaklab.cases.quantities import parse_duration, parse_size
 
 MAX_REPEATS = 100
 
@@ -30,30 +29,6 @@ def _lower(value: Any) -> Any:
 
 def _target(value: Any) -> Any:
     return "llvm" if _lower(value) == "cpu" else _lower(value)
-
-
-def _size(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    try:
-        return humanfriendly.parse_size(value)
-    except (humanfriendly.InvalidSize, OverflowError):
-        raise ValueError(f"{value!r} is not a size; write one like 512MiB or 2GB") from None
-
-
-def _duration(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    try:
-        plain = re.fullmatch(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", value)
-        seconds = (
-            float(value) if plain else humanfriendly.parse_timespan(re.sub(r"^\.", "0.", value))
-        )
-    except (humanfriendly.InvalidTimespan, OverflowError):
-        seconds = math.nan
-    if not math.isfinite(seconds):
-        raise ValueError(f"{value!r} is not a duration; write one like 90s or 10min")
-    return seconds
 
 
 def _name(value: str) -> str:
@@ -84,8 +59,8 @@ AnyCase = BeforeValidator(_lower)
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[str, AnyCase, AfterValidator(_name)]
 Link = Annotated[Text, AfterValidator(_link)]
-Size = Annotated[int, Field(gt=0, lt=2**60), BeforeValidator(_size), _TEXT_OR_NUMBER]
-Duration = Annotated[float, Field(gt=0), BeforeValidator(_duration), _TEXT_OR_NUMBER]
+Size = Annotated[int, Field(gt=0, lt=2**60), BeforeValidator(parse_size), _TEXT_OR_NUMBER]
+Duration = Annotated[float, Field(gt=0), BeforeValidator(parse_duration), _TEXT_OR_NUMBER]
 Repeats = Annotated[int, Field(ge=1, le=MAX_REPEATS)]
 Variables = Annotated[dict[str, Annotated[str, _TEXT_OR_NUMBER]], AfterValidator(_variables)]
 

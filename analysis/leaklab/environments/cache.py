@@ -12,7 +12,10 @@ import platformdirs
 from leaklab.errors import LeaklabError
 
 # `clear` removes these and nothing else, whatever folder LEAKLAB_CACHE names.
-SECTIONS = ("environments", "builds", "prepared", "downloads", "requests", "wheels", "charts")
+SECTIONS = (
+    *("environments", "builds", "prepared", "downloads", "requests", "wheels", "charts"),
+    *("tools", "bisections"),
+)
 _COMPLETE = ".leaklab-complete"
 
 

@@ -12,7 +12,8 @@ from packaging.requirements import Requirement
 from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
 from leaklab.environments.lockfile import Lock, write_lock
-from leaklab.environments.pypi import uv, wheel_requirement
+from leaklab.environments.installer import uv
+from leaklab.environments.pypi import wheel_requirement
 from leaklab.environments.sources import Source, wheel_of
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import hash_file, hash_value, write_atomically

@@ -1,27 +1,15 @@
 """Resolve and install PyPI packages with uv."""
 
-import configparser
 import json
-import os
-import subprocess
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import platformdirs
 from packaging.utils import canonicalize_name
-from uv import find_uv_bin
 
-from leaklab.environments.cache import cache_root
+from leaklab.environments.installer import uv
 from leaklab.environments.lockfile import PipPackage
 from leaklab.errors import LeaklabError
-
-# uv reads none of pip's settings, and those are where most people name their mirror.
-_PIP_TO_UV = {
-    "index-url": "UV_INDEX_URL",
-    "extra-index-url": "UV_EXTRA_INDEX_URL",
-    "cert": "SSL_CERT_FILE",
-}
 
 
 def installed(python: Path) -> dict[str, str]:
@@ -79,57 +67,5 @@ def install(packages: Sequence[PipPackage], wheels: Mapping[Path, str], python: 
         _uv(python, "install", "--no-deps", "--require-hashes", "--requirements=-", lines=lines)
 
 
-def mirror_settings() -> dict[str, str]:
-    """pip's mirror and certificate, under the names that uv reads."""
-    config = configparser.ConfigParser(interpolation=None, strict=False)
-    paths = [
-        Path("/etc/pip.conf"),
-        Path.home() / ".pip" / "pip.conf",
-        platformdirs.user_config_path("pip") / "pip.conf",
-        Path(os.environ.get("PIP_CONFIG_FILE", os.devnull)),
-    ]
-    try:
-        config.read(paths, encoding="utf-8-sig")
-    except configparser.Error as error:
-        raise LeaklabError(f"pip's settings cannot be read: {error}") from None
-    settings = {}
-    for option, variable in _PIP_TO_UV.items():
-        value = (
-            os.environ.get(f"PIP_{option.upper().replace('-', '_')}")
-            or config.get("install", option, fallback=None)
-            or config.get("global", option, fallback=None)
-        )
-        if value:
-            settings[variable] = " ".join(value.splitlines()).strip()
-    return settings
-
-
 def _uv(python: Path, *arguments: str, lines: Sequence[str] = ()) -> str:
     return uv(python, "pip", *arguments, lines=lines)
-
-
-def uv(python: Path, *arguments: str | Path, lines: Sequence[str] = ()) -> str:
-    cache = cache_root() / "downloads" / "uv"
-    cache.mkdir(parents=True, exist_ok=True)
-    done = subprocess.run(
-        [
-            find_uv_bin(),
-            *arguments,
-            "--python",
-            python,
-            "--cache-dir",
-            cache,
-            "--color=never",
-        ],
-        input="\n".join(lines),
-        env=mirror_settings() | dict(os.environ),
-        # Away from the user's project, whose uv overrides would change the result.
-        cwd=cache.parent,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    if done.returncode != 0:
-        command = " ".join(map(str, arguments[: 1 + (arguments[0] == "pip")]))
-        raise LeaklabError(f"uv {command} failed:\n{done.stderr.strip()[-2000:]}")
-    return done.stdout

@@ -15,7 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from leaklab.environments import cache
-from leaklab.environments.pypi import uv
+from leaklab.environments.installer import uv
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import hash_file, hash_value
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from leaklab.measure.pace import Batch, Pace, Pacer
 from leaklab.measure.probe import digest, is_digested
-from leaklab.measure.program import Program
+from leaklab.measure.program import Bounds, Program
 from leaklab.measure.recorder import Recorder
 from leaklab.measure.samples import OWN_PREFIX, Sample, Status
 from leaklab.units import amount
@@ -36,7 +36,7 @@ HOLD_OUTPUT_S = 1.0
 THAWED_SHARE = 0.1
 
 
-def past_limit(limits: Limits, counters: Mapping[str, int]) -> Ending | None:
+def past_limit(limits: Limits | Bounds, counters: Mapping[str, int]) -> Ending | None:
     if counters.get("tree_memory_bytes", 0) > limits.memory:
         return "memory-limit", f"passed its memory limit of {amount(limits.memory)}"
     if counters.get("children", 0) >= limits.processes:

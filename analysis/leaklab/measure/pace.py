@@ -15,6 +15,7 @@ from leaklab.measure.samples import Sample
 
 if TYPE_CHECKING:
     from leaklab.cases.recipes import Limits
+    from leaklab.measure.program import Bounds
 
 # Sampling takes this share of the time. Levels that fall hide small leaks, and get a closer look.
 QUIET_SHARE, NOISY_SHARE = 0.015, 0.25
@@ -70,7 +71,7 @@ class _Ceiling:
     """The level at which the program, or the limit on it, would give way."""
 
 
-def _ceilings(limits: Limits) -> list[_Ceiling]:
+def _ceilings(limits: Limits | Bounds) -> list[_Ceiling]:
     def of(counter: str, growth: float, highest: float) -> _Ceiling:
         return _Ceiling(lambda s: s.counters.get(counter, 0), min(growth, highest / 2), highest)
 
@@ -87,7 +88,7 @@ def _ceilings(limits: Limits) -> list[_Ceiling]:
 
 
 class Pacer:
-    def __init__(self, pace: Pace, limits: Limits, *, may_end_itself: bool) -> None:
+    def __init__(self, pace: Pace, limits: Limits | Bounds, *, may_end_itself: bool) -> None:
         self._pace, self._ceilings = pace, _ceilings(limits)
         self._may_end_itself = may_end_itself
         self._random = random.Random(0)

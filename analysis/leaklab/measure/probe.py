@@ -353,18 +353,25 @@ def new_module(name: str, script: str) -> types.ModuleType:
     return module
 
 
-def load_step(script: str, code: types.CodeType, reporter: Reporter) -> Callable[[], Any]:
-    """Import the script under its own name, so that spawned children can import it too."""
-    step: Any = None
+def run_steps(
+    script: str, code: types.CodeType, reporter: Reporter, run: Callable[[Any], None]
+) -> None:
+    """Import the script under its own name, so that spawned children can import it too.
+
+    One that must be in control, as pytest must, has `leaklab_host(run)` and gives `run` its step.
+    """
+    names: Dict[str, Any] = {}
     # A script that cannot have a step() is not started: it might never end.
-    if "step" in code.co_names or ("*",) in code.co_consts:
+    if {"step", "leaklab_host"} & set(code.co_names) or ("*",) in code.co_consts:
         name = os.path.splitext(os.path.basename(script))[0]
-        module = new_module("reproduction" if name in sys.modules else name, script)
-        exec(code, vars(module))
-        step = getattr(module, "step", None)
-    if not callable(step):
+        names = vars(new_module("reproduction" if name in sys.modules else name, script))
+        exec(code, names)
+    if "leaklab_host" in names:
+        names["leaklab_host"](run)
+    elif callable(names.get("step")):
+        run(names["step"])
+    else:
         reporter.refuse("has no `def step():`")
-    return step  # type: ignore[no-any-return]
 
 
 def run_unchanged(script: str, code: types.CodeType, reporter: Reporter) -> None:
@@ -390,7 +397,7 @@ def main() -> None:
         if "main" in options:
             run_unchanged(script, code, reporter)
         else:
-            stepper.run(load_step(script, code, reporter))
+            run_steps(script, code, reporter, stepper.run)
     except BaseException as error:
         exits = isinstance(error, SystemExit)
         if os.getpid() != reporter.pid or (exits and "main" in options):

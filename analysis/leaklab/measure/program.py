@@ -18,6 +18,15 @@ PROBE = Path(__file__).with_name("probe.py")
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """A case's `limits`, for a program that has no case."""
+
+    memory: int
+    processes: int
+    time: float
+
+
+@dataclass(frozen=True)
 class Reproduction:
     script: Path | None
     """A Python file. Without one, the arguments are a command."""
@@ -36,7 +45,7 @@ class Program:
     python: Path
     folder: Path
     variables: Mapping[str, str]
-    limits: Limits
+    limits: Limits | Bounds
     pace: Pace | None
     """None for a program that is not sampled, and ends by itself."""
     digests: bool = True

@@ -1,23 +1,32 @@
 """The growth question: does something grow without bound, step after step?"""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-import pandas as pd
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from leaklab.counters import COUNTERS
 from leaklab.measure.samples import Sample
 from leaklab.units import StepWords, share
 from leaklab.verdict.memory import CLEAREST_FIRST, judge_memory
-from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairOutcome, PairVerdict, Trend
+from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairVerdict, Trend
 from leaklab.verdict.series import Series
 from leaklab.verdict.tables import (
     HANDLES,
+    Columns,
     at_steps,
     gpu_counters,
     memory_counters,
     with_idle_allocator,
 )
 from leaklab.verdict.trend import MIN_STEPS, judge_counter
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from leaklab.verdict.model import PairOutcome
 
 # Rates within a tenth of each other are the same leak.
 MARGIN = 0.1
@@ -53,35 +62,37 @@ def judge_growth(arm: ArmRuns, words: StepWords) -> ArmVerdict:
     return _judge(samples, whole, arm.steps, words, on_gpu=arm.on_gpu)
 
 
-def judge_levels(levels: Sequence[Sample]) -> ArmVerdict:
-    """The verdict on a run that is still going."""
-    rows = [{"step": sample.step, **sample.counters} for sample in levels]
-    samples = with_idle_allocator(pd.DataFrame(rows, columns=["step", *COUNTERS], dtype=float))
-    return _judge(samples, [samples], levels[-1].step, StepWords(), on_gpu=False)
+def judge_levels(levels: Sequence[Sample], step_name: str = "step") -> ArmVerdict:
+    """The verdict on one run, which may still be going."""
+    rows = [{"step": s.step, "gpu_allocated_bytes": 0, **s.counters} for s in levels]
+    samples = {
+        name: np.array([row.get(name, np.nan) for row in rows], float)
+        for name in ("step", *COUNTERS)
+    }
+    return _judge(samples, [samples], levels[-1].step, StepWords(step_name), on_gpu=False)
 
 
 def _judge(
-    samples: pd.DataFrame,
-    runs: Sequence[pd.DataFrame],
+    samples: pd.DataFrame | Columns,
+    runs: Sequence[pd.DataFrame | Columns],
     steps: int,
     words: StepWords,
     *,
     on_gpu: bool,
 ) -> ArmVerdict:
-    if min(map(len, runs), default=0) <= MIN_STEPS:
+    if min((len(run["step"]) for run in runs), default=0) <= MIN_STEPS:
         more = MIN_STEPS if steps < MIN_STEPS and not words.tick_s else "more samples"
         return ArmVerdict(
             "inconclusive", f"ran {words.span(steps)}, and a verdict needs {more}", steps
         )
 
     def judge(counter: str) -> Trend | None:
-        seen = [run[["step", counter]].dropna().to_numpy(float).T for run in runs]
+        whole = [Series(*np.array([run["step"], run[counter]], float)) for run in runs]
+        seen = [series[np.flatnonzero(~np.isnan(series.y))] for series in whole]
         # A sample can miss a counter when a child ends in the middle of it.
-        if any(
-            len(x) <= max(MIN_STEPS, len(run) * 0.9) for (x, _), run in zip(seen, runs, strict=True)
-        ):
+        if any(len(s) <= max(MIN_STEPS, len(w) * 0.9) for s, w in zip(seen, whole, strict=True)):
             return None
-        return judge_counter(counter, [Series(x, y) for x, y in seen])
+        return judge_counter(counter, seen)
 
     needed = memory_counters(samples)
     memory, parts = judge_memory(needed, judge)

@@ -1,9 +1,10 @@
 """Confidence intervals that allow for correlated steps and for differences between runs."""
 
+import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from leaklab.verdict.series import Floats, Series
 
@@ -12,15 +13,38 @@ CONFIDENCE = 0.95
 PRECISION = 0.01
 
 
+@functools.cache
+def t_quantile(freedom: int, tail: float) -> float:
+    """The value that Student's t passes with the chance `tail`.
+
+    SciPy has it, but would bring its bounds on NumPy into the environments of users' tests.
+    """
+    low, high = 0.0, math.pi / 2
+    for _ in range(56):
+        angle = (low + high) / 2
+        low, high = (angle, high) if _t_within(freedom, angle) < 1 - 2 * tail else (low, angle)
+    return math.sqrt(freedom) * math.tan(low) if freedom > 0 else math.nan
+
+
+def _t_within(freedom: int, angle: float) -> float:
+    """The chance that |t| < sqrt(freedom) tan(angle): Abramowitz and Stegun, 26.7.3 and 26.7.4."""
+    odd = freedom % 2
+    total, term = 0.0, math.cos(angle) ** odd
+    for power in range(odd, freedom - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    return (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total
+
+
 @dataclass(frozen=True)
 class Mean:
     value: float
     error: float
-    freedom: float
+    freedom: int
 
     def bounds(self, tail: float = (1 - CONFIDENCE) / 2) -> tuple[float, float]:
         """The interval that leaves out `tail` of the probability on each side."""
-        margin = self.error * float(stdtrit(self.freedom, 1 - tail)) if self.error else 0.0
+        margin = self.error * t_quantile(self.freedom, tail) if self.error else 0.0
         return self.value - margin, self.value + margin
 
     def interval(self) -> tuple[float, float]:

@@ -1,16 +1,21 @@
 """What goes into a verdict, and what comes out."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import pandas as pd
-
-from leaklab.cases.fields import DecidedVerdict
 from leaklab.counters import LIVE_GPU_MEMORY, Unit
-from leaklab.measure.result import RunRecord
+
+if TYPE_CHECKING:  # the pytest plugin has neither pandas nor pydantic
+    import pandas as pd
+
+    from leaklab.cases.fields import DecidedVerdict
+    from leaklab.measure.result import RunRecord
+
+    PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
 
 ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run"]
-PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
 Shape = Literal[
     "linear", "staircase", "slowing", "irregular", "flat", "levels-off", "jump", "fragmentation"
 ]

@@ -1,10 +1,23 @@
-"""Views of the tidy table, which has a row for each sample and a column for each counter."""
+"""Views of the tidy table, which has a row for each sample and a column for each counter.
 
-import pandas as pd
+The pytest plugin does without pandas, so what it needs takes plain columns too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from leaklab.counters import LIVE_GPU_MEMORY, LIVE_MEMORY, LIVE_MEMORY_FROM_OUTSIDE
+from leaklab.verdict.series import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 HANDLES = ("children", "threads", "descriptors")
+Columns = Mapping[str, Floats]
 
 
 def at_steps(samples: pd.DataFrame) -> pd.DataFrame:
@@ -17,17 +30,17 @@ def step_peaks(samples: pd.DataFrame) -> pd.DataFrame:
     return samples.groupby(["repeat", "step"], as_index=False).max(numeric_only=True)
 
 
-def memory_counters(samples: pd.DataFrame) -> tuple[str, ...]:
-    if samples["heap_bytes"].isna().any() or samples["other_mapped_bytes"].isna().all():
+def memory_counters(samples: pd.DataFrame | Columns) -> tuple[str, ...]:
+    if np.isnan(samples["heap_bytes"]).any() or np.isnan(samples["other_mapped_bytes"]).all():
         return LIVE_MEMORY_FROM_OUTSIDE
     # With Python's arenas switched off, its objects are on the heap.
-    no_arenas = samples["python_bytes"].isna().all()
+    no_arenas = np.isnan(samples["python_bytes"]).all()
     return tuple(name for name in LIVE_MEMORY if not (no_arenas and name == "python_bytes"))
 
 
-def gpu_counters(samples: pd.DataFrame, *, on_gpu: bool) -> tuple[str, ...]:
+def gpu_counters(samples: pd.DataFrame | Columns, *, on_gpu: bool) -> tuple[str, ...]:
     """The parts of live GPU memory that count: none for a program that has no use for a GPU."""
-    allocated, other = (bool(samples[name].gt(0).any()) for name in LIVE_GPU_MEMORY)
+    allocated, other = (bool((samples[name] > 0).any()) for name in LIVE_GPU_MEMORY)
     if allocated:
         return LIVE_GPU_MEMORY
     return ("gpu_other_bytes",) if other or on_gpu else ()
