@@ -20,5 +20,9 @@ def __getattr__(name: str) -> object:
     if name in __all__:
         from importlib import import_module
 
-        return getattr(import_module("leaklab.api"), name)
+        try:
+            return getattr(import_module("leaklab.api"), name)
+        except ImportError as error:
+            lacking = f"leaklab.{name} needs the cli extra: pip install 'leaklab[cli]'"
+            raise ImportError(f"{error}. {lacking}") from None
     raise AttributeError(f"module 'leaklab' has no attribute {name!r}")

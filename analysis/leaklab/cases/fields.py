@@ -74,6 +74,3 @@ Question = Annotated[Literal["growth", "retention", "budget"], AnyCase]
 Evidence = Annotated[
     Literal["released", "patched", "forward-ported", "script", "workaround", "emulated"], AnyCase
 ]
-DecidedVerdict = Literal[
-    "fixed", "reduced", "not-fixed", "regressed", "not-reproduced", "breaks-behaviour"
-]

@@ -7,7 +7,6 @@ from pydantic import Field, model_validator
 
 from leaklab.cases.fields import (
     AnyCase,
-    DecidedVerdict,
     Duration,
     Evidence,
     Link,
@@ -21,12 +20,13 @@ from leaklab.cases.fields import (
     Text,
     Variables,
 )
+from leaklab.cases.outcomes import DecidedVerdict
+from leaklab.cases.quantities import DEFAULT_BUDGET_S
 from leaklab.cases.recipes import Build, Environment, Limits, Patch
 from leaklab.counters import COUNTERS
 from leaklab.units import StepWords
 
 MAX_STEPS = 100_000
-DEFAULT_BUDGET_S = 20.0
 SHORTEST_TICK_S = 0.01
 
 

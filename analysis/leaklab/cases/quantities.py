@@ -6,6 +6,8 @@ from typing import Any
 
 import humanfriendly
 
+DEFAULT_BUDGET_S = 20.0
+
 
 def parse_size(value: Any) -> Any:
     if not isinstance(value, str):

@@ -11,12 +11,28 @@ import sys
 from collections.abc import Sequence
 
 import leaklab
-from leaklab.cli import bundle, check, clean, doctor, job, listing, lock, new, report, run, verify
+from leaklab.cli import (
+    bisect,
+    bundle,
+    check,
+    clean,
+    doctor,
+    explain,
+    job,
+    listing,
+    lock,
+    new,
+    report,
+    run,
+    verify,
+)
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError
 
 COMMANDS = {
     "check": check,
     "verify": verify,
+    "explain": explain,
+    "bisect": bisect,
     "new": new,
     "run": run,
     "bundle": bundle,
@@ -26,7 +42,7 @@ COMMANDS = {
     "clean": clean,
     "report": report,
 }
-_TAKE_A_PROGRAM = ("check", "verify", "new")
+_TAKE_A_PROGRAM = ("check", "verify", "explain", "bisect", "new")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -46,6 +62,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _provide_libraries(arguments: argparse.Namespace) -> None:
+    from leaklab.cli import libraries
+
+    if arguments.execute is run.execute:
+        libraries.require_workflow()
+    elif arguments.execute not in (job.execute, clean.execute):
+        libraries.provide_cli()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     # argparse cannot keep a program's words apart from an optional script's name.
@@ -55,6 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in any locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs
     try:
+        _provide_libraries(arguments)
         return int(arguments.execute(arguments))
     except LeaklabError as error:
         print(error, file=sys.stderr)

@@ -65,6 +65,10 @@ class LiveDisplay(PlainDisplay):
             draw()
 
 
+def display() -> Display:
+    return LiveDisplay() if sys.stderr.isatty() else PlainDisplay()
+
+
 def _status(label: str, words: StepWords, levels: Sequence[Sample], elapsed_s: float) -> str:
     if not levels:
         return f"{label}: setting up, {elapsed_s:.0f} s"

@@ -1,4 +1,4 @@
-"""The flags that `check`, `verify` and `new` share."""
+"""The flags that the commands for one script share."""
 
 import argparse
 from typing import TYPE_CHECKING
@@ -44,12 +44,13 @@ def add_arms(parser: argparse.ArgumentParser, *, required: bool) -> None:
         )
 
 
-def add_outputs(parser: argparse.ArgumentParser) -> None:
+def add_outputs(parser: argparse.ArgumentParser, *, only_a_page: bool = False) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print one JSON object, and nothing else")
     add("--html", metavar="FILE", help="write a report in one file")
-    add("--markdown", metavar="FILE", help="write a comment for a pull request")
-    add("--csv", metavar="FILE", help="write the samples")
+    if not only_a_page:
+        add("--markdown", metavar="FILE", help="write a comment for a pull request")
+        add("--csv", metavar="FILE", help="write the samples")
 
 
 def request_from(arguments: argparse.Namespace) -> "Request":

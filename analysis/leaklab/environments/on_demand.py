@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,8 +12,8 @@ from packaging.requirements import Requirement
 
 from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
-from leaklab.environments.lockfile import Lock, write_lock
 from leaklab.environments.installer import uv
+from leaklab.environments.lockfile import Lock, write_lock
 from leaklab.environments.pypi import wheel_requirement
 from leaklab.environments.sources import Source, wheel_of
 from leaklab.errors import InputError, LeaklabError
@@ -80,6 +81,13 @@ def _from_conda_forge(version: str, say: Say) -> Path:
 
 def environment_with(python: Path, sources: Sequence[Source], say: Say) -> Path:
     """The interpreter of a virtual environment with these packages and no others."""
+    return environment_holding(python, sources, (), say)[0]
+
+
+def environment_holding(
+    python: Path, sources: Sequence[Source], held: Sequence[str], say: Say
+) -> tuple[Path, list[str]]:
+    """The same with its pins, which are the `held` ones wherever the requirements allow."""
     lines, hashes = [], []
     for source in sources:
         if isinstance(source, Requirement):
@@ -90,7 +98,7 @@ def environment_with(python: Path, sources: Sequence[Source], say: Say) -> Path:
             hashes.append(hash_file(wheel))
     base = [str(python.resolve()), python.stat().st_mtime_ns, hashes]
     floating = any(isinstance(source, Requirement) and _floats(source) for source in sources)
-    pins = _pins(python, lines, hash_value([base, lines])[:16], floating=floating)
+    pins = _pins(python, lines, held, hash_value([base, lines, *held])[:16], floating=floating)
 
     def build(folder: Path) -> None:
         say(f"installing {', '.join(line.partition(' @ ')[0] for line in lines)}")
@@ -100,7 +108,8 @@ def environment_with(python: Path, sources: Sequence[Source], say: Say) -> Path:
         install = ("pip", "install", "--no-deps", "--requirements=-", *refresh)
         uv(folder / "bin" / "python", *install, lines=pins)
 
-    return cache.cached("environments", hash_value([base, pins])[:16], build) / "bin" / "python"
+    folder = cache.cached("environments", hash_value([base, pins])[:16], build)
+    return folder / "bin" / "python", pins
 
 
 def _floats(requirement: Requirement) -> bool:
@@ -108,15 +117,18 @@ def _floats(requirement: Requirement) -> bool:
     return not (requirement.url or any(exact))
 
 
-def _pins(python: Path, lines: Sequence[str], key: str, *, floating: bool) -> list[str]:
+def _pins(
+    python: Path, lines: Sequence[str], held: Sequence[str], key: str, *, floating: bool
+) -> list[str]:
     """A bare name means today's release, so it is resolved whenever the index answers."""
     path = cache.cached("requests", key, lambda _: None) / "pins.txt"
     if floating or not path.exists():
         try:
-            compiled = uv(
-                python, "pip", "compile", "-", "--no-header", "--no-annotate", lines=lines
-            )
-            write_atomically(path, compiled)
+            # uv keeps what it can of the pins in the file that it is to write.
+            with tempfile.NamedTemporaryFile("w", suffix=".txt") as earlier:
+                print(*held, sep="\n", file=earlier, flush=True)
+                flags = ("--no-header", "--no-annotate", "--output-file", earlier.name)
+                write_atomically(path, uv(python, "pip", "compile", "-", *flags, lines=lines))
         except LeaklabError:
             if not path.exists():
                 raise

@@ -104,12 +104,12 @@ def wheel_of(source: Path | Repository, python: Path, say: Callable[[str], None]
 
 def _fetch(source: Path | Repository, state: str, to: Path) -> Path:
     if isinstance(source, Repository):
-        _git("clone", "--no-checkout", "--", source.url, to)
+        git("clone", "--no-checkout", "--", source.url, to)
         # A pull request's head is no part of a clone.
         if source.ref.startswith("refs/"):
-            _git("-C", to, "fetch", "origin", source.ref)
-        _git("-C", to, "checkout", "--detach", state)
-        _git("-C", to, "submodule", "update", "--init", "--recursive")
+            git("-C", to, "fetch", "origin", source.ref)
+        git("-C", to, "checkout", "--detach", state)
+        git("-C", to, "submodule", "update", "--init", "--recursive")
         return to / source.subdirectory
     if source.is_file():
         return source
@@ -147,7 +147,7 @@ def _commit(repository: Repository) -> str:
     ref = repository.ref or "HEAD"
     if re.fullmatch(r"[0-9a-f]{40}", ref):
         return ref
-    listing = _git("ls-remote", "--", repository.url, ref)
+    listing = git("ls-remote", "--", repository.url, ref)
     commits = {name: commit for commit, name in map(str.split, listing.splitlines())}
     for name in (ref, f"refs/tags/{ref}", f"refs/heads/{ref}"):
         if name in commits:
@@ -157,7 +157,7 @@ def _commit(repository: Repository) -> str:
     raise LeaklabError(f"The repository has no branch or tag {ref!r}. Check the name.")
 
 
-def _git(*arguments: str | Path) -> str:
+def git(*arguments: str | Path) -> str:
     if not shutil.which("git"):
         raise LeaklabError("A git URL needs git. Install it, or name a folder or a wheel.")
     done = subprocess.run(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from leaklab.measure.host import usable_memory_bytes
 from leaklab.measure.pace import Pace
 
 if TYPE_CHECKING:
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
     from leaklab.cases.recipes import Limits
 
 PROBE = Path(__file__).with_name("probe.py")
+MAX_DEFAULT_MEMORY_BYTES = 8 * 2**30
+MAX_PROCESSES = 256
+# Beyond the budget, for set-up and for dear steps.
+EXTRA_TIME_S = 900
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,14 @@ class Bounds:
     memory: int
     processes: int
     time: float
+
+
+def default_bounds(budget_s: float, memory_bytes: int | None, timeout_s: float | None) -> Bounds:
+    return Bounds(
+        memory_bytes or min(usable_memory_bytes() // 2, MAX_DEFAULT_MEMORY_BYTES),
+        MAX_PROCESSES,
+        timeout_s or budget_s + EXTRA_TIME_S,
+    )
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,8 @@ class Program:
     digests: bool = True
     may_freeze: bool = True
     may_use_gpu: bool = False
+    clean_up_s: float = 0.5
+    """For one that is stopped wherever it happens to be. It is not judged on its clean-up."""
 
     @property
     def command(self) -> list[str]:

@@ -136,7 +136,7 @@ class RunSpec:
         case = self.folder.case
         return hash_value(
             [
-                _measuring_code_sha256(),
+                measuring_code_sha256(),
                 self.build_key,
                 self.folder.files_sha256,
                 case.script_of(self.arm),
@@ -150,6 +150,6 @@ class RunSpec:
 
 
 @functools.cache
-def _measuring_code_sha256() -> str:
+def measuring_code_sha256() -> str:
     here = Path(__file__).parent
     return hash_files(here, here.glob("*.py"))

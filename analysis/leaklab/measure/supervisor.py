@@ -26,8 +26,7 @@ KEEPER = Path(__file__).with_name("keeper.py")
 # Glances come this often, or less often where they would cost over a tenth of a core.
 GLANCE_MIN_S, GLANCE_MAX_S = 0.04, 0.25
 # After a fixed number of steps a program may exit by itself, which shows a crash in its teardown.
-# One that is stopped wherever it happens to be gets a moment to clean up, and is not judged on it.
-EXIT_GRACE_S, CLEAN_UP_S = 5, 0.5
+EXIT_GRACE_S = 5
 LOG_TAIL_BYTES = 8192
 
 Progress = Callable[[Sequence[Sample], float], None]
@@ -177,7 +176,7 @@ class _Watch:
             self._keeper.send_signal(signal.SIGUSR1)
 
     def _glance(self) -> Ending | None:
-        grace_s = EXIT_GRACE_S if self._teardown_counts else CLEAN_UP_S
+        grace_s = EXIT_GRACE_S if self._teardown_counts else self._program.clean_up_s
         if self._stopped_s is not None and self._recorder.elapsed_s > self._stopped_s + grace_s:
             return "finished", ""
         counters = self._tree.glance()

@@ -7,7 +7,7 @@ import vl_convert
 
 from leaklab.counters import COUNTERS
 from leaklab.report.chart_library import VEGA_LITE
-from leaklab.report.curves import Curves, Row
+from leaklab.report.curves import PAIR_SERIES, Curves, Row
 from leaklab.units import byte_unit
 
 Spec = dict[str, Any]
@@ -120,6 +120,22 @@ def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name:
     spec = _finish(layers, {}, 230, 104)
     spec["config"]["axis"] |= {"labelFontSize": 10, "titleFontSize": 10, "grid": False}
     return vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE)
+
+
+def rates_svg(rows: list[Row], title: str) -> str:
+    """A bar for each version's rate, with its interval. One with no rate keeps its place."""
+    order = [row["version"] for row in rows]
+    x = alt.X("version:N", scale=alt.Scale(domain=order), title=None, axis={"labelOverlap": True})
+    base = alt.Chart({"values": [row for row in rows if "rate" in row]}).encode(x=x)
+    leaky, clean = (series.colour for series in PAIR_SERIES)
+    colour = alt.Color("leaky:N", legend=None).scale(domain=[True, False], range=[leaky, clean])
+    y = alt.Y("rate:Q", title=title)
+    layers = [
+        base.mark_bar(opacity=0.75).encode(y=y, color=colour),
+        base.mark_circle(size=36, opacity=1).encode(y=y, color=colour),
+        base.mark_rule(color=_INK).encode(y="low:Q", y2="high:Q"),
+    ]
+    return vl_convert.vegalite_to_svg(_finish(layers, {}, 900, 300), vl_version=VEGA_LITE)
 
 
 def _by_arm(curves: Curves, rows: list[Row]) -> alt.Chart:

@@ -19,9 +19,12 @@ from leaklab.report.caveats import other_versions
 from leaklab.report.curves import PAIR_SERIES, Curves, curves_of, timeline_of
 from leaklab.report.differences import differences
 from leaklab.report.findings import Finding, JudgedCell
+from leaklab.report.flames import boxes_of
 from leaklab.report.layout import CHART_LIBRARY, GENERATOR
 from leaklab.report.store import Cell
 from leaklab.report.upstream import beside_upstream
+from leaklab.trace.changes import changes
+from leaklab.trace.explanation import where
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,9 @@ def templates() -> jinja2.Environment:
         "counters": COUNTERS,
         "words": words,
         "drawing_of": _drawing,
+        "boxes_of": boxes_of,
+        "where": where,
+        "changes_of": changes,
         "differences": differences,
         "other_versions": other_versions,
         "beside_upstream": beside_upstream,

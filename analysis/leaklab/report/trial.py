@@ -1,4 +1,4 @@
-"""The result of `check` or `verify`: its sentence, its JSON and its exit code."""
+"""The result of `check`, `verify` or `explain`: its sentence, its JSON and its exit code."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from leaklab.measure.program import Reproduction
 from leaklab.measure.result import RunRecord
 from leaklab.measure.samples import Sample
 from leaklab.report.summary import FORMAT, growth_entry
+from leaklab.trace.changes import Change, changes
+from leaklab.trace.explanation import Explanation
 from leaklab.units import StepWords
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
 
@@ -24,6 +26,7 @@ class TrialArm:
     specs: tuple[str, ...]
     python: Path | None
     """Listing its packages is slow, and is left to the page that shows them."""
+    explanation: Explanation | None = None
 
     @property
     def record(self) -> RunRecord:
@@ -38,6 +41,7 @@ class Trial:
     arms: tuple[TrialArm, ...]
     pair: PairVerdict | None = None
     """None for a check."""
+    explains: bool = False
 
     @property
     def verdict(self) -> str:
@@ -51,6 +55,25 @@ class Trial:
     def sentence(self) -> str:
         reason = self.reason[:1].lower() + self.reason[1:] if self.pair else self.reason
         return f"{self.verdict.replace('-', ' ').capitalize()}: {reason}"
+
+    @property
+    def changes(self) -> list[Change]:
+        if self.pair is None:
+            return []
+        before, after = self.arms
+        return changes(before.explanation, after.explanation, after.verdict)
+
+    @property
+    def details(self) -> str:
+        """What `explain` adds to the sentence."""
+        parts = []
+        for arm in self.arms:
+            if arm.explanation:
+                head = [f"--- {arm.runs.name} ---"] if self.pair else []
+                parts.append("\n".join([*head, *arm.explanation.lines()]))
+        if listed := [change.line(self.words) for change in self.changes]:
+            parts.append("\n".join(["--- what the fix changed ---", *listed]))
+        return "\n\n".join(parts)
 
     @property
     def exit_code(self) -> int:
@@ -68,10 +91,12 @@ class Trial:
             "outputs": self.pair.outputs,
             "before": arms[0],
             "after": arms[1],
+            **({"changes": [change.as_json() for change in self.changes]} if self.explains else {}),
         }
 
     def _arm_json(self, arm: TrialArm) -> dict[str, Any]:
         verdict, record = arm.verdict, arm.record
+        explanation = {"explanation": arm.explanation and arm.explanation.as_json()}
         return {
             "verdict": verdict.verdict,
             "reason": verdict.reason,
@@ -79,4 +104,5 @@ class Trial:
             "seconds_per_step": self.words.tick_s,
             "unseen": verdict.unseen,
             "log_tail": record.log_tail if record.failed else None,
+            **(explanation if self.explains else {}),
         }

@@ -1,5 +1,6 @@
 """A check or a verification for others to read: one HTML file, or a Markdown comment."""
 
+import dataclasses
 import re
 import shlex
 
@@ -16,6 +17,7 @@ from leaklab.report.pages import templates
 from leaklab.report.store import source_text
 from leaklab.report.trial import Trial, TrialArm
 from leaklab.report.words import OUTPUTS
+from leaklab.trace.run import scrubbed
 from leaklab.units import sparkline
 from leaklab.verdict.tables import at_steps
 
@@ -45,6 +47,7 @@ def trial_page(trial: Trial) -> str:
             curves=curves,
             drawing=drawing,
             public=_public,
+            scrubbed=lambda found: dataclasses.replace(found, trace=scrubbed(found.trace, {})),
             command=_public(shlex.join(trial.reproduction.arguments)),
             source=source_text(script) if script and script.is_file() else "",
             packages=packages,
@@ -72,6 +75,9 @@ def trial_comment(trial: Trial) -> str:
             _curve(trial, arm),
         )
         lines.append(f"| {' | '.join(map(_text, cells))} |")
+    if details := trial.details:
+        fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", details)))
+        lines += ["", f"{fence}text", _public(details), fence]
     host = trial.arms[0].record.host
     notes = [OUTPUTS[trial.pair.outputs]] if trial.pair else []
     if any(arm.record.steps for arm in trial.arms):

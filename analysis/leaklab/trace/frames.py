@@ -10,8 +10,8 @@ from leaklab.trace.model import Frame
 
 RawFrame = tuple[str, str, int]
 
-_OURS = str(Path(__file__).resolve().parents[1])
-_INTERPRETER_FILE = re.compile(r"(^|/)(Objects|Python|Include|Parser)/|Modules/(gc|_ctypes/)")
+_OURS = f"{Path(__file__).resolve().parents[1]}/"
+_INTERPRETER_FILE = re.compile(r"(^|/)(Objects|Python|Include|Parser|Modules)/.*\.[ch]$")
 _INTERPRETER_FUNCTION = re.compile(
     r"_?Py[A-Z_]|(cfunction|method|slot|wrap|object|type|builtin|partial)_\w+$|ffi_call|_ctypes_"
 )
@@ -50,7 +50,7 @@ class Namer:
         files = [self._raw[index][1] for index in python]
         ours = [at for at, file in enumerate(files) if file.startswith(_OURS)]
         if ours:
-            if "inside" in files[ours[-1]] and not self._runs_the_script(python[ours[-1] :]):
+            if ours[-1] == len(files) - 1 or files[ours[-1]].endswith("allocations.py"):
                 return None
             python = python[ours[-1] + 1 :]
         frames = [self._python(index) for index in python]
@@ -63,10 +63,6 @@ class Namer:
             if not _PLUMBING.match(frame.function) and (not is_own or called):
                 frames.append(frame)
         return tuple(frames)
-
-    def _runs_the_script(self, frames: Sequence[int]) -> bool:
-        _, file, _ = self._raw[frames[0]]
-        return file.endswith("tracer.py") and len(frames) > 1
 
     def _python_frame(self, index: int) -> Frame:
         function, file, line = self._raw[index]

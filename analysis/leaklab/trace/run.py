@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import linecache
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,8 @@ MIN_INTERVAL_S, MAX_INTERVAL_S = 0.01, 2.0
 # Tracing slows a program down and keeps a table of all that is live.
 TIME_FACTOR, EXTRA_MEMORY_BYTES = 4, 2 * 2**30
 MAX_SOURCE = 160
+# Reading the record takes about as long again.
+BUDGET_SHARE = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ class Extent:
     """At most these, which the judged run has shown to be safe."""
     step_s: float
     budget_s: float
+
+
+def extent_of(steps: Sequence[tuple[int, float]], budget_s: float) -> Extent:
+    """From the judged run's steps, each with its time, and its budget."""
+    (first, first_s), (last, last_s) = steps[len(steps) // 2 - 1], steps[-1]
+    return Extent(last, (last_s - first_s) / max(last - first, 1), budget_s * BUDGET_SHARE)
 
 
 def trace(program: Program, extent: Extent, say: Callable[[str], None]) -> Trace:
@@ -104,6 +112,15 @@ def _trace_of(found: Mapping[str, Any], note: str) -> Trace:
             for name, count, size, chain in found["types"]
         ),
         tuple(sorted(handles, key=lambda handle: -handle.per_step)),
+    )
+
+
+def scrubbed(found: Trace, places: Mapping[str, Path]) -> Trace:
+    """For storing and publishing. Its frames name no folder of the machine anyway."""
+    return dataclasses.replace(
+        found,
+        sites=tuple(dataclasses.replace(s, source=scrub(s.source, places)) for s in found.sites),
+        handles=tuple(dataclasses.replace(h, what=scrub(h.what, places)) for h in found.handles),
     )
 
 

@@ -10,19 +10,15 @@ from pydantic import Field, ValidationError
 
 from leaklab.cases.documents import problems_of
 from leaklab.cases.fields import Duration, Record, Size, Variables
-from leaklab.cases.model import DEFAULT_BUDGET_S, Sampling
-from leaklab.cases.recipes import Limits
+from leaklab.cases.model import Sampling
+from leaklab.cases.quantities import DEFAULT_BUDGET_S
 from leaklab.environments.sources import Source, parse_source
 from leaklab.errors import InputError
-from leaklab.measure.host import require_linux, usable_memory_bytes
-from leaklab.measure.program import Reproduction
+from leaklab.measure.host import require_linux
+from leaklab.measure.program import Bounds, Reproduction, default_bounds
 
 DEFAULT_TICK_S = 0.1
-MAX_DEFAULT_MEMORY_BYTES = 8 * 2**30
 MAX_SCRIPT_BYTES = 16 * 2**20
-MAX_PROCESSES = 256
-# Beyond the budget, for set-up and for dear steps.
-EXTRA_TIME_S = 900
 
 
 class Options(Record):
@@ -49,13 +45,8 @@ class Request:
         return [parse_source(spec) for flag in flags for spec in self.specs.get(flag, ())]
 
     @property
-    def limits(self) -> Limits:
-        options = self.options
-        return Limits(
-            memory=options.memory or min(usable_memory_bytes() // 2, MAX_DEFAULT_MEMORY_BYTES),
-            processes=MAX_PROCESSES,
-            time=options.timeout or options.budget + EXTRA_TIME_S,
-        )
+    def limits(self) -> Bounds:
+        return default_bounds(self.options.budget, self.options.memory, self.options.timeout)
 
 
 def make_request(

@@ -2,7 +2,8 @@
 
 import dataclasses
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from leaklab.measure.pace import Pace
 from leaklab.measure.probe import DIGESTED_STEPS
 from leaklab.measure.program import Program
 from leaklab.measure.result import Host, RunRecord
+from leaklab.measure.samples import Sample
 from leaklab.measure.supervisor import Progress, supervise
 from leaklab.report.store import table_of
 from leaklab.report.trial import Trial, TrialArm
@@ -46,33 +48,33 @@ class Display:
 
 
 def check(request: Request, display: Display) -> Trial:
-    with _holding_the_cache(request):
+    with holding_the_cache(request):
         python = _environment(request, "with", display)
-        arm = _measure(request, request.name, python, _pace(request), display, digests=False)
-    return Trial(request.name, request.reproduction, _words(request), (arm,))
+        arm = measure(request, request.name, python, pace_for(request), display, digests=False)
+    return Trial(request.name, request.reproduction, words_of(request), (arm,))
 
 
 def verify(request: Request, display: Display) -> Trial:
     """One arm after the other, so that each has the machine to itself."""
-    with _holding_the_cache(request):
+    with holding_the_cache(request):
         pythons = {name: _environment(request, name, display) for name in ("before", "after")}
-        before = _measure(request, "before", pythons["before"], _pace(request), display)
-        pace = _pace(request, before.verdict)
-        after = _measure(request, "after", pythons["after"], pace, display)
+        before = measure(request, "before", pythons["before"], pace_for(request), display)
+        pace = pace_for(request, before.verdict)
+        after = measure(request, "after", pythons["after"], pace, display)
         was, now = before.runs, after.runs
         agreement, step = compare_outputs(was, now)
         if agreement == "unsure":
             # Only a second run of before can tell another result from a random one.
             pace = Pace(steps=min(was.steps, max(step, DIGESTED_STEPS)))
-            again = _measure(request, "before, again", pythons["before"], pace, display, repeat=2)
+            again = measure(request, "before, again", pythons["before"], pace, display, repeat=2)
             if not again.record.failed:
                 was = _with_witness(was, again.record)
-    words = _words(request)
+    words = words_of(request)
     pair = judge_pair(was, before.verdict, now, after.verdict, growth_question(words))
     return Trial(request.name, request.reproduction, words, (before, after), pair)
 
 
-def _holding_the_cache(request: Request) -> AbstractContextManager[None]:
+def holding_the_cache(request: Request) -> AbstractContextManager[None]:
     """A check in the caller's Python needs no cache, and works where none can be written."""
     needed = request.python or any(request.specs.values())
     return cache.in_use() if needed else nullcontext()
@@ -88,7 +90,7 @@ def _with_witness(before: ArmRuns, again: RunRecord) -> ArmRuns:
     return dataclasses.replace(before, records=(first, witness))
 
 
-def _words(request: Request) -> StepWords:
+def words_of(request: Request) -> StepWords:
     sampling = request.reproduction.sampling
     return StepWords(tick_s=sampling.every if sampling else None)
 
@@ -110,7 +112,7 @@ def _environment(request: Request, flag: str, display: Display) -> Path:
     return python
 
 
-def _pace(request: Request, before: ArmVerdict | None = None) -> Pace:
+def pace_for(request: Request, before: ArmVerdict | None = None) -> Pace:
     options = request.options
     if options.steps:
         return Pace(steps=options.steps)
@@ -122,7 +124,36 @@ def _pace(request: Request, before: ArmVerdict | None = None) -> Pace:
     return Pace(rule=StopWhenClear(options.budget, round(shows_by) + 1, finest_bytes))
 
 
-def _measure(
+def judged(
+    record: RunRecord, samples: Sequence[Sample], words: StepWords
+) -> tuple[ArmRuns, ArmVerdict]:
+    runs = ArmRuns(record.arm, (record,), table_of(record, samples))
+    verdict = judge_arm(runs, growth_question(words))
+    # A script that breaks is its author's first concern, whatever its samples show.
+    if record.status in ("raised", "crashed", "killed"):
+        verdict = ArmVerdict("error", verdict.reason, verdict.steps)
+    return runs, verdict
+
+
+def _is_isolated(request: Request, python: Path) -> bool:
+    return any(request.specs.values()) or python.is_relative_to(cache.cache_root())
+
+
+@contextmanager
+def program_for(request: Request, role: str, python: Path, repeat: int = 1) -> Iterator[Program]:
+    """With no pace yet."""
+    with scratch_folder() as scratch:
+        variables = {
+            "PYTHONHASHSEED": str(repeat),
+            **caller_variables(python, scratch, isolated=_is_isolated(request, python)),
+            **request.options.env,
+            "LEAKLAB_ARM": role,
+        }
+        reproduction, limits = request.reproduction, request.limits
+        yield Program(reproduction, python, Path.cwd(), variables, limits, None, may_use_gpu=True)
+
+
+def measure(
     request: Request,
     arm: str,
     python: Path,
@@ -132,26 +163,10 @@ def _measure(
     digests: bool = True,
     repeat: int = 1,
 ) -> TrialArm:
-    started, started_s, words = datetime.now(UTC), time.monotonic(), _words(request)
-    isolated = any(request.specs.values()) or python.is_relative_to(cache.cache_root())
-    with scratch_folder() as scratch, display.watch(arm, words) as progress:
-        variables = {"PYTHONHASHSEED": str(repeat)} | caller_variables(
-            python, scratch, isolated=isolated
-        )
-        variables |= request.options.env | {
-            "LEAKLAB_ARM": arm.partition(",")[0] if digests else "check"
-        }
-        program = Program(
-            request.reproduction,
-            python,
-            Path.cwd(),
-            variables,
-            request.limits,
-            pace,
-            digests,
-            may_use_gpu=True,
-        )
-        outcome = supervise(program, progress)
+    started, started_s, words = datetime.now(UTC), time.monotonic(), words_of(request)
+    isolated, role = _is_isolated(request, python), arm.partition(",")[0] if digests else "check"
+    with program_for(request, role, python, repeat) as program, display.watch(arm, words) as shown:
+        outcome = supervise(dataclasses.replace(program, pace=pace, digests=digests), shown)
     if outcome.status == "refused":
         raise InputError(
             f"{request.name}: {outcome.reason}. {_NEXT_STEPS.get(outcome.reason, 'Correct it.')}"
@@ -173,10 +188,6 @@ def _measure(
         packages=(),
         **outcome.for_the_record,
     )
-    runs = ArmRuns(arm, (record,), table_of(record, outcome.samples))
-    verdict = judge_arm(runs, growth_question(words))
-    # A script that breaks is its author's first concern, whatever its samples show.
-    if record.status in ("raised", "crashed", "killed"):
-        verdict = ArmVerdict("error", verdict.reason, verdict.steps)
+    runs, verdict = judged(record, outcome.samples, words)
     specs = (*request.specs.get(arm, ()), *request.specs.get("with", ()))
     return TrialArm(runs, outcome.samples, verdict, specs, python if script or isolated else None)

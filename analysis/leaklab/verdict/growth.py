@@ -11,7 +11,7 @@ from leaklab.counters import COUNTERS
 from leaklab.measure.samples import Sample
 from leaklab.units import StepWords, share
 from leaklab.verdict.memory import CLEAREST_FIRST, judge_memory
-from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairVerdict, Trend
+from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairOutcome, PairVerdict, Trend
 from leaklab.verdict.series import Series
 from leaklab.verdict.tables import (
     HANDLES,
@@ -25,8 +25,6 @@ from leaklab.verdict.trend import MIN_STEPS, judge_counter
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from leaklab.verdict.model import PairOutcome
 
 # Rates within a tenth of each other are the same leak.
 MARGIN = 0.1
@@ -143,13 +141,13 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> P
     if not (before.families and after.families):
         name, arm = ("After", after) if before.families else ("Before", before)
         return PairVerdict("inconclusive", f"{name} {arm.reason}.")
-    afters = {_family(trend): trend for trend in after.families}
-    pairs = [(trend, afters.get(_family(trend))) for trend in before.families]
+    afters = {family_of(trend): trend for trend in after.families}
+    pairs = [(trend, afters.get(family_of(trend))) for trend in before.families]
     for was, now in pairs:
         if now is None and was.verdict == "leak":
             return PairVerdict("inconclusive", f"After {after.reason}.")
     # What only after has, such as GPU memory, has nothing to be compared with.
-    befores = {_family(trend) for trend in before.families}
+    befores = {family_of(trend) for trend in before.families}
     if any(trend.verdict != "no-leak" for name, trend in afters.items() if name not in befores):
         return PairVerdict("inconclusive", f"Before {before.reason}; after {after.reason}.")
     outcomes = [
@@ -176,7 +174,7 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> P
     return PairVerdict(verdict, reason, removed, shown.counter)
 
 
-def _family(trend: Trend) -> str:
+def family_of(trend: Trend) -> str:
     return "memory" if trend.is_host_memory else trend.counter
 
 

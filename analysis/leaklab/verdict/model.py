@@ -5,17 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from leaklab.cases.outcomes import DecidedVerdict
 from leaklab.counters import LIVE_GPU_MEMORY, Unit
 
 if TYPE_CHECKING:  # the pytest plugin has neither pandas nor pydantic
     import pandas as pd
 
-    from leaklab.cases.fields import DecidedVerdict
     from leaklab.measure.result import RunRecord
 
-    PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
-
 ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run"]
+PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
 Shape = Literal[
     "linear", "staircase", "slowing", "irregular", "flat", "levels-off", "jump", "fragmentation"
 ]

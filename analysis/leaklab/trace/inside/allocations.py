@@ -1,6 +1,7 @@
 """The live bytes of each stack at each checkpoint, from memray or else from tracemalloc."""
 
 import ctypes
+import functools
 import importlib
 import os
 import sys
@@ -105,9 +106,7 @@ class Memray:
             trace_python_allocators=True,
             memory_interval_ms=round(self.interval_s * 1000),
         )
-
-    def start(self) -> None:
-        self.tracker.__enter__()
+        self.start = self.tracker.__enter__
 
     def stop(self) -> None:
         self.tracker.__exit__(None, None, None)
@@ -163,9 +162,7 @@ class Tracemalloc:
     def __init__(self, note: str) -> None:
         self.note = note
         self.readings: List[Dict[Any, int]] = []
-
-    def start(self) -> None:
-        tracemalloc.start(TRACEMALLOC_FRAMES)
+        self.start = functools.partial(tracemalloc.start, TRACEMALLOC_FRAMES)
 
     def stop(self) -> None:
         tracemalloc.stop()

@@ -31,7 +31,8 @@ def growing(counts: Sequence[Dict[str, Dict[str, int]]], steps: Sequence[int]) -
         for what in series[-1]:
             first, middle, last = (reading.get(what, 0) for reading in series)
             if first <= middle <= last and first < last:
-                found.append([kind, what, (last - first) / (steps[-1] - steps[0])])
+                name = what.replace(os.environ.get("TMPDIR") or "$TMPDIR", "$TMPDIR")
+                found.append([kind, name, (last - first) / (steps[-1] - steps[0])])
     return found
 
 

@@ -15,7 +15,7 @@ SAMPLES = 24
 # A container of this size is followed on its own, since it may grow with no new object.
 LARGE_BYTES = 2048
 MAX_LINKS = 10
-_OURS = str(Path(__file__).parents[2])
+_OURS = f"{Path(__file__).parents[2]}/"
 UNHELD = "no Python object: native code holds them, or a reference was never released"
 
 
@@ -62,10 +62,9 @@ class Census:
 
     def _everything(self) -> List[object]:
         """The collector lists only containers, and not all of those."""
-        things = gc.get_objects()
-        seen = set(map(id, self.ours))
-        things = [thing for thing in things if id(thing) not in seen and thing is not things]
-        seen.update(map(id, things))
+        tracked, ours = gc.get_objects(), set(map(id, self.ours))
+        things = [thing for thing in tracked if id(thing) not in ours]
+        seen = ours.union(map(id, things))
         for thing in things:
             for held in _referents(thing):
                 if id(held) not in seen:

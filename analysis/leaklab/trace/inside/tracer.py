@@ -58,17 +58,12 @@ class Trace:
         self.due = 1
         self.random = random.Random(0)
 
-    def start(self, roots: Dict[str, object]) -> None:
-        self.census.roots = roots
-        self.recorder.start()
-        self._resume(1, 0)
-
     def stepped(self) -> bool:
         """Call it after each step, until it returns True."""
         self.steps += 1
         if self.steps < self.due and time.monotonic() < self.due_s:
             return False
-        self.worked_s += time.monotonic() - self.resumed_s
+        self.worked_s += time.monotonic() - self.resumed_s if self.resumed_s else 0
         gc.collect()
         most_steps, budget_s = self.plan["steps"], self.plan["budget_s"]
         if self.tracing:
@@ -106,7 +101,9 @@ class Trace:
 
 
 def trace_steps(trace: Trace, stepper: Any, step: Callable[[], Any]) -> None:
-    trace.start(getattr(step, "leaklab_roots", {}))
+    trace.census.roots = getattr(step, "leaklab_roots", {})
+    # From this frame: memray leaves as many frames out of each stack as lay below its start.
+    trace.recorder.start()
     pid, done = os.getpid(), False
     while not done:
         stepper.number += 1
@@ -150,7 +147,7 @@ def trace_unchanged(trace: Trace, run: Callable[[], None]) -> None:
             time.sleep(trace.plan["every"])
             stepped()
 
-    trace.start({})
+    trace.recorder.start()
     if trace.plan["match"]:
         sys.stdout, sys.stderr = (
             Lines(stream, trace.plan["match"], stepped) for stream in (sys.stdout, sys.stderr)

@@ -1,0 +1,133 @@
+"""The published releases of a package, between two of them."""
+
+import logging
+import os
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import InvalidVersion, Version
+from unearth import Link, PackageFinder
+
+from leaklab.bisection.model import Point, Range
+from leaklab.environments.installer import mirror_settings
+from leaklab.environments.on_demand import version_of
+from leaklab.errors import InputError, LeaklabError
+from leaklab.files import hash_value
+
+NEAREST = 3
+
+
+def releases(
+    name: str, first: str, last: str | None, python: Path, *, pre: bool, yanked: bool
+) -> Range:
+    """The ends are taken even if they are yanked or pre-releases. The last is by default the latest."""
+    files = _files_by_version(name)
+    ours = f"{version_of(python)}.99"
+
+    def obstacle(version: Version) -> str:
+        if not yanked and all(link.yank_reason is not None for link in files[version]):
+            return "yanked"
+        if version.is_prerelease and not pre:
+            return "a pre-release"
+        return "" if any(_admits(link, ours) for link in files[version]) else "for another Python"
+
+    start = _known(name, "--from", first, files)
+    usable = [version for version in files if not obstacle(version)]
+    end = _known(name, "--to", last, files) if last else max(usable, default=start)
+    if start >= end:
+        raise InputError(f"--from {first} is not before {end}. Give the earlier release first.")
+    between = sorted(version for version in files if start < version < end)
+    points = [
+        Point(
+            str(version),
+            Requirement(f"{name}=={version}"),
+            hash_value(sorted(link.url for link in files[version])),
+        )
+        for version in (start, *(v for v in between if not obstacle(v)), end)
+    ]
+    left_out = {str(version): obstacle(version) for version in between if obstacle(version)}
+    return Range(name, "release", tuple(points), left_out)
+
+
+def _admits(link: Link, python: str) -> bool:
+    with suppress(InvalidSpecifier):
+        return SpecifierSet(link.requires_python or "").contains(python)
+    return True
+
+
+def _known(name: str, flag: str, typed: str, files: dict[Version, list[Link]]) -> Version:
+    try:
+        wanted = Version(typed)
+    except InvalidVersion:
+        raise InputError(
+            f"{flag} {typed}: is not a version. Write one like {max(files)}."
+        ) from None
+    if wanted not in files:
+        below = sorted(version for version in files if version < wanted)[-NEAREST:]
+        near = [*below, *sorted(version for version in files if version > wanted)[:NEAREST]]
+        raise InputError(
+            f"{flag} {typed}: {name} has no such release. Near it are {', '.join(map(str, near))}."
+        )
+    return next(version for version in files if version == wanted)
+
+
+class _Complaints(logging.Handler):
+    """unearth logs an index that it cannot read, and goes on."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.lines: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not any(word in record.getMessage() for word in ("(404)", "No such file")):
+            self.lines.append(record.getMessage())
+
+
+def _files_by_version(name: str) -> dict[Version, list[Link]]:
+    try:
+        canonicalize_name(name, validate=True)
+    except InvalidName:
+        raise InputError(
+            f"--package {name}: is not a package's name. Give versions with --from and --to, "
+            "and a git repository with --repo."
+        ) from None
+    files: dict[Version, list[Link]] = defaultdict(list)
+    complaints, log = _Complaints(), logging.getLogger("unearth")
+    log.addHandler(complaints)
+    try:
+        for package in _finder().find_all_packages(name, allow_yanked=True):
+            with suppress(InvalidVersion):
+                files[Version(package.version or "")].append(package.link)
+    except Exception as error:  # those of an HTTP library that is unearth's own choice
+        complaints.lines.append(str(error) or type(error).__name__)
+    finally:
+        log.removeHandler(complaints)
+    if complaints.lines:
+        raise LeaklabError(
+            f"The releases of {name} cannot be listed: {complaints.lines[0]}\n"
+            "Check the network and the package index."
+        )
+    if not files:
+        raise InputError(
+            f"--package {name}: the package index has no such package. Check the name."
+        )
+    return dict(files)
+
+
+def _finder() -> PackageFinder:
+    """It looks where uv will install from."""
+    settings = mirror_settings() | dict(os.environ)
+    if certificates := settings.get("SSL_CERT_FILE"):
+        os.environ["SSL_CERT_FILE"] = certificates
+    main = settings.get("UV_DEFAULT_INDEX") or settings.get("UV_INDEX_URL")
+    finder = PackageFinder(index_urls=[main] if main else [], ignore_compatibility=True)
+    for index in " ".join(settings.get(n, "") for n in ("UV_INDEX", "UV_EXTRA_INDEX_URL")).split():
+        name, _, address = index.partition("=")
+        finder.add_index_url(index if "/" in name else address)
+    for place in filter(None, settings.get("UV_FIND_LINKS", "").split(",")):
+        finder.add_find_links(place)
+    return finder

@@ -1,0 +1,191 @@
+"""The answer of `bisect`: its verdict, its sentences and its JSON."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from leaklab.bisection.model import Range, Reading
+from leaklab.bisection.search import Search
+from leaklab.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_LEAK
+from leaklab.report.summary import FORMAT, growth_entry
+from leaklab.units import StepWords, counted
+
+Verdict = Literal[
+    "fixed", "reduced", "introduced", "alike", "comes-and-goes", "inconclusive", "error"
+]
+Moves = dict[str, tuple[str | None, str | None]]
+_EXIT_CODES = {
+    "alike": EXIT_LEAK,
+    "comes-and-goes": EXIT_LEAK,
+    "inconclusive": EXIT_INCONCLUSIVE,
+    "error": EXIT_FAILED,
+}
+MOST_NAMED = 6
+
+
+@dataclass(frozen=True)
+class Bisection:
+    script: str
+    span: Range
+    readings: Mapping[int, Reading]
+    words: StepWords
+
+    @property
+    def search(self) -> Search:
+        verdicts = {index: reading.verdict for index, reading in self.readings.items()}
+        return Search(len(self.span.points), verdicts, self.words)
+
+    @property
+    def bounds(self) -> tuple[int, int] | None:
+        """The last point before the one change, and the first after it."""
+        changes = self.search.changes
+        return changes[0] if len(changes) == 1 and self.search.leak else None
+
+    @property
+    def failed_ends(self) -> list[int]:
+        ends = (0, len(self.span.points) - 1)
+        return [at for at in ends if self.readings[at].verdict.verdict in ("error", "not-run")]
+
+    @property
+    def verdict(self) -> Verdict:
+        if len(self.search.changes) > 1:
+            return "comes-and-goes"
+        if self.failed_ends:
+            return "error"
+        if self.search.ends.verdict in ("not-fixed", "not-reproduced"):
+            return "alike"
+        if self.bounds is None or self.bounds[1] - self.bounds[0] > 1:
+            return "inconclusive"
+        high = self.bounds[1]
+        if self.search.has_the_leak(high):
+            return "introduced"
+        left = self.search.trend_in(self.readings[high].verdict)
+        return "reduced" if left and left.verdict == "leak" else "fixed"
+
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES.get(self.verdict, 0)
+
+    @property
+    def found(self) -> int | None:
+        return self.bounds[1] if self.bounds and not self.exit_code else None
+
+    @property
+    def headline(self) -> str:
+        head = self.verdict.replace("-", " ").capitalize()
+        if self.found is None:
+            return head
+        point = self.span.points[self.found]
+        return f"{head} in {self.span.name} {point.label}" + (
+            f" ({point.subject})" if point.subject else ""
+        )
+
+    @property
+    def reason(self) -> str:
+        last, verdict = len(self.span.points) - 1, self.verdict
+        if verdict == "comes-and-goes":
+            return self._comings_and_goings()
+        if verdict == "error":
+            flags = " and ".join("--to" if at else "--from" for at in self.failed_ends)
+            return f"{self._told(*self.failed_ends)} Correct that, or choose another {flags}."
+        if verdict == "alike":
+            unread = len(self.readings) <= last
+            more = "--all looks for a leak that comes and goes between them." if unread else ""
+            return f"{self._told(0, last)} The ends are alike, so widen the range. {more}".strip()
+        if self.bounds is None:
+            return f"{self._told(0, last)} That does not tell the ends apart; raise --budget."
+        return " ".join(filter(None, [self._told(*self.bounds), *self._caveats(*self.bounds)]))
+
+    def _told(self, *indices: int) -> str:
+        told = (f"{self.label(at)} {self.readings[at].verdict.reason}" for at in indices)
+        return f"{'; '.join(told)}."
+
+    def label(self, index: int) -> str:
+        return self.span.points[index].label
+
+    def _comings_and_goings(self) -> str:
+        turns = [
+            f"{'comes' if self.search.has_the_leak(high) else 'goes'} "
+            + ("in" if high == low + 1 else f"between {self.label(low)} and")
+            + f" {self.label(high)}"
+            for low, high in self.search.changes
+        ]
+        return f"The leak {', then '.join(turns)}. No one {self.span.kind} is the answer."
+
+    def _caveats(self, low: int, high: int) -> list[str]:
+        caveats, kind = [], self.span.kind
+        if high - low > 1:
+            turn = "came" if self.search.has_the_leak(high) else "went"
+            caveats.append(
+                f"The leak {turn} in one of {_named(list(map(self.label, range(low + 1, high + 1))))}"
+                f": {counted(high - low - 1, kind)} had to be skipped."
+            )
+        if moves := self.moves(low, high):
+            caveats.append(f"Other packages moved too, and may be the cause: {told_moves(moves)}.")
+        if passed := self.span.left_out_between(low, high):
+            listing = _named([f"{label} ({why})" for label, why in passed.items()])
+            caveats.append(f"Left out between them: {listing}.")
+        if len(self.readings) < len(self.span.points):
+            caveats.append(
+                f"That rests on {len(self.readings)} of {counted(len(self.span.points), kind)}; "
+                "--all shows whether the leak comes and goes in the others."
+            )
+        return caveats
+
+    def moves(self, low: int, high: int) -> Moves:
+        """The other packages that differ. A point that was not installed has none."""
+        before, after = self.readings[low], self.readings[high]
+        if "not-run" in (before.verdict.verdict, after.verdict.verdict):
+            return {}
+        names = sorted({*before.others, *after.others})
+        both = {name: (before.others.get(name), after.others.get(name)) for name in names}
+        return {name: (old, new) for name, (old, new) in both.items() if old != new}
+
+    def moves_into(self, index: int) -> Moves:
+        """Since the point before it that was installed."""
+        earlier = [
+            at for at, r in self.readings.items() if at < index and r.verdict.verdict != "not-run"
+        ]
+        return self.moves(max(earlier), index) if earlier else {}
+
+    def as_json(self) -> dict[str, Any]:
+        """Its keys are public: add to them, and change none."""
+        bounds, found = self.bounds, self.found
+        return {
+            "format": FORMAT,
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "found": None if found is None else self._name(found),
+            "range": bounds and [self._name(index) for index in bounds],
+            "moved": self.moves(*bounds) if bounds else {},
+            "candidates": len(self.span.points),
+            "measurements": sum(reading.measured for reading in self.readings.values()),
+            "left_out": self.span.left_out,
+            "points": [self._point_json(index) for index in sorted(self.readings)],
+        }
+
+    def _name(self, index: int) -> str:
+        return self.span.points[index].commit or self.label(index)
+
+    def _point_json(self, index: int) -> dict[str, Any]:
+        verdict = self.readings[index].verdict
+        return {
+            "version": self._name(index),
+            "verdict": verdict.verdict,
+            "reason": verdict.reason,
+            "skipped": self.search.has_the_leak(index) is None,
+            "moved": self.moves_into(index),
+            **growth_entry(verdict),
+        }
+
+
+def told_moves(moves: Moves) -> str:
+    return _named(
+        [f"{n} {old or 'absent'} to {new or 'absent'}" for n, (old, new) in moves.items()]
+    )
+
+
+def _named(names: list[str]) -> str:
+    if len(names) > MOST_NAMED:
+        names = [*names[: MOST_NAMED - 2], f"{len(names) - MOST_NAMED + 1} more", names[-1]]
+    return ", ".join(names)

@@ -1,0 +1,57 @@
+"""The libraries of leaklab's extras, which an environment that is meant for tests goes without."""
+
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from leaklab.errors import LeaklabError
+
+
+def provide_cli() -> None:
+    """Fetch them to the cache, so that they need not agree with the versions installed here."""
+    if not _unmet("cli"):
+        return
+    from leaklab.environments.tools import folder_with
+
+    try:
+        folder = folder_with(
+            [f"{wanted.name}{wanted.specifier}" for wanted in _requirements("cli")],
+            Path(sys.executable),
+            lambda: print("installing leaklab's own libraries to its cache, once", file=sys.stderr),
+        )
+    except LeaklabError as error:
+        raise LeaklabError(f"{error}\n{_lacking('cli')}") from None
+    sys.path.insert(0, str(folder))
+    # What was imported to get here must not be mixed with the folder's own.
+    for name in [name for name in sys.modules if name.partition(".")[0] == "packaging"]:
+        del sys.modules[name]
+
+
+def require_workflow() -> None:
+    """Snakemake and its jobs are processes of their own, so theirs must be installed."""
+    if _unmet("cli") or _unmet("workflow"):
+        raise LeaklabError(_lacking("workflow"))
+
+
+def _lacking(extra: str) -> str:
+    return f"This needs leaklab's {extra} extra. Install it: pip install 'leaklab[{extra}]'"
+
+
+def _requirements(extra: str) -> list[Requirement]:
+    try:
+        listed = map(Requirement, metadata.requires("leaklab") or ())
+    except metadata.PackageNotFoundError:  # a source tree on the path
+        return []
+    return [r for r in listed if r.marker and r.marker.evaluate({"extra": extra})]
+
+
+def _unmet(extra: str) -> bool:
+    try:
+        return not all(
+            wanted.specifier.contains(metadata.version(wanted.name), prereleases=True)
+            for wanted in _requirements(extra)
+        )
+    except metadata.PackageNotFoundError:
+        return True

@@ -1,0 +1,39 @@
+"""A flame graph as boxes that a page lays out without a script."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from leaklab.trace.model import Flame
+
+# A native function whose one callee has this share of its growth adds no row.
+SAME_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Box:
+    labels: tuple[str, ...]
+    """Outermost first."""
+    bytes_per_step: float
+    native: bool
+    below: tuple["Box", ...]
+
+    @property
+    def text(self) -> str:
+        """Of a C++ name, its class and function."""
+        return " > ".join("::".join(label.split("::")[-2:]) for label in self.labels)
+
+
+def boxes_of(flames: Sequence[Flame]) -> tuple[Box, ...]:
+    return tuple(map(_box, flames))
+
+
+def _box(flame: Flame) -> Box:
+    labels, last = [flame.label], flame
+    while (
+        last.native
+        and last.callees
+        and last.callees[0].bytes_per_step >= SAME_SHARE * flame.bytes_per_step
+    ):
+        last = last.callees[0]
+        labels.append(last.label)
+    return Box(tuple(labels), flame.bytes_per_step, flame.native, boxes_of(last.callees))
