@@ -14,12 +14,13 @@ if plan.machine_gpus and workflow.global_resources.get("gpu") is None:
 
 wildcard_constraints:
     case="[^/]+",
-    run="[^/]+",
+    run=r"[^/]+-\d+",
 
 
 rule report:
     input:
         plan.results,
+        plan.traces,
     output:
         index=plan.index,
         summary=plan.summary,
@@ -54,6 +55,28 @@ rule measure:
     shell:
         "leaklab job measure {params.job:q} --extras={resources.extras:q} --output={output:q}"
         " 2>&1 | tee {log:q}"
+
+
+# Does nothing for an arm whose runs show no leak.
+rule trace:
+    input:
+        plan.runs_of_arm,
+    output:
+        plan.trace,
+    log:
+        plan.trace_log,
+    conda:
+        "environment.yml"
+    threads: lambda wildcards: plan.threads(wildcards, workflow.cores)
+    resources:
+        mem_mb=plan.trace_memory_mb,
+        gpu=plan.gpu,
+        extras=plan.extras,
+    params:
+        job=plan.measure_job,
+    shell:
+        "leaklab job trace {params.job:q} --extras={resources.extras:q} --output={output:q}"
+        " --runs {input:q} 2>&1 | tee {log:q}"
 
 
 onstart:

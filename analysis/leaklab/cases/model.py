@@ -205,6 +205,16 @@ class Case(Record):
         others = {name for target in self.targets.values() for name in target.environments.values()}
         return [name for name in self.environments if name not in others] or [*self.environments]
 
+    @property
+    def is_traceable(self) -> bool:
+        protocol = self.sampling and self.sampling.protocol
+        return self.question == "growth" and not (self.command or protocol)
+
+    @property
+    def compared_arms(self) -> list[str]:
+        pairs = [(each.before, each.after) for each in self.comparisons.values()]
+        return [arm for arm in self.arms if any(arm in pair for pair in pairs)]
+
     def on(self, target: TargetName) -> Self:
         """The case with each arm in the environment that it has on this target."""
         others = self.targets[target].environments if target in self.targets else {}

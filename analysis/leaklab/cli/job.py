@@ -6,9 +6,10 @@ from pathlib import Path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kind", choices=["measure", "report"])
+    parser.add_argument("kind", choices=["measure", "trace", "report"])
     parser.add_argument("job")
     parser.add_argument("--extras", default="")
+    parser.add_argument("--runs", type=Path, nargs="+")
     parser.add_argument("--output", type=Path, required=True)
 
 
@@ -19,6 +20,10 @@ def execute(arguments: argparse.Namespace) -> int:
 
         collect_and_render(Settings.model_validate(json.loads(arguments.job)))
         arguments.output.touch()
+    elif arguments.kind == "trace":
+        from leaklab.workflow.jobs import trace_arm
+
+        trace_arm(arguments.job, arguments.extras.split(","), arguments.runs, arguments.output)
     else:
         from leaklab.workflow.jobs import make_run
 

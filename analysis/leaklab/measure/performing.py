@@ -2,8 +2,8 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from leaklab.measure.scrub import scrub
 from leaklab.measure.supervisor import Outcome, Progress, supervise
 
 
-class _PrepareFailed(Exception):
+class PrepareFailed(Exception):
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
 
@@ -49,6 +49,19 @@ def unmet_outcome(error: LeaklabError, cache: Path) -> Outcome:
 
 def perform(job: Job, site: Site, progress: Progress, rule: StopRule | None) -> Outcome:
     """The rule ends a run that has no number of steps."""
+    pace = Pace(job.steps, every_step=True) if job.steps else Pace(rule=rule)
+    try:
+        with staged(job, site, progress) as (program, places):
+            return _scrubbed(supervise(dataclasses.replace(program, pace=pace), progress), places)
+    except PrepareFailed as failure:
+        return failure.outcome
+
+
+@contextmanager
+def staged(
+    job: Job, site: Site, progress: Progress = lambda *_: None
+) -> Iterator[tuple[Program, dict[str, Path]]]:
+    """The job's program with no pace yet, and its folders by the names that a stored text has."""
     with (
         scratch_copy(site.case, job.files) as scratch,
         gpu_to_ourselves() if has_gpu(job.cuda) else nullcontext() as gpu,
@@ -63,17 +76,20 @@ def perform(job: Job, site: Site, progress: Progress, rule: StopRule | None) -> 
             folder,
             built_variables(job, site, {**base, **job.variables}),
             job.limits,
-            Pace(job.steps, every_step=True) if job.steps else Pace(rule=rule),
+            None,
             may_use_gpu=job.cuda,
         )
-        try:
-            outcome = supervise(_with_prepared(program, base, job, site, progress), progress)
-        except _PrepareFailed as failure:
-            outcome = failure.outcome
         places = places_of(site.python, scratch) | {"cache": site.kept_in}
-        return dataclasses.replace(
-            outcome, reason=scrub(outcome.reason, places), log_tail=scrub(outcome.log_tail, places)
-        )
+        try:
+            program = _with_prepared(program, base, job, site, progress)
+        except PrepareFailed as failure:
+            raise PrepareFailed(_scrubbed(failure.outcome, places)) from None
+        yield program, places
+
+
+def _scrubbed(outcome: Outcome, places: Mapping[str, Path]) -> Outcome:
+    reason, log_tail = scrub(outcome.reason, places), scrub(outcome.log_tail, places)
+    return dataclasses.replace(outcome, reason=reason, log_tail=log_tail)
 
 
 def _with_prepared(
@@ -91,13 +107,12 @@ def _with_prepared(
                 program,
                 reproduction=Reproduction(program.folder / preparing.script),
                 variables=built_variables(job, site, variables),
-                pace=None,
             ),
             progress,
         )
         if outcome.status != "finished":
             reason = f"could not start: {preparing.script} {outcome.reason}"
-            raise _PrepareFailed(Outcome("no-environment", reason, outcome.log_tail))
+            raise PrepareFailed(Outcome("no-environment", reason, outcome.log_tail))
 
     folder = site.keep("prepared", preparing.key, prepare)
     return dataclasses.replace(

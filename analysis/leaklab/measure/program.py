@@ -20,6 +20,8 @@ MAX_DEFAULT_MEMORY_BYTES = 8 * 2**30
 MAX_PROCESSES = 256
 # Beyond the budget, for set-up and for dear steps.
 EXTRA_TIME_S = 900
+# Beyond its limit, for the table of all that is live in a traced run.
+TRACING_MEMORY_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True)

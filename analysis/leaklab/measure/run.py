@@ -34,7 +34,7 @@ def measure(
 
     def run() -> Outcome:
         try:
-            with cache.in_use(), _site(spec) as site:
+            with cache.in_use(), site_of(spec) as site:
                 return perform(spec.job, site, progress, rule)
         except LeaklabError as error:
             return unmet_outcome(error, cache.cache_root())
@@ -46,12 +46,12 @@ def measure(
 
 def cache_build(spec: RunSpec) -> None:
     """Make the build of a run in a locked environment, ahead of the run."""
-    with _site(spec) as site:
+    with site_of(spec) as site:
         build_folder(spec.job, site)
 
 
 @contextmanager
-def _site(spec: RunSpec) -> Iterator[Site]:
+def site_of(spec: RunSpec) -> Iterator[Site]:
     lock, case = spec.environment, spec.folder.path
     if not isinstance(lock, Lock):
         with scratch_folder() as scratch:

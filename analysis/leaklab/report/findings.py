@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from leaklab.cases.model import Case, Comparison
 from leaklab.report.caveats import lone_arm_sentence, with_caveats
 from leaklab.report.store import StoredCell
+from leaklab.trace.explanation import Explanation
 from leaklab.verdict import judge
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
 
@@ -43,8 +44,21 @@ class JudgedCell:
     @property
     def controls(self) -> list[str]:
         """The arms that no comparison names."""
-        pairs = [(f.comparison.before, f.comparison.after) for f in self.findings]
-        return [arm for arm in self.arms if not any(arm in pair for pair in pairs)]
+        return [arm for arm in self.arms if arm not in self.stored.cell.definition.compared_arms]
+
+    @property
+    def leaking(self) -> list[str]:
+        """The compared arms that grow without bound."""
+        verdicts = {arm: self.verdicts[arm] for arm in self.stored.cell.definition.compared_arms}
+        return [
+            arm for arm, found in verdicts.items() if found.verdict == "leak" and found.families
+        ]
+
+    def explanation_of(self, arm: str) -> Explanation | None:
+        if arm not in self.stored.traces or arm not in self.leaking:
+            return None
+        words = self.stored.cell.definition.step_words
+        return Explanation(self.stored.traces[arm].trace, self.verdicts[arm], words)
 
 
 def judge_cell(stored: StoredCell) -> JudgedCell:

@@ -8,6 +8,7 @@ from leaklab.errors import InputError
 
 GENERATOR = '<meta name="generator" content="leaklab">'
 CELL_FILE = "cell.json"
+TRACE_SUFFIX = ".trace.json"
 CHART_LIBRARY = "leaklab-charts.js"
 
 
@@ -64,6 +65,11 @@ class Layout:
                 raise InputError(
                     f"{path}: is not leaklab's, and would be lost. Choose another output."
                 )
+
+
+def trace_beside(run: Path) -> Path:
+    """An arm's trace is named after its first run, and so is replaced with it."""
+    return run.with_suffix(TRACE_SUFFIX)
 
 
 def is_our_page(path: Path) -> bool:

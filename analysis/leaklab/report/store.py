@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -16,9 +16,10 @@ from leaklab.cases.model import Case
 from leaklab.counters import COUNTERS
 from leaklab.errors import InputError
 from leaklab.files import encoding_of, write_atomically
-from leaklab.measure.result import FORMAT, RunRecord
+from leaklab.measure.result import FORMAT, Host, RunRecord
 from leaklab.measure.samples import SAMPLE_COLUMNS, Sample, own_counters
-from leaklab.report.layout import CELL_FILE, Layout
+from leaklab.report.layout import CELL_FILE, Layout, trace_beside
+from leaklab.trace.model import Trace
 
 TIDY_COLUMNS = ("case", "scale", "target", "arm", "repeat", *SAMPLE_COLUMNS)
 _SAMPLE_TYPES = {"time_s": "float64", "kind": "str", "step": "int64", "phase": "str"}
@@ -44,6 +45,15 @@ class Cell(Record):
     not_run: str
 
 
+class TraceRecord(Record):
+    format: Literal[1] = 1
+    leaklab: str
+    started: str
+    reproduction_sha256: str
+    host: Host
+    trace: Trace
+
+
 @dataclass(frozen=True)
 class StoredCell:
     folder: Path
@@ -51,6 +61,8 @@ class StoredCell:
     records: tuple[RunRecord, ...]
     """In the order of `cell.runs`."""
     samples: pd.DataFrame
+    traces: Mapping[str, TraceRecord]
+    """By arm."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -85,16 +97,24 @@ def read_record(path: Path) -> RunRecord:
     return _read(path, RunRecord)
 
 
+def read_run(path: Path) -> tuple[RunRecord, pd.DataFrame]:
+    record = read_record(path)
+    return record, _samples(path.with_suffix(".csv"), record)
+
+
 def read_cell(folder: Path) -> StoredCell:
     cell = _read(folder / CELL_FILE, Cell)
-    records = tuple(read_record(folder / name) for name in cell.runs)
+    runs = {folder / name: read_run(folder / name) for name in cell.runs}
+    records = tuple(record for record, _ in runs.values())
     if cell.runs and {record.arm for record in records} != cell.definition.arms.keys():
         raise InputError(f"{folder / CELL_FILE}: its runs are not its arms'. {_NEXT_STEP}")
-    tables = [
-        _samples((folder / name).with_suffix(".csv"), record)
-        for name, record in zip(cell.runs, records, strict=True)
-    ]
-    return StoredCell(folder, cell, records, tidy_table(tables))
+    traces = {
+        record.arm: _read(trace_beside(path), TraceRecord)
+        for path, (record, _) in runs.items()
+        if trace_beside(path).exists()
+    }
+    samples = tidy_table([table for _, table in runs.values()])
+    return StoredCell(folder, cell, records, samples, traces)
 
 
 def tidy_table(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -132,7 +152,9 @@ def copy_into(layout: Layout, cells: Sequence[StoredCell]) -> None:
     for stored, folder in moves:
         folder.mkdir(parents=True, exist_ok=True)
         for record in (stored.folder / name for name in stored.cell.runs):
-            for path in (record.with_suffix(".csv"), record):
+            for path in filter(
+                Path.exists, (record.with_suffix(".csv"), trace_beside(record), record)
+            ):
                 shutil.copyfile(path, folder / path.name)
         write_cell(folder, stored.cell)
 

@@ -46,13 +46,14 @@ def _comparison(judged: JudgedCell, finding: Finding) -> dict[str, object]:
 
 
 def _arm(judged: JudgedCell, name: str) -> dict[str, object]:
-    verdict = judged.verdicts[name]
+    verdict, found = judged.verdicts[name], judged.explanation_of(name)
     return {
         "arm": name,
         "verdict": verdict.verdict,
         "reason": verdict.reason,
         "runs": sum(record.was_run for record in judged.arms[name].records),
         **growth_entry(verdict),
+        "share_explained": found and found.as_json()["share_explained"],
         "held": verdict.held and _estimate(verdict.held, "value"),
         "peak_bytes": verdict.peak_bytes,
         "passed_at_step": verdict.passed_at,

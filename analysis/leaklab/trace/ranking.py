@@ -26,7 +26,7 @@ class Stack:
 
 def steady_growth(series: Series) -> float:
     """Per step. What comes and goes, jumps once or has stopped does not count."""
-    later = series[max(int(np.searchsorted(series.x, series.end / 2, "right")) - 1, 0) :]
+    later = series[max(int(np.searchsorted(series.x, series.end / 2, "right")) - 1, 1) :]
     rises = np.count_nonzero(series.records > series.rise / 1000)
     if series.rise <= 2 * series.fall or rises < 2 or not later.span:
         return 0

@@ -13,7 +13,7 @@ import numpy as np
 from leaklab.environments.tools import memray_for
 from leaklab.errors import LeaklabError
 from leaklab.measure.launch import scratch_folder
-from leaklab.measure.program import Bounds, Program, Reproduction
+from leaklab.measure.program import TRACING_MEMORY_BYTES, Bounds, Program, Reproduction
 from leaklab.measure.scrub import scrub
 from leaklab.measure.supervisor import supervise
 from leaklab.trace.frames import Namer
@@ -23,8 +23,8 @@ from leaklab.trace.ranking import Stack, rank
 TRACER = Path(__file__).with_name("inside") / "tracer.py"
 # memray's marks: close enough for short pauses, and few enough to read back after dear steps.
 MIN_INTERVAL_S, MAX_INTERVAL_S = 0.01, 2.0
-# Tracing slows a program down and keeps a table of all that is live.
-TIME_FACTOR, EXTRA_MEMORY_BYTES = 4, 2 * 2**30
+# Native code that allocates much runs ten times slower or more, but for fewer steps.
+TIME_FACTOR = 4
 MAX_SOURCE = 160
 # Reading the record takes about as long again.
 BUDGET_SHARE = 1 / 4
@@ -62,6 +62,7 @@ def trace(program: Program, extent: Extent, say: Callable[[str], None]) -> Trace
             "steps": extent.steps,
             "budget_s": extent.budget_s,
             "interval_s": min(max(extent.step_s / 20, MIN_INTERVAL_S), MAX_INTERVAL_S),
+            "dear": extent.step_s > extent.budget_s / 2,
             "match": sampling and sampling.match,
             "every": sampling and sampling.every,
         }
@@ -75,7 +76,9 @@ def trace(program: Program, extent: Extent, say: Callable[[str], None]) -> Trace
                 # Symbols are never fetched.
                 variables={**program.variables, "DEBUGINFOD_URLS": ""},
                 limits=Bounds(
-                    limits.memory + EXTRA_MEMORY_BYTES, limits.processes, limits.time * TIME_FACTOR
+                    limits.memory + TRACING_MEMORY_BYTES,
+                    limits.processes,
+                    limits.time * TIME_FACTOR,
                 ),
                 pace=None,
             )

@@ -19,7 +19,7 @@ from leaklab.environments.on_demand import Say, is_version, python_for, version_
 from leaklab.environments.sources import Source, wheel_of
 from leaklab.errors import InputError
 from leaklab.files import hash_file
-from leaklab.trial.request import MAX_PROCESSES, Request
+from leaklab.trial.request import Request
 from leaklab.trial.siblings import siblings_of
 
 ARMS = ("before", "after")
@@ -84,7 +84,7 @@ def _definition(request: Request, draft: Path, say: Say) -> dict[str, Any]:
         },
         "limits": {
             "memory": f"{-(-limits.memory // 2**20)}MiB",
-            "processes": MAX_PROCESSES,
+            "processes": limits.processes,
             "time": limits.time,
         },
     }

@@ -19,7 +19,9 @@ from leaklab.workflow.plan import PlannedCell, PlannedRun, make_plan
 from leaklab.workflow.settings import Settings
 
 _SOURCE_SUFFIXES = (".py", ".go", ".c", ".cc", ".cpp", ".h", ".rs", ".sh")
-_RUN_FILE = re.compile(r"(?P<arm>[\w-]+)\.(?P<repeat>\d+)\.[0-9a-f]{10}-\d+\.(json|csv)")
+_RUN_FILE = re.compile(
+    r"(?P<arm>[\w-]+)\.(?P<repeat>\d+)\.[0-9a-f]{10}-\d+\.(json|csv|trace\.json)"
+)
 
 
 def collect_and_render(settings: Settings) -> None:
@@ -124,5 +126,6 @@ def _drop_replaced(planned: PlannedCell) -> None:
     current = {(run.spec.arm, run.spec.repeat): run.path.stem for run in planned.runs}
     for path in planned.path.iterdir():
         found = _RUN_FILE.fullmatch(path.name)
-        if found and current.get((found["arm"], int(found["repeat"])), path.stem) != path.stem:
+        stem = path.stem.removesuffix(".trace")
+        if found and current.get((found["arm"], int(found["repeat"])), stem) != stem:
             path.unlink()

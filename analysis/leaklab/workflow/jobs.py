@@ -1,4 +1,4 @@
-"""The job that makes one run."""
+"""The job that makes one run, and the one that traces its arm."""
 
 import json
 import sys
@@ -23,19 +23,33 @@ def say(line: str) -> None:
     sys.stdout.flush()
 
 
-def make_run(job: str, extras: Sequence[str], output: Path) -> None:
+def _spec(job: str, extras: Sequence[str], output: Path) -> tuple[RunSpec, int]:
+    """With the number of the attempt."""
     path, target, scale, arm, repeat, python, attempt = json.loads(job)
     folder = load_folder(Path(path)).on(target)
     environment = environment_for(folder, arm, python)
     spec = RunSpec(folder, target, scale, arm, repeat, environment, tuple(extras))
     if spec.fingerprint not in output.name:
         raise LeaklabError(f"{path}: has changed since the workflow started. Run it again.")
-    unmet = build_once(spec, say)
-    words, rule = folder.case.step_words, None
-    if folder.case.steps_of(arm, scale) is None:
+    return spec, attempt
+
+
+def trace_arm(job: str, extras: Sequence[str], runs: Sequence[Path], output: Path) -> None:
+    from leaklab.workflow.tracing import make_trace  # pandas is slow to import
+
+    spec, _ = _spec(job, extras, output)
+    name = f"{spec.folder.name} {spec.target} {spec.arm}"
+    make_trace(spec, runs, output, lambda line: say(f"{name}: {line}"))
+
+
+def make_run(job: str, extras: Sequence[str], output: Path) -> None:
+    spec, attempt = _spec(job, extras, output)
+    case, unmet = spec.folder.case, build_once(spec, say)
+    words, rule = case.step_words, None
+    if case.steps_of(spec.arm, spec.scale) is None:
         from leaklab.verdict.stopping import StopWhenClear  # pandas is slow to import
 
-        rule = StopWhenClear(folder.case.scales[scale].time_budget)
+        rule = StopWhenClear(case.scales[spec.scale].time_budget)
     next_beat_s = time.monotonic() + HEARTBEAT_S
 
     def progress(levels: Sequence[Sample], elapsed_s: float) -> None:

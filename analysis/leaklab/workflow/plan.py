@@ -75,6 +75,19 @@ class Plan:
     def runs(self) -> list[PlannedRun]:
         return [run for cell in self.cells for run in cell.runs]
 
+    @property
+    def traced(self) -> list[PlannedRun]:
+        """The first run of each arm that is traced if it leaks."""
+        return [
+            run
+            for run in self.runs
+            if self.settings.explain
+            and run.spec.repeat == 1
+            and run.spec.folder.case.is_traceable
+            and run.spec.arm in run.spec.folder.case.compared_arms
+            and not run.spec.obstacle
+        ]
+
 
 def make_plan(settings: Settings) -> Plan:
     """Everything that can be refused is refused here, before anything runs."""

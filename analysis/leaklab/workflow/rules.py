@@ -17,7 +17,9 @@ from leaklab.errors import LeaklabError
 from leaklab.files import hash_files, hash_value
 from leaklab.measure.gpu import gpus
 from leaklab.measure.host import require_linux, usable_cores, usable_memory_bytes
+from leaklab.measure.program import TRACING_MEMORY_BYTES
 from leaklab.report.closing import closing_line, read_summary
+from leaklab.report.layout import TRACE_SUFFIX, trace_beside
 from leaklab.workflow.plan import PlannedRun, make_plan, with_retries
 from leaklab.workflow.settings import load_settings
 
@@ -46,9 +48,12 @@ class Rules:
             sys.exit(error.exit_code)
         self._runs = {(r.spec.folder.name, r.spec.target, r.path.stem): r for r in plan.runs}
         self.results = [str(run.path) for run in plan.runs if not run.is_only_noted]
+        self.traces = [str(trace_beside(run.path)) for run in plan.traced]
         self.index, self.summary = str(plan.layout.index), str(plan.layout.summary)
         self.stamp = str(plan.layout.stamp(self._report_sha256()))
         self.result = f"{plan.layout.results}/{_RUN}.json"
+        self.trace = f"{plan.layout.results}/{_RUN}{TRACE_SUFFIX}"
+        self.trace_log = f"{LOGS}/{_RUN}.trace.log"
         self.report_log = f"{LOGS}/report.log"
         self.measure_log = f"{LOGS}/{_RUN}.log"
         self.extras = ",".join(plan.settings.extras)
@@ -70,6 +75,14 @@ class Rules:
         return json.dumps(
             [folder, spec.target, spec.scale, spec.arm, spec.repeat, python, run.attempt]
         )
+
+    def runs_of_arm(self, wildcards: RunWildcards) -> list[str]:
+        first = self._run(wildcards)
+        runs = next(cell.runs for cell in self._plan.cells if cell.path == first.cell)
+        return [str(run.path) for run in runs if run.spec.arm == first.spec.arm]
+
+    def trace_memory_mb(self, wildcards: RunWildcards) -> int:
+        return min(self.memory_mb(wildcards) + TRACING_MEMORY_BYTES // 10**6, self.machine_mb)
 
     def memory_mb(self, wildcards: RunWildcards) -> int:
         spec = self._run(wildcards).spec

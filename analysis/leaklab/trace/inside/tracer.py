@@ -20,7 +20,6 @@ from typing import Any, Callable, Dict, List
 
 # The levels are read about this often.
 CHECKPOINTS = 32
-LEAST_TRACED_STEPS = 4
 # Of the steps that the plan allows. The rest are for the counts.
 TRACED_SHARE = 0.75
 COUNTS = 3
@@ -53,10 +52,20 @@ class Trace:
         self.counted: List[int] = []
         self.handles: List[str] = []
         self.census = objects.Census([self.counted, self.handles])
-        self.tracing = True
+        self.tracing, self.least_checkpoints = True, 4
         self.worked_s = self.resumed_s = self.due_s = 0.0
         self.due = 1
         self.random = random.Random(0)
+
+    def skip_warm_up(self, step: Callable[[], None]) -> None:
+        """For dear steps: of the two that are then traced, the second shows the growth."""
+        step()
+        gc.collect()
+        self.steps, self.least_checkpoints, self.worked_s = 1, 3, self.plan["budget_s"]
+
+    def checkpoint(self) -> None:
+        self.recorder.checkpoint()
+        self.traced.append(self.steps)
 
     def stepped(self) -> bool:
         """Call it after each step, until it returns True."""
@@ -67,10 +76,9 @@ class Trace:
         gc.collect()
         most_steps, budget_s = self.plan["steps"], self.plan["budget_s"]
         if self.tracing:
-            self.recorder.checkpoint()
-            self.traced.append(self.steps)
+            self.checkpoint()
             spent = self.worked_s >= budget_s or self.steps >= most_steps * TRACED_SHARE
-            if len(self.traced) < LEAST_TRACED_STEPS or not (spent or self.recorder.is_full()):
+            if len(self.traced) < self.least_checkpoints or not (spent or self.recorder.is_full()):
                 # Uneven, so that the checkpoints cannot keep time with a cycle.
                 part = self.random.uniform(0.5, 1.5) / CHECKPOINTS
                 self._resume(most_steps * part, budget_s * part)
@@ -102,8 +110,12 @@ class Trace:
 
 def trace_steps(trace: Trace, stepper: Any, step: Callable[[], Any]) -> None:
     trace.census.roots = getattr(step, "leaklab_roots", {})
+    if trace.plan["dear"]:
+        trace.skip_warm_up(lambda: stepper.finish(step(), False))
     # From this frame: memray leaves as many frames out of each stack as lay below its start.
     trace.recorder.start()
+    if trace.steps:
+        trace.checkpoint()
     pid, done = os.getpid(), False
     while not done:
         stepper.number += 1
