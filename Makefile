@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report test lint bench bench-targets bench-workflow
+.PHONY: report test lint bench bench-explain bench-plugin bench-targets bench-workflow
 
 report: .venv/.installed
 	@$(BIN)/leaklab run $(ARGS)
@@ -22,6 +22,12 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed
 	$(BIN)/python benchmarks/verdicts.py $(ARGS)
+
+bench-explain: .venv/.installed
+	$(BIN)/python benchmarks/explanations.py $(ARGS)
+
+bench-plugin: .venv/.installed-dev
+	$(BIN)/pytest benchmarks/clean_tests.py --numprocesses=2 --quiet $(ARGS)
 
 bench-targets: .venv/.installed
 	$(BIN)/python benchmarks/targets.py $(ARGS)

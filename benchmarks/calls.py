@@ -39,14 +39,17 @@ def leaklab(*arguments: object) -> Answer:
     return {**json.loads(done.stdout), "took_s": time.monotonic() - started_s}
 
 
-def ask(tool: str, name: str, seed: int, *flags: object) -> Answer:
+def on_program(command: str, name: str, seed: int, *flags: object) -> Answer:
     with scratch_folder() as scratch:
-        if tool == "leaklab":
-            script = scratch / f"{name}.py"
-            script.write_text(f"from programs import build\n\nstep = build({name!r}, {seed})\n")
-            return leaklab(
-                "check", script, "--python", python(), f"--env=PYTHONPATH={HERE}", *flags
-            )
+        script = scratch / f"{name}.py"
+        script.write_text(f"from programs import build\n\nstep = build({name!r}, {seed})\n")
+        return leaklab(command, script, "--python", python(), f"--env=PYTHONPATH={HERE}", *flags)
+
+
+def ask(tool: str, name: str, seed: int, *flags: object) -> Answer:
+    if tool == "leaklab":
+        return on_program("check", name, seed, *flags)
+    with scratch_folder() as scratch:
         variables = os.environ | {"TMPDIR": str(scratch), "PYTHONUNBUFFERED": "1"}
         if tool == "psleak":
             variables["PYTHONMALLOC"] = "malloc"

@@ -1,4 +1,4 @@
-"""Programs that grow without bound."""
+"""Programs that grow without bound. `# lost` marks each line that allocates what is lost."""
 
 import asyncio
 import ctypes
@@ -34,33 +34,33 @@ def never_free(thing: object) -> None:
 
 @leak(lambda d: chunk(16))
 def malloc_of_16_bytes(d: Draw) -> Step:
-    return lambda: malloc(16)
+    return lambda: malloc(16)  # lost
 
 
 @leak(lambda d: chunk(d.small))
 def malloc_small(d: Draw) -> Step:
-    return lambda: malloc(d.small)
+    return lambda: malloc(d.small)  # lost
 
 
 @leak(lambda d: chunk(d.medium))
 def malloc_touched(d: Draw) -> Step:
-    return lambda: ctypes.memset(malloc(d.medium), 1, d.medium)
+    return lambda: ctypes.memset(malloc(d.medium), 1, d.medium)  # lost
 
 
 @leak(lambda d: d.large + 4096)
 def malloc_untouched(d: Draw) -> Step:
-    return lambda: malloc(d.large)
+    return lambda: malloc(d.large)  # lost
 
 
 @leak(lambda d: d.medium + 16)
 def malloc_of_random_size(d: Draw) -> Step:
-    return lambda: malloc(d.random.randrange(2 * d.medium))
+    return lambda: malloc(d.random.randrange(2 * d.medium))  # lost
 
 
 @leak(lambda d: chunk(d.small))
 def one_of_many_not_freed(d: Draw) -> Step:
     def step() -> None:
-        for pointer in [malloc(d.small) for _ in range(d.few)][1:]:
+        for pointer in [malloc(d.small) for _ in range(d.few)][1:]:  # lost
             free(pointer)
 
     return step
@@ -68,13 +68,13 @@ def one_of_many_not_freed(d: Draw) -> Step:
 
 @leak(lambda d: d.large)
 def mmap_private(d: Draw) -> Step:
-    return lambda: never_free(mmap.mmap(-1, d.large, mmap.MAP_PRIVATE))
+    return lambda: never_free(mmap.mmap(-1, d.large, mmap.MAP_PRIVATE))  # lost
 
 
 @leak(lambda d: d.few * 4096)
 def mmap_shared_touched(d: Draw) -> Step:
     def step() -> None:
-        region = mmap.mmap(-1, d.few * 4096)
+        region = mmap.mmap(-1, d.few * 4096)  # lost
         region[0] = 1
         never_free(region)
 
@@ -116,12 +116,12 @@ def bump_allocator_in_one_mapping(d: Draw) -> Step:
 
 @leak(lambda d: 16)
 def reference_to_16_bytes(d: Draw) -> Step:
-    return lambda: never_free(object())
+    return lambda: never_free(object())  # lost
 
 
 @leak(lambda d: chunk(d.medium + BYTES_HEADER))
 def reference_to_a_buffer(d: Draw) -> Step:
-    return lambda: never_free(bytes(d.medium))
+    return lambda: never_free(bytes(d.medium))  # lost
 
 
 @leak(lambda d: 48)
@@ -129,7 +129,7 @@ def linked_list(d: Draw) -> Step:
     head: list[object] = [None]
 
     def step() -> None:
-        head[0] = (head[0],)
+        head[0] = (head[0],)  # lost
 
     return step
 
@@ -137,31 +137,31 @@ def linked_list(d: Draw) -> Step:
 @leak(lambda d: d.small + 48 + 8.5)
 def list_of_objects(d: Draw) -> Step:
     kept = []
-    return lambda: kept.append(bytes(d.small + 48 - BYTES_HEADER))
+    return lambda: kept.append(bytes(d.small + 48 - BYTES_HEADER))  # lost
 
 
 @leak()
 def list_of_one_object(d: Draw) -> Step:
     kept: list[None] = []
-    return lambda: kept.extend([None] * d.few)
+    return lambda: kept.extend([None] * d.few)  # lost
 
 
 @leak()
 def dict_with_no_bound(d: Draw) -> Step:
     cache: dict[str, bytes] = {}
-    return lambda: cache.setdefault(f"key {len(cache)}", bytes(d.medium))
+    return lambda: cache.setdefault(f"key {len(cache)}", bytes(d.medium))  # lost
 
 
 @leak()
 def lru_cache_with_no_bound(d: Draw) -> Step:
     square, numbers = functools.cache(lambda n: n * n), itertools.count()
-    return lambda: square(next(numbers))
+    return lambda: square(next(numbers))  # lost
 
 
 @leak()
 def set_of_ids(d: Draw) -> Step:
     seen: set[int] = set()
-    return lambda: seen.add(d.random.getrandbits(64))
+    return lambda: seen.add(d.random.getrandbits(64))  # lost
 
 
 @leak()
@@ -170,7 +170,7 @@ def exceptions_with_their_frames(d: Draw) -> Step:
 
     def step() -> None:
         try:
-            raise ValueError(bytes(d.small))
+            raise ValueError(bytes(d.small))  # lost
         except ValueError as error:
             errors.append(error)
 
@@ -180,7 +180,7 @@ def exceptions_with_their_frames(d: Draw) -> Step:
 @leak()
 def logger_for_each_request(d: Draw) -> Step:
     numbers = itertools.count()
-    return lambda: logging.getLogger(f"request-{next(numbers)}")
+    return lambda: logging.getLogger(f"request-{next(numbers)}")  # lost
 
 
 @leak()
@@ -188,7 +188,7 @@ def weak_keys_held_by_their_values(d: Draw) -> Step:
     table: weakref.WeakKeyDictionary[threading.Event, object] = weakref.WeakKeyDictionary()
 
     def step() -> None:
-        key = threading.Event()
+        key = threading.Event()  # lost
         table[key] = [key]
 
     return step
@@ -197,7 +197,7 @@ def weak_keys_held_by_their_values(d: Draw) -> Step:
 @leak()
 def queue_that_nobody_reads(d: Draw) -> Step:
     waiting: queue.Queue[bytes] = queue.Queue()
-    return lambda: waiting.put(bytes(d.small))
+    return lambda: waiting.put(bytes(d.small))  # lost
 
 
 @leak()
@@ -205,7 +205,7 @@ def tasks_that_never_end(d: Draw) -> Step:
     loop, never = asyncio.new_event_loop(), asyncio.Event()
 
     def step() -> None:
-        loop.create_task(never.wait())
+        loop.create_task(never.wait())  # lost
         loop.run_until_complete(asyncio.sleep(0))
 
     return step
@@ -215,12 +215,12 @@ def tasks_that_never_end(d: Draw) -> Step:
 def sqlite_table_in_memory(d: Draw) -> Step:
     database = sqlite3.connect(":memory:", check_same_thread=False)
     database.execute("create table log (line blob)")
-    return lambda: database.execute("insert into log values (?)", [bytes(d.small)])
+    return lambda: database.execute("insert into log values (?)", [bytes(d.small)])  # lost
 
 
 @leak()
 def zlib_streams(d: Draw) -> Step:
-    return lambda: never_free(zlib.compressobj())
+    return lambda: never_free(zlib.compressobj())  # lost
 
 
 @leak(lambda d: d.small)
@@ -233,7 +233,7 @@ def buffer_that_doubles(d: Draw) -> Step:
         while used > capacity:
             capacity *= 2
             free(pointer)
-            pointer = malloc(capacity)
+            pointer = malloc(capacity)  # lost
 
     return step
 
@@ -244,7 +244,7 @@ def buffer_that_grows_by_half(d: Draw) -> Step:
 
     def step() -> None:
         if next(used) > len(buffer[0]):
-            buffer[0] = bytes(len(buffer[0]) * 3 // 2)
+            buffer[0] = bytes(len(buffer[0]) * 3 // 2)  # lost
 
     return step
 
@@ -252,24 +252,24 @@ def buffer_that_grows_by_half(d: Draw) -> Step:
 @leak()
 def log_in_a_string_buffer(d: Draw) -> Step:
     log = io.BytesIO()
-    return lambda: log.write(bytes(d.small))
+    return lambda: log.write(bytes(d.small))  # lost
 
 
 @leak(lambda d: chunk(d.medium) / d.many)
 def rare_and_regular(d: Draw) -> Step:
     numbers = itertools.count(1)
-    return lambda: next(numbers) % d.many or malloc(d.medium)
+    return lambda: next(numbers) % d.many or malloc(d.medium)  # lost
 
 
 @leak()
 def rare_and_random(d: Draw) -> Step:
-    return lambda: d.random.randrange(d.many) or malloc(d.large)
+    return lambda: d.random.randrange(d.many) or malloc(d.large)  # lost
 
 
 @leak(lambda d: chunk(d.medium) / d.few)
 def on_an_error_path(d: Draw) -> Step:
     def step() -> None:
-        pointer = malloc(d.medium)
+        pointer = malloc(d.medium)  # lost
         if d.random.randrange(d.few):
             free(pointer)
 
@@ -280,7 +280,7 @@ def under_a_sawtooth(period: int, size: int, leaked: int) -> Step:
     batch: list[bytes] = []
 
     def step() -> None:
-        malloc(leaked)
+        malloc(leaked)  # lost
         batch.append(bytes(size))
         if len(batch) == period:
             batch.clear()
@@ -301,25 +301,25 @@ def under_a_long_sawtooth(d: Draw) -> Step:
 @leak(lambda d: chunk(d.small))
 def behind_a_filling_cache(d: Draw) -> Step:
     cached, numbers = functools.lru_cache(d.many)(lambda _: bytes(d.medium)), itertools.count()
-    return lambda: (cached(next(numbers)), malloc(d.small))
+    return lambda: (cached(next(numbers)), malloc(d.small))  # lost
 
 
 @leak(lambda d: chunk(d.medium))
 def after_warm_up(d: Draw) -> Step:
     numbers = itertools.count()
-    return lambda: next(numbers) < d.many or malloc(d.medium)
+    return lambda: next(numbers) < d.many or malloc(d.medium)  # lost
 
 
 @leak(lambda d: chunk(d.small))
 def beside_a_late_table(d: Draw) -> Step:
     table, numbers = functools.cache(lambda: bytes(8 * d.large)), itertools.count()
-    return lambda: (malloc(d.small), next(numbers) > d.many and table())
+    return lambda: (malloc(d.small), next(numbers) > d.many and table())  # lost
 
 
 @leak(lambda d: chunk(d.medium))
 def in_a_thread(d: Draw) -> Step:
     pool = ThreadPoolExecutor(2)
-    return lambda: pool.submit(malloc, d.medium).result()
+    return lambda: pool.submit(malloc, d.medium).result()  # lost
 
 
 @leak()
@@ -327,7 +327,7 @@ def in_a_thread_of_its_own(d: Draw) -> Step:
     def poll() -> None:
         while True:
             time.sleep(0.002)
-            malloc(d.medium)
+            malloc(d.medium)  # lost
 
     threading.Thread(target=poll, daemon=True).start()
     return lambda: None
@@ -337,7 +337,7 @@ def in_a_thread_of_its_own(d: Draw) -> Step:
 def with_dear_steps(d: Draw) -> Step:
     def step() -> None:
         time.sleep(d.few / 20)
-        malloc(d.medium)
+        malloc(d.medium)  # lost
 
     return step
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy.special import stdtrit
 
+from leaklab.verdict.intervals import t_quantile
 from leaklab.verdict.series import Series
 from leaklab.verdict.trend import judge_counter
 
@@ -77,3 +79,9 @@ def test_leaks_are_never_missed_and_their_intervals_hold_the_rate(kind):
 def test_one_jump_in_each_of_many_runs_does_not_add_up_to_a_slope():
     runs = [Series(n * 1.0, (n > late) * 1e6) for late in range(100, 2000, 100)]
     assert judge_counter("heap_bytes", runs).verdict == "no-leak"
+
+
+@pytest.mark.parametrize("tail", [0.025, 0.002, 2e-4])
+def test_the_t_quantile_is_scipys(tail):
+    for freedom in (*range(1, 14), 50, 99):
+        assert t_quantile(freedom, tail) == pytest.approx(stdtrit(freedom, 1 - tail), rel=1e-8)

@@ -24,7 +24,7 @@ NEAREST = 3
 def releases(
     name: str, first: str, last: str | None, python: Path, *, pre: bool, yanked: bool
 ) -> Range:
-    """The ends are taken even if they are yanked or pre-releases. The last is by default the latest."""
+    """The ends are taken even if yanked or pre-releases. The last is by default the latest."""
     files = _files_by_version(name)
     ours = f"{version_of(python)}.99"
 

@@ -116,10 +116,9 @@ class Bisection:
         caveats, kind = [], self.span.kind
         if high - low > 1:
             turn = "came" if self.search.has_the_leak(high) else "went"
-            caveats.append(
-                f"The leak {turn} in one of {_named(list(map(self.label, range(low + 1, high + 1))))}"
-                f": {counted(high - low - 1, kind)} had to be skipped."
-            )
+            left = _named([self.label(index) for index in range(low + 1, high + 1)])
+            skipped = counted(high - low - 1, kind)
+            caveats.append(f"The leak {turn} in one of {left}: {skipped} had to be skipped.")
         if moves := self.moves(low, high):
             caveats.append(f"Other packages moved too, and may be the cause: {told_moves(moves)}.")
         if passed := self.span.left_out_between(low, high):

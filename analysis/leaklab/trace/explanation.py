@@ -79,7 +79,9 @@ class Explanation:
             )
             if part < LITTLE_SHARE:
                 why = _UNTRACED.get(self.verdict.memory.counter)
-                yield f"That is little, so most of the leak lies elsewhere{f': {why}' if why else ''}."
+                yield "That is little, so most of the leak lies elsewhere" + (
+                    f": {why}." if why else "."
+                )
             elif part > EXCESS_SHARE:
                 yield "That is too much: in the shorter traced run, a cache may still be filling."
             if self.words.tick_s:

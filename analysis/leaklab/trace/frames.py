@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path, PurePath
 
 from leaklab.trace.model import Frame
@@ -56,12 +55,13 @@ class Namer:
         frames = [self._python(index) for index in python]
         while frames and frames[0].file.startswith(("pluggy/", "_pytest/")):
             del frames[0]
-        named = [self._native(index) for index in native]
         # Of the interpreter's own functions, only the one that an extension calls tells anything.
-        for (_, outer_is_own), (frame, is_own) in pairwise([(None, True), *named]):
+        outer_is_own = True
+        for frame, is_own in map(self._native, native):
             called = not outer_is_own and frame.function.startswith("Py")
             if not _PLUMBING.match(frame.function) and (not is_own or called):
                 frames.append(frame)
+            outer_is_own = is_own
         return tuple(frames)
 
     def _python_frame(self, index: int) -> Frame:

@@ -55,10 +55,10 @@ def _route_ctypes() -> None:
         function = look_up(library, name)
         if name in _ROUTED and address(library, name) == address(libc, name):
             function = library._FuncPtr(address(ctypes.pythonapi, _ROUTED[name]))
-            function.__name__ = name  # type: ignore[attr-defined]
+            function.__name__ = name
         return function
 
-    ctypes.CDLL.__getitem__ = routed  # type: ignore[assignment,method-assign]
+    ctypes.CDLL.__getitem__ = routed  # type: ignore[method-assign]
 
 
 def _cost(size: int, blocks: int, small_object: bool) -> int:

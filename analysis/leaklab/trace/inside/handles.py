@@ -47,7 +47,7 @@ def _by_folder(names: Dict[str, int]) -> Dict[str, int]:
 def _descriptors() -> Iterator[str]:
     for link in list(Path("/proc/self/fd").iterdir()):
         with suppress(OSError):
-            target = os.readlink(str(link))  # noqa: PTH115 - Python 3.6
+            target = os.readlink(str(link))
             if target.startswith("socket:"):
                 with suppress(OSError):
                     protocol = os.getxattr(str(link), "system.sockprotoname")

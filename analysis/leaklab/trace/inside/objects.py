@@ -33,7 +33,7 @@ def _type_name(kind: type) -> str:
 
 
 def _count(things: Sequence[object]) -> bytes:
-    """Totals by type, all ids, and the sizes of large objects: as one object, for the next count."""
+    """Totals by type, all ids and the sizes of large objects, as one object that is easy to skip."""
     of_types: Dict[type, List[int]] = {}
     large = {}
     for thing in things:

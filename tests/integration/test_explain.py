@@ -1,0 +1,180 @@
+import json
+import os
+
+import pytest
+from small_cases import answer, comparisons, leaklab, write_case, write_package, write_script
+
+AMONG_LARGER_THINGS = """
+    import functools, itertools
+
+    class Session:
+        def __init__(self):
+            self.history = []
+
+    session, numbers, weights = Session(), itertools.count(), bytes(20 << 20)
+    cached = functools.lru_cache(100)(lambda _: bytes(50_000))
+
+    def step():
+        cached(next(numbers))
+        session.history.append(bytearray(3000))
+"""
+NATIVE = """
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = libc.strdup.restype = ctypes.c_void_p
+
+    def step():
+        libc.free(ctypes.c_void_p(libc.strdup(b"x" * 90_000)))
+        libc.malloc(5000)
+"""
+HANDLES = """
+    import os, socket, threading
+
+    kept = []
+
+    def wait_for_ever():
+        threading.Event().wait()
+
+    def step():
+        kept.extend([socket.socket(), open(os.devnull)])
+        threading.Thread(target=wait_for_ever, daemon=True).start()
+"""
+IN_A_CHILD = """
+    import multiprocessing
+
+    kept = []
+
+    def work():
+        kept.append(b"x" * 300_000)
+
+    def step(pool=[]):
+        pool[:] = pool or [multiprocessing.get_context("fork").Pool(1)]
+        pool[0].apply(work)
+"""
+
+
+def explained(folder, source, *flags, steps=2000, **options):
+    script = write_script(folder, source, "my repro.py")
+    return answer("explain", script, "--steps", steps, *flags, cwd=folder, **options)
+
+
+def test_the_leak_comes_before_set_up_and_a_full_cache_with_what_holds_it(tmp_path):
+    found = explained(tmp_path, AMONG_LARGER_THINGS)
+    assert (found["verdict"], found["exit"]) == ("leak", 1)
+    explanation = found["explanation"]
+    assert explanation["tool"] == "memray"
+    assert explanation["share_explained"] == pytest.approx(1, abs=0.05)
+    (stack,) = explanation["stacks"]
+    assert stack["source"] == "session.history.append(bytearray(3000))"
+    assert stack["frames"][0] == {
+        "function": "step",
+        "file": "my repro.py",
+        "line": 13,
+        "native": False,
+    }
+    (kind,) = explanation["types"]
+    assert (kind["name"], kind["count_per_step"]) == ("bytearray", 1)
+    assert kind["held_by"] == ["my repro.session.history (list)", "bytearray"]
+
+
+def test_malloc_and_free_through_ctypes_are_both_seen(tmp_path):
+    explanation = explained(tmp_path, NATIVE)["explanation"]
+    assert [stack["source"] for stack in explanation["stacks"]] == ["libc.malloc(5000)"]
+    assert explanation["bytes_per_step"] == pytest.approx(5008, rel=0.01)
+    assert explanation["types"] == []
+
+
+def test_descriptors_and_threads_are_named(tmp_path):
+    handles = explained(tmp_path, HANDLES, steps=100)["explanation"]["handles"]
+    assert {(h["resource"], h["what"], h["per_step"]) for h in handles} == {
+        ("descriptors", "TCP socket", 1),
+        ("descriptors", "file /dev/null", 1),
+        ("threads", "Thread-N, running wait_for_ever", 1),
+    }
+
+
+def test_a_leak_that_it_cannot_trace_is_not_put_down_to_what_it_can(tmp_path):
+    explanation = explained(tmp_path, IN_A_CHILD, steps=200)["explanation"]
+    assert explanation["share_explained"] < 0.05
+    assert "That is little" in explanation["summary"]
+    assert "child processes are not traced" in explanation["summary"]
+
+
+def test_without_memray_tracemalloc_says_what_it_cannot_see(tmp_path):
+    offline = os.environ | {"LEAKLAB_CACHE": str(tmp_path / "cache"), "UV_OFFLINE": "1"}
+    explanation = explained(tmp_path, AMONG_LARGER_THINGS, env=offline)["explanation"]
+    assert explanation["tool"] == "tracemalloc"
+    assert "memray cannot be installed" in explanation["summary"]
+    assert "no malloc or mmap of native code" in explanation["summary"]
+    assert explanation["stacks"][0]["source"] == "session.history.append(bytearray(3000))"
+
+
+def test_the_oldest_python_is_traced(tmp_path):
+    explanation = explained(tmp_path, AMONG_LARGER_THINGS, "--python", "3.6")["explanation"]
+    assert explanation["stacks"][0]["frames"][-1]["line"] == 13
+    assert explanation["types"][0]["held_by"][0] == "my repro.session.history (list)"
+
+
+def test_a_fix_shows_which_stacks_are_gone_though_the_lines_have_moved(tmp_path):
+    small, large = "kept.append(bytes(2000))", "kept.append(bytes(30_000))"
+    write_package(tmp_path / "old", f"{large}\n    {small}")
+    write_package(tmp_path / "new", small, "1.1")
+    source = "import leaky\nstep = leaky.work"
+    flags = ("--before", "./old", "--after", "./new", "--markdown", "comment.md")
+    found = explained(tmp_path, source, *flags, steps=500)
+    assert found["verdict"] == "reduced"
+    changes = [(change["status"], change["source"]) for change in found["changes"]]
+    assert changes == [("removed", large), ("remains", small)]
+    assert "removed: work (leaky.py:4)" in (tmp_path / "comment.md").read_text()
+
+
+def test_an_unchanged_script_is_traced_at_its_lines(tmp_path):
+    source = "kept = []\nwhile True:\n    kept.append(bytes(9000))\n    print('epoch')"
+    explanation = explained(tmp_path, source, "--match", "^epoch", steps=500)["explanation"]
+    assert explanation["stacks"][0]["source"] == "kept.append(bytes(9000))"
+    assert explanation["share_explained"] == pytest.approx(1, abs=0.05)
+
+
+def test_what_has_no_leak_is_not_traced(tmp_path):
+    found = explained(tmp_path, "def step(): pass")
+    assert (found["verdict"], found["exit"], found["explanation"]) == ("no-leak", 0, None)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["--", "true"], "only a Python script"), (["repro.py", "--before", "six"], "Give both")],
+)
+def test_what_cannot_be_explained_is_refused(tmp_path, words, message):
+    write_script(tmp_path, "def step(): pass")
+    found = answer("explain", *words, cwd=tmp_path)
+    assert found["exit"] == 2
+    assert message in found["reason"]
+
+
+def test_a_case_is_traced_once_and_its_trace_goes_with_its_runs(tmp_path):
+    case = write_case(tmp_path / "repros/one", scales={"quick": {"steps": 24, "repeats": 1}})
+
+    def traces(report="reports/latest"):
+        paths = (tmp_path / report).glob("results/*/*/*/*.trace.json")
+        return {path.name: path.stat().st_mtime_ns for path in paths}
+
+    done = leaklab("run", cwd=tmp_path, explain=True)
+    assert "before: traced in" in done.stdout
+    assert "after: tracing" not in done.stdout
+    entry, first = comparisons(tmp_path)["one"], traces()
+    assert entry["before"]["share_explained"] == pytest.approx(1, abs=0.02)
+    assert entry["after"]["share_explained"] is None
+    for path in tmp_path.glob("reports/latest/results/*/*/*/*.trace.json"):
+        assert '"/' not in json.dumps(json.loads(path.read_text()))
+
+    assert leaklab("run", cwd=tmp_path, explain=True).returncode == 0
+    assert traces() == first
+    assert leaklab("report", "reports/latest", "--output", "copy", cwd=tmp_path).returncode == 0
+    assert "libc.malloc(size)" in (tmp_path / "copy/cases/one.quick.html").read_text()
+    assert traces("copy").keys() == first.keys()
+
+    (case / "repro.py").write_text((case / "repro.py").read_text() + "\n")
+    assert leaklab("run", cwd=tmp_path).returncode == 0
+    assert traces() == {}
+    assert "Not traced" in (tmp_path / "reports/latest/cases/one.quick.html").read_text()

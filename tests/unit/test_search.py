@@ -1,0 +1,54 @@
+"""Bisection's choices, on verdicts made from numbers."""
+
+import functools
+import math
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from made_up_runs import steady
+
+from leaklab.bisection.search import Search
+from leaklab.units import StepWords
+from leaklab.verdict.growth import judge_growth
+from leaklab.verdict.model import ArmVerdict
+
+
+@functools.cache
+def verdict(rate):
+    if rate is None:
+        return ArmVerdict("not-run", "cannot be installed")
+    return judge_growth(steady(rate), StepWords())
+
+
+def searched(rates):
+    read = {index: verdict(rates[index]) for index in (0, len(rates) - 1)}
+    search = Search(len(rates), read, StepWords())
+    while (index := search.next_index(every=False)) is not None:
+        read[index] = verdict(rates[index])
+    return search
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.integers(1, 70),
+    st.integers(1, 70),
+    st.sampled_from([(10**6, 0), (0, 10**6), (10**6, 10**4), (10**4, 10**6)]),
+)
+def test_a_change_is_found_within_the_bound(earlier, later, levels):
+    search = searched([levels[0]] * earlier + [levels[1]] * later)
+    assert search.changes == [(earlier - 1, earlier)]
+    assert len(search.verdicts) <= math.ceil(math.log2(earlier + later)) + 2
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.booleans(), max_size=20), st.lists(st.booleans(), max_size=20))
+def test_skipping_leaves_the_narrowest_range_that_can_be_known(earlier, later):
+    rates = [10**6, *(10**6 if usable else None for usable in earlier)]
+    rates += [*(0 if usable else None for usable in later), 0]
+    last_leak = max(index for index, rate in enumerate(rates) if rate)
+    assert searched(rates).changes == [(last_leak, rates.index(0))]
+
+
+def test_ends_that_are_alike_are_not_searched_between():
+    for rates in ([0, 10**6, 0], [10**6, 0, 10**6]):
+        assert sorted(searched(rates).verdicts) == [0, 2]
