@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from small_cases import answer, comparisons, leaklab, write_case, write_package, write_script
+from small_cases import answer, comparisons, leaklab, write_package, write_script
 
 AMONG_LARGER_THINGS = """
     import functools, itertools
@@ -152,8 +152,9 @@ def test_what_cannot_be_explained_is_refused(tmp_path, words, message):
     assert message in found["reason"]
 
 
-def test_a_case_is_traced_once_and_its_trace_goes_with_its_runs(tmp_path):
-    case = write_case(tmp_path / "repros/one", scales={"quick": {"steps": 24, "repeats": 1}})
+def test_a_case_is_traced_once_and_its_trace_goes_with_its_runs(tmp_path, locked_case):
+    case = locked_case(tmp_path / "repros/one")
+    (tmp_path / "leaklab.yaml").write_text("repeats: 1")
 
     def traces(report="reports/latest"):
         paths = (tmp_path / report).glob("results/*/*/*/*.trace.json")

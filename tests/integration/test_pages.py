@@ -92,6 +92,28 @@ def test_a_chart_has_a_choice_of_counter_and_hover_values(visit, small_report):
     expect(chart.locator(".mark-line path")).to_have_count(1)
 
 
+def test_the_pages_say_where_growth_is_allocated_and_what_is_held(visit):
+    page = visit(ROOT / "reports/published/cases/tvm-rebuild-leak.faithful.html")
+    expect(page.locator(".traces")).to_contain_text("that needs --extra compiled-tvm too")
+    expect(page.locator(".flames")).to_contain_text("CommonSubexpressionEliminator")
+    page = visit(ROOT / "reports/published/cases/torch-jit-trace-leak.faithful.html")
+    expect(page.locator(".holders").first).to_contain_text("concrete_type_store")
+    expect(page.locator(".changes").first).to_contain_text("removed")
+    flames = page.locator(".flames").first
+    widest = flames.locator("span").first.bounding_box()["width"]
+    assert widest == pytest.approx(flames.bounding_box()["width"], rel=0.02)
+
+
+def test_an_explanation_shows_the_scripts_text_as_text(visit, tmp_path):
+    source = f"kept = []\ndef step():\n    kept.append(bytes(5000))  # {HOSTILE}"
+    words = (write_script(tmp_path, source), "--steps", 200, "--html", "report.html")
+    assert leaklab("explain", *words, cwd=tmp_path).returncode == 1
+    page = visit(tmp_path / "report.html", 360)
+    expect(page.locator(".sites")).to_contain_text("<img src=x")
+    expect(page.locator(".flames span")).to_have_text("step (repro.py:3)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
 def test_a_programs_own_counter_is_charted_beside_its_memory(visit):
     page = visit(ROOT / "reports/published/cases/gotch-goroutine-leak.faithful.html")
     patched = page.locator(".comparison", has_text="Only patched has this edit to ts/tensor.go")

@@ -1,16 +1,20 @@
 """Call a test again and again, and drop what pytest itself would keep from each call."""
 
 import logging
+import os
 import shutil
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
+from leaklab.plugin import HOST
+
 Action = Callable[[], object]
+Run = Callable[[Action], None]
 _CAPTURES = ("capsys", "capsysbinary", "capfd", "capfdbinary", "capteesys")
 
 
@@ -19,12 +23,61 @@ def names_of(item: pytest.Item) -> list[str]:
     return [node.name for node in item.listchain() if node.path == item.path][1:]
 
 
-def repeated(item: pytest.Item, call: Action, run: Callable[[Callable[[], None]], None]) -> None:
+class Host:
+    """The plugin that makes pytest run one test, as the probe's `run` bids."""
+
+    __name__ = HOST
+
+    def __init__(self, file: str, names: list[str], run: Run) -> None:
+        self._file, self._names, self._run = file, names, run
+        self._item: Any = None
+        self._failed = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.args = [self._file]
+        vars(config.option).update(pyargs=False, usepdb=False, trace=False, verbose=-2)
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if names_of(item) == self._names:
+            self._item = item
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self._failed = True
+            print(f"\n{report.longreprtext}")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
+        """Ends the process, before any plugin writes a report of this run over the user's."""
+        item, hook = self._item, session.config.hook
+        if item is None:
+            print("It was not collected again. Give its parameters ids that do not change.")
+            os._exit(1)
+        # Reporters would keep each call's subtests.
+        for reporter in hook.pytest_runtest_logreport.get_hookimpls():
+            if not (reporter.plugin is self or reporter.wrapper or reporter.hookwrapper):
+                reporter.function = lambda *_: None  # type: ignore[misc]
+        runtest = item.runtest
+
+        def call() -> None:
+            runtest()
+            if self._failed:
+                pytest.fail("A subtest failed.", pytrace=False)
+
+        item.runtest = lambda: _repeated(item, call, self._run)
+        hook.pytest_runtest_protocol(item=item, nextitem=None)
+        os._exit(self._failed)
+
+
+def _repeated(item: pytest.Item, call: Action, run: Run) -> None:
     fixtures: dict[str, Any] = getattr(item, "funcargs", {})
     with ExitStack() as stack:
         resets = [*_log_resets(), *_fixture_resets(item, fixtures)]
         if "recwarn" not in fixtures:
             resets.append(stack.enter_context(warnings.catch_warnings(record=True)).clear)
+        # It changes no filter, but makes Python forget which warnings it has shown.
+        resets.append(lambda: warnings.simplefilter("default", append=True))
         properties = len(item.user_properties)
 
         def step() -> None:
