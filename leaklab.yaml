@@ -7,4 +7,4 @@ scale: quick # or faithful: the upstream report's model and count
 repeats: # runs of each arm; none means the case's own number
 output: reports/latest
 extras: [] # what is off by default: cuda, compiled-tvm; see docs/running.md
-explain: true # trace the compared arms that leak, for their pages
+explain: false # trace the compared arms that leak, for their pages

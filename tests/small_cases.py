@@ -53,10 +53,7 @@ def call(module, *arguments, cwd, **options):
     return done
 
 
-def leaklab(*arguments, cwd, explain=False, **options):
-    """Tracing would double the time of each run of the workflow, so a test asks for it."""
-    if arguments[0] == "run" and not explain:
-        arguments = (*arguments, "--no-explain")
+def leaklab(*arguments, cwd, **options):
     return call("leaklab", *arguments, cwd=cwd, **options)
 
 

@@ -78,6 +78,23 @@ def test_the_leak_comes_before_set_up_and_a_full_cache_with_what_holds_it(tmp_pa
     assert kind["held_by"] == ["my repro.session.history (list)", "bytearray"]
 
 
+def test_a_class_that_only_a_lost_reference_holds_is_named_with_what_it_holds(tmp_path):
+    source = """
+        import ctypes
+
+        def step():
+            class Model:
+                weights = bytearray(9000)
+
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(Model))
+    """
+    types = explained(tmp_path, source, steps=400)["explanation"]["types"]
+    holders = {kind["name"]: kind["held_by"] for kind in types}
+    lost = "native code, or a reference that was never released"
+    assert holders["class my repro.step.<locals>.Model"] == [lost, "class Model"]
+    assert holders["bytearray"] == [lost, "Model.weights (bytearray)"]
+
+
 def test_malloc_and_free_through_ctypes_are_both_seen(tmp_path):
     explanation = explained(tmp_path, NATIVE)["explanation"]
     assert [stack["source"] for stack in explanation["stacks"]] == ["libc.malloc(5000)"]
@@ -160,7 +177,7 @@ def test_a_case_is_traced_once_and_its_trace_goes_with_its_runs(tmp_path, locked
         paths = (tmp_path / report).glob("results/*/*/*/*.trace.json")
         return {path.name: path.stat().st_mtime_ns for path in paths}
 
-    done = leaklab("run", cwd=tmp_path, explain=True)
+    done = leaklab("run", "--explain", cwd=tmp_path)
     assert "before: traced in" in done.stdout
     assert "after: tracing" not in done.stdout
     entry, first = comparisons(tmp_path)["one"], traces()
@@ -169,7 +186,7 @@ def test_a_case_is_traced_once_and_its_trace_goes_with_its_runs(tmp_path, locked
     for path in tmp_path.glob("reports/latest/results/*/*/*/*.trace.json"):
         assert '"/' not in json.dumps(json.loads(path.read_text()))
 
-    assert leaklab("run", cwd=tmp_path, explain=True).returncode == 0
+    assert leaklab("run", "--explain", cwd=tmp_path).returncode == 0
     assert traces() == first
     assert leaklab("report", "reports/latest", "--output", "copy", cwd=tmp_path).returncode == 0
     assert "libc.malloc(size)" in (tmp_path / "copy/cases/one.quick.html").read_text()

@@ -94,10 +94,10 @@ def test_a_chart_has_a_choice_of_counter_and_hover_values(visit, small_report):
 
 def test_the_pages_say_where_growth_is_allocated_and_what_is_held(visit):
     page = visit(ROOT / "reports/published/cases/tvm-rebuild-leak.faithful.html")
-    expect(page.locator(".traces")).to_contain_text("that needs --extra compiled-tvm too")
+    expect(page.locator(".traces")).to_contain_text("that needs --explain --extra compiled-tvm")
     expect(page.locator(".flames")).to_contain_text("CommonSubexpressionEliminator")
     page = visit(ROOT / "reports/published/cases/torch-jit-trace-leak.faithful.html")
-    expect(page.locator(".holders").first).to_contain_text("concrete_type_store")
+    expect(page.locator(".holders").first).to_contain_text("QualnameWrapper")
     expect(page.locator(".changes").first).to_contain_text("removed")
     flames = page.locator(".flames").first
     widest = flames.locator("span").first.bounding_box()["width"]

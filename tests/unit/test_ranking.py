@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
+from made_up_runs import steady
 
+from leaklab.trace.changes import changes
+from leaklab.trace.explanation import Explanation
 from leaklab.trace.frames import short_name
-from leaklab.trace.model import Frame
+from leaklab.trace.model import Frame, Trace
 from leaklab.trace.ranking import Stack, rank
+from leaklab.units import StepWords
+from leaklab.verdict.growth import judge_growth
 
 STEPS = np.arange(100, 401, 20)
 
@@ -52,3 +57,15 @@ def test_recursion_of_any_depth_folds_into_one_site_and_one_flame():
 )
 def test_a_native_name_loses_its_types(symbol, name):
     assert short_name(symbol) == name
+
+
+@pytest.mark.parametrize(("others", "status"), [(5, "new"), (400, "remains")])
+def test_a_stack_is_not_called_new_where_before_may_only_have_dropped_it(others, status):
+    def explained(stacks):
+        total, sites, _ = rank(STEPS, stacks)
+        found = Trace("memray", bytes_per_step=total, sites=tuple(sites))
+        return Explanation(found, judge_growth(steady(total), StepWords()), StepWords())
+
+    before = explained([stack(1, STEPS * 9000, f"large{number}") for number in range(others)])
+    after = explained([Stack((Frame("other", "b.py", 1),), STEPS * 500.0)])
+    assert changes(before, after, after.verdict)[-1].status == status

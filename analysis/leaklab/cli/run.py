@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="run this arm in your own interpreter, in place of its locked environment",
     )
     add("--cores", type=int, metavar="N", help=f"runs at once (default: up to {MAX_DEFAULT_CORES})")
-    add("--no-explain", action="store_true", help="do not trace the arms that leak")
+    add("--explain", action="store_true", help="also trace where the arms that leak allocate")
     add("--force", action="store_true", help="measure again, even where nothing has changed")
 
 
@@ -55,8 +55,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.cores is not None and arguments.cores < 1:
         raise InputError(f"--cores {arguments.cores}: give 1 or more.")
     flags = {"output": arguments.output, "python": dict(map(_arm_and_path, arguments.python or []))}
-    given = chosen(arguments) | {name: value for name, value in flags.items() if value}
-    settings = load_settings(given | ({"explain": False} if arguments.no_explain else {}))
+    flags["explain"] = arguments.explain
+    settings = load_settings(chosen(arguments) | {k: value for k, value in flags.items() if value})
     plan = with_retries(make_plan(settings))
     cores = arguments.cores or min(MAX_DEFAULT_CORES, usable_cores())
     runs = [run for run in plan.runs if not run.spec.obstacle]

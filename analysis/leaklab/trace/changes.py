@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from leaklab.trace.explanation import LITTLE_SHARE, Explanation, where
 from leaklab.trace.model import Site
+from leaklab.trace.ranking import MAX_SITES
 from leaklab.units import StepWords
 from leaklab.verdict.growth import ALIKE_FACTOR, MARGIN
 from leaklab.verdict.model import ArmVerdict
@@ -17,11 +18,14 @@ MAX_CHANGES = 8
 @dataclass(frozen=True)
 class Change:
     site: Site
-    before_per_step: float
+    before_per_step: float | None
+    """None where before has more sites than are kept, and this may be one of the rest."""
     after_per_step: float
 
     @property
     def status(self) -> Literal["removed", "reduced", "remains", "new"]:
+        if self.before_per_step is None:
+            return "remains"
         if self.after_per_step <= MARGIN * self.before_per_step:
             return "removed"
         if self.after_per_step * ALIKE_FACTOR < self.before_per_step:
@@ -34,8 +38,14 @@ class Change:
         return where(self.site) + (f" > {native.function}" if native else "")
 
     def line(self, words: StepWords) -> str:
-        was, now = (words.rate(rate) for rate in (self.before_per_step, self.after_per_step))
-        rates = {"removed": was, "new": now}.get(self.status, f"{was}, now {now}")
+        was, now = words.rate(self.before_per_step or 0), words.rate(self.after_per_step)
+        rates = (
+            was
+            if self.status == "removed"
+            else f"{was}, now {now}"
+            if self.before_per_step
+            else now
+        )
         return f"{self.status}: {self.place}, {rates}"
 
     def as_json(self) -> dict[str, Any]:
@@ -65,10 +75,19 @@ def _line_alone(site: Site) -> object:
 _MATCHES: tuple[Callable[[Site], object], ...] = (_text, _function, _line_alone)
 
 
+def _largest_unkept(found: Explanation) -> float:
+    sites = found.trace.sites
+    return sites[-1].bytes_per_step if len(sites) == MAX_SITES else 0
+
+
 def changes(before: Explanation | None, after: Explanation | None, now: ArmVerdict) -> list[Change]:
     """None unless after is known: it has no leak of memory, or most of its leak was traced."""
     clean = bool(now.families) and now.memory.verdict == "no-leak"
-    if before is None or not (clean or (after and (after.share or 0) >= LITTLE_SHARE)):
+    if (
+        before is None
+        or not before.sites
+        or not (clean or (after and (after.share or 0) >= LITTLE_SHARE))
+    ):
         return []
     olds, news = list(before.trace.sites), [] if clean or not after else list(after.trace.sites)
     found = []
@@ -80,10 +99,20 @@ def changes(before: Explanation | None, after: Explanation | None, now: ArmVerdi
                 found.append((old, new))
     shown = {*before.sites, *(after.sites if after else ())}
     listed = [Change(b, a.bytes_per_step, b.bytes_per_step) for a, b in found if {a, b} & shown]
-    listed += [Change(old, old.bytes_per_step, 0) for old in olds if old in shown]
-    listed += [Change(new, 0, new.bytes_per_step) for new in news if new in shown]
+    unkept = 0 if clean or not after else _largest_unkept(after)
+    listed += [
+        Change(old, old.bytes_per_step, 0)
+        for old in olds
+        if old in shown and unkept <= MARGIN * old.bytes_per_step
+    ]
+    unkept = _largest_unkept(before)
+    listed += [
+        Change(new, 0 if unkept * ALIKE_FACTOR < new.bytes_per_step else None, new.bytes_per_step)
+        for new in news
+        if new in shown
+    ]
     gone = [change for change in listed if change.status == "removed"]
     left = [change for change in listed if change.status != "removed"]
-    gone.sort(key=lambda change: -change.before_per_step)
+    gone.sort(key=lambda change: -(change.before_per_step or 0))
     left.sort(key=lambda change: -change.after_per_step)
     return gone[:MAX_CHANGES] + left[:MAX_CHANGES]

@@ -7,13 +7,12 @@ from typing import Any
 
 from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY
 from leaklab.trace.model import GrowingHandle, GrowingType, Site, Trace
+from leaklab.trace.ranking import LEAST_SHARE
 from leaklab.units import StepWords
 from leaklab.verdict.model import ArmVerdict
 
 # Outside these shares of the measured rate, the stacks are not to be taken for the leak.
 LITTLE_SHARE, EXCESS_SHARE = 0.5, 2.0
-# Of the traced growth. Smaller sites and types are not shown.
-LEAST_SHARE = 0.01
 TEXT_SITES, TEXT_TYPES, TEXT_CALLERS, TEXT_NATIVE = 5, 3, 3, 4
 _CHILDREN = "child processes are not traced"
 _UNTRACED = {

@@ -17,7 +17,7 @@ _INTERPRETER_FUNCTION = re.compile(
 # Allocators and the glue of C++ say nothing of who asked.
 _PLUMBING = re.compile(
     r"<unknown>|operator new|(std|__gnu_cxx|memray|pybind11)::|_*(libc_)?(m|c|re)alloc$"
-    r"|posix_memalign|mmap|start_thread|_*clone3?$|execute_native_thread_routine"
+    r"|posix_memalign|mmap|start_thread|_*clone3?$|pybind11_|execute_native_thread_routine"
 )
 _BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]")
 MAX_NAME = 160
@@ -60,6 +60,9 @@ class Namer:
         for frame, is_own in map(self._native, native):
             called = not outer_is_own and frame.function.startswith("Py")
             if not _PLUMBING.match(frame.function) and (not is_own or called):
+                # Inlining and recursion repeat a name, and the innermost has the telling line.
+                if frames and frames[-1].native and frames[-1].function == frame.function:
+                    frames.pop()
                 frames.append(frame)
             outer_is_own = is_own
         return tuple(frames)

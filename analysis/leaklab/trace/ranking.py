@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leaklab.trace.model import Flame, Frame, Site
 from leaklab.verdict.series import Floats, Series
 
-MAX_SITES = 60
-# Of all growth. A narrower box of the flame graph could hold no text.
-LEAST_FLAME_SHARE = 0.01
+MAX_SITES = 300
+# Of all growth. What is smaller is not shown, and a site is then kept only to compare arms.
+LEAST_SHARE = 0.01
 MAX_FLAME_DEPTH = 120
 MAX_FRAMES = 12
 
@@ -52,7 +52,14 @@ def rank(steps: Sequence[int], stacks: Iterable[Stack]) -> tuple[float, list[Sit
             ]
     total = sum(site.bytes_per_step for site in sites)
     sites.sort(key=lambda site: -site.bytes_per_step)
-    return round(total, 3), sites[:MAX_SITES], _flames(weighted, 0, total * LEAST_FLAME_SHARE)
+    least = total * LEAST_SHARE
+    kept = [
+        site
+        if site.bytes_per_step >= least or site is sites[0]
+        else replace(site, frames=tuple(filter(None, (site.line, site.native))))
+        for site in sites[:MAX_SITES]
+    ]
+    return round(total, 3), kept, _flames(weighted, 0, least)
 
 
 def _label(frame: Frame) -> str:

@@ -13,6 +13,7 @@ from leaklab.measure.gpu import gpus
 from leaklab.measure.run import measure
 from leaklab.measure.samples import write_run
 from leaklab.measure.scrub import SECRET_NAME, scrub
+from leaklab.report.layout import trace_beside
 from leaklab.report.render import render
 from leaklab.report.store import Cell, read_cell, read_record, source_text, write_cell
 from leaklab.workflow.plan import PlannedCell, PlannedRun, make_plan
@@ -108,6 +109,8 @@ def _run_command(planned: PlannedCell, settings: Settings) -> str:
     made = [run.spec for run in planned.runs if read_record(run.path).was_run]
     extras = (extra for spec in made for extra in spec.needed_extras.values())
     words = ["leaklab", "run", *_choices(planned, settings, extras)]
+    if any(trace_beside(run.path).exists() for run in planned.runs):
+        words.append("--explain")
     for arm in settings.python:
         if arm in case.arms and case.takes_interpreter(arm):
             words += ["--python", f"{arm}=path/to/python"]

@@ -28,7 +28,7 @@ class Settings(Record):
     repeats: Repeats | None = None
     output: Text = DEFAULT_OUTPUT
     extras: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
-    explain: bool = True
+    explain: bool = False
     """Trace the compared arms that leak."""
     python: dict[Name, Text] = Field(default_factory=dict)
     """For each of these arms, an interpreter to use in place of its locked environment."""

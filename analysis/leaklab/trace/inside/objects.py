@@ -7,7 +7,7 @@ import types
 from collections import Counter, deque
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, Sequence, Set, Tuple
+from typing import Any, Deque, Dict, Iterator, List, Sequence, Set, Tuple
 
 MAX_TYPES = 8
 # Chains are looked up for this many objects of a type, and the commonest is given.
@@ -16,7 +16,7 @@ SAMPLES = 24
 LARGE_BYTES = 2048
 MAX_LINKS = 10
 _OURS = f"{Path(__file__).parents[2]}/"
-UNHELD = "no Python object: native code holds them, or a reference was never released"
+UNHELD = "native code, or a reference that was never released"
 
 
 def _size(thing: object) -> int:
@@ -27,25 +27,35 @@ def _size(thing: object) -> int:
     return type(thing).__basicsize__
 
 
-def _type_name(kind: type) -> str:
+def _kind(thing: object) -> type:
+    """Classes that are made again and again are told by their own name."""
+    kind = type(thing)
+    return thing if issubclass(kind, type) else kind  # type: ignore[return-value]
+
+
+def _type_name(thing: object) -> str:
+    kind = _kind(thing)
     module = getattr(kind, "__module__", "builtins")
-    return kind.__qualname__ if module == "builtins" else f"{module}.{kind.__qualname__}"
+    name = kind.__qualname__ if module == "builtins" else f"{module}.{kind.__qualname__}"
+    return f"class {name}" if kind is thing else name
 
 
 def _count(things: Sequence[object]) -> bytes:
     """Totals by type, all ids and the sizes of large objects, as one object that is easy to skip."""
-    of_types: Dict[type, List[int]] = {}
+    totals: Dict[str, List[int]] = {}
+    of_types: Dict[int, List[int]] = {}
     large = {}
     for thing in things:
-        size, total = _size(thing), of_types.setdefault(type(thing), [0, 0])
+        total = of_types.get(id(type(thing)))
+        if total is None:
+            total = totals.setdefault(_type_name(thing), [0, 0])
+            if _kind(thing) is not thing:
+                of_types[id(type(thing))] = total
+        size = _size(thing)
         total[0] += 1
         total[1] += size
         if size >= LARGE_BYTES:
             large[id(thing)] = size
-    totals: Dict[str, Tuple[int, int]] = {}
-    for kind, (number, size) in of_types.items():
-        earlier = totals.get(_type_name(kind), (0, 0))
-        totals[_type_name(kind)] = earlier[0] + number, earlier[1] + size
     return marshal.dumps((totals, list(map(id, things)), large))
 
 
@@ -82,27 +92,28 @@ class Census:
         found = sorted(found, reverse=True)[:MAX_TYPES]
         if not found:
             return []
-        samples = self._samples({name for _, _, name in found})
-        holders = Holders(self.roots, {id(thing) for of in samples.values() for thing in of})
+        things = self._everything()
+        samples = self._samples(things, {name for _, _, name in found})
+        holders = Holders(self.roots, things, {key for keys in samples.values() for key in keys})
         return [
             [name, number / span, size / span, holders.commonest_chain(samples[name])]
             for size, number, name in found
+            if number or samples[name]
         ]
 
-    def _samples(self, names: Set[str]) -> Dict[str, List[object]]:
-        """Objects that were new at the second count and are still there, or that have grown."""
-        things = self._everything()
+    def _samples(self, things: List[object], names: Set[str]) -> Dict[str, List[int]]:
+        """Ids of objects that were new at the second count and are still there, or have grown."""
         (_, first, sizes), (_, middle, _) = map(marshal.loads, self.counts[:2])
         new = set(middle).difference(first)
-        samples: Dict[str, List[object]] = {name: [] for name in names}
-        grown: Dict[str, List[object]] = {name: [] for name in names}
+        samples: Dict[str, List[int]] = {name: [] for name in names}
+        grown: Dict[str, List[int]] = {name: [] for name in names}
         for thing in things:
             key = id(thing)
             if key in new or (key in sizes and _size(thing) > sizes[key]):
-                (samples if key in new else grown).get(_type_name(type(thing)), []).append(thing)
-        for name, of_type in samples.items():
-            few = len(of_type) < SAMPLES and grown[name]
-            samples[name] = grown[name] if few else of_type[:: len(of_type) // SAMPLES + 1]
+                (samples if key in new else grown).get(_type_name(thing), []).append(key)
+        for name, keys in samples.items():
+            few = len(keys) < SAMPLES and grown[name]
+            samples[name] = grown[name][:SAMPLES] if few else keys[:: len(keys) // SAMPLES + 1]
         return samples
 
 
@@ -112,32 +123,49 @@ def _referents(thing: Any) -> List[object]:
     return [*held, *dict.keys(thing)] if issubclass(type(thing), dict) else held
 
 
-class Holders:
-    """One search from the roots outwards, until it has met every wanted object."""
+def _held_from_outside(things: List[object]) -> List[object]:
+    """Those with more references than all objects together account for."""
+    inner = Counter(id(held) for thing in things for held in gc.get_referents(thing))
+    things.append(object())  # held as the others are by us, and by nothing else
+    excess = [sys.getrefcount(thing) - inner[id(thing)] for thing in things]
+    things.pop()
+    return [thing for thing, more in zip(things, excess) if more > excess[-1]]
 
-    def __init__(self, named: Dict[str, object], wanted: Set[int]) -> None:
+
+class Holders:
+    """Searches from modules, then from frames, then from native code, for every wanted object."""
+
+    def __init__(self, named: Dict[str, object], things: List[object], wanted: Set[int]) -> None:
+        outside = _held_from_outside(things)
+        self.things = {id(thing): thing for thing in things if id(thing) in wanted}
         self.names: Dict[int, str] = {}
         self.parents: Dict[int, object] = {}
         modules = {
             name: module for name, module in list(sys.modules.items()) if "_leaklab_" not in name
         }
-        # The tracer holds the samples, and must not be walked through.
-        barred = {id(sys.modules), id(sys.modules.get("_leaklab_tracer"))}
-        for roots in (list({**modules, **named}.items()), list(_frame_locals())):
-            pending = deque(root for _, root in roots)
-            for name, root in roots:
-                if id(root) not in self.parents:
-                    self.names[id(root)], self.parents[id(root)] = name, None
-            while pending and wanted:
-                thing = pending.popleft()
-                wanted.discard(id(thing))
-                for held in _referents(thing):
-                    if id(held) not in self.parents and id(held) not in barred:
-                        self.parents[id(held)] = thing
-                        pending.append(held)
+        self._search(list({**modules, **named}.items()), wanted)
+        self._search(list(_frame_locals()), wanted)
+        self._search([("", thing) for thing in outside], wanted)
 
-    def commonest_chain(self, things: Sequence[object]) -> List[str]:
-        chains = Counter(self._chain(thing) for thing in things[:SAMPLES])
+    def _search(self, roots: List[Tuple[str, object]], wanted: Set[int]) -> None:
+        # The tracer holds everything, and must not be walked through.
+        barred = {id(sys.modules), id(sys.modules["_leaklab_tracer"])}
+        barred.add(id(vars(sys.modules["_leaklab_tracer"])))
+        pending: Deque[object] = deque()
+        for name, root in roots:
+            if id(root) not in self.parents and id(root) not in barred:
+                self.names[id(root)], self.parents[id(root)] = name, None
+                pending.append(root)
+        while pending and wanted:
+            thing = pending.popleft()
+            wanted.discard(id(thing))
+            for held in _referents(thing):
+                if id(held) not in self.parents and id(held) not in barred:
+                    self.parents[id(held)] = thing
+                    pending.append(held)
+
+    def commonest_chain(self, keys: Sequence[int]) -> List[str]:
+        chains = Counter(self._chain(self.things[key]) for key in keys)
         return list(chains.most_common(1)[0][0]) if chains else []
 
     def _chain(self, thing: object) -> Tuple[str, ...]:
@@ -147,15 +175,16 @@ class Holders:
         while self.parents[id(path[-1])] is not None:
             path.append(self.parents[id(path[-1])])
         path.reverse()
-        links, owner = [], path[0]
+        owner = path[0]
         name = self.names[id(owner)]
+        links = [] if name else [UNHELD]
         for held in path[1:]:
             if held is _namespace(owner) and held is not thing:
                 continue
             attribute = _attribute(owner, held)
             if attribute is None:
                 links.append(_link(name, owner))
-            name = "" if attribute is None else f"{name or type(owner).__name__}.{attribute}"
+            name = "" if attribute is None else f"{name or _kind(owner).__name__}.{attribute}"
             owner = held
         links.append(_link(name, owner))
         # A linked list is one link, however long it has grown.
@@ -176,7 +205,8 @@ def _frame_locals() -> Iterator[Tuple[str, object]]:
 
 
 def _link(name: str, thing: object) -> str:
-    return f"{name} ({type(thing).__name__})" if name else type(thing).__name__
+    kind = ("class " if _kind(thing) is thing else "") + _kind(thing).__name__
+    return f"{name} ({kind})" if name else kind
 
 
 def _namespace(owner: object) -> Any:
