@@ -135,7 +135,8 @@ def rates_svg(rows: list[Row], title: str) -> str:
         base.mark_circle(size=36, opacity=1).encode(y=y, color=colour),
         base.mark_rule(color=_INK).encode(y="low:Q", y2="high:Q"),
     ]
-    return vl_convert.vegalite_to_svg(_finish(layers, {}, 900, 300), vl_version=VEGA_LITE)
+    spec = _finish(layers, {}, 900, 300) | {"padding": 12}
+    return vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE)
 
 
 def _by_arm(curves: Curves, rows: list[Row]) -> alt.Chart:

@@ -73,7 +73,7 @@ class Explanation:
         span = self.words.span(trace.last_step - trace.first_step)
         if part is not None:
             yield (
-                f"Over {span} after warm-up, {trace.tool} traces "
+                f"Over {span} after warm-up, {trace.tool} accounts for "
                 f"{self.words.rate(trace.bytes_per_step)}: {part:.0%} of the measured rate."
             )
             if part < LITTLE_SHARE:

@@ -14,7 +14,7 @@ class Frame:
     native: bool = False
 
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.file else ""
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
         return f"{self.function} ({place})" if self.function and place else self.function or place
 
 

@@ -75,7 +75,11 @@ def _innermost(frames: Sequence[Frame]) -> tuple[Frame, ...]:
 def _without_recursion(frames: Sequence[Frame]) -> tuple[Frame, ...]:
     """Each function where it first appears, so that callers of any depth fold together."""
     first: dict[str, Frame] = {}
+    line = Site(0, tuple(frames), "").line
     for frame in frames:
+        # Only the innermost keeps its line, or each caller's line would split the graph.
+        if frame.function and frame is not line:
+            frame = replace(frame, line=0)
         first.setdefault(_label(frame), frame)
     return tuple(first.values())
 
