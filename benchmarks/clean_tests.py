@@ -118,7 +118,7 @@ def test_json_and_pickle(size: int) -> None:
 
 @sizes
 def test_xml_and_csv(size: int) -> None:
-    tree, text = ElementTree.fromstring(f"<a>{'<b c=%r/>' % 'd' * size}</a>"), io.StringIO()
+    tree, text = ElementTree.fromstring("<a>" + "<b c='d'/>" * size + "</a>"), io.StringIO()
     csv.writer(text).writerows(element.attrib.values() for element in tree)
     assert text.getvalue() == "d\r\n" * size
 

@@ -56,7 +56,8 @@ class Host:
             os._exit(1)
         # Reporters would keep each call's subtests.
         for reporter in hook.pytest_runtest_logreport.get_hookimpls():
-            if not (reporter.plugin is self or reporter.wrapper or reporter.hookwrapper):
+            wraps = reporter.hookwrapper or getattr(reporter, "wrapper", False)  # from pluggy 1.1
+            if not (wraps or reporter.plugin is self):
                 reporter.function = lambda *_: None  # type: ignore[misc]
         runtest = item.runtest
 

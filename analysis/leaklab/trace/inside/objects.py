@@ -41,7 +41,7 @@ def _type_name(thing: object) -> str:
 
 
 def _count(things: Sequence[object]) -> bytes:
-    """Totals by type, all ids and the sizes of large objects, as one object that is easy to skip."""
+    """Totals by type, all ids and large objects' sizes, as one object that is easy to skip."""
     totals: Dict[str, List[int]] = {}
     of_types: Dict[int, List[int]] = {}
     large = {}
