@@ -79,10 +79,13 @@ class Explanation:
             if part < LITTLE_SHARE:
                 why = _UNTRACED.get(self.verdict.memory.counter)
                 yield "That is little, so most of the leak lies elsewhere" + (
-                    f": {why}." if why else "."
+                    f": {why}." if why else ", or begins after the traced run's end."
                 )
             elif part > EXCESS_SHARE:
-                yield "That is too much: in the shorter traced run, a cache may still be filling."
+                yield (
+                    "That is too much: the traced run is shorter and slower, so a cache may still "
+                    "be filling, or the leak may go by the clock."
+                )
             if self.words.tick_s:
                 yield "Tracing slows the script, which lowers a rate by the clock."
         elif self.sites:
