@@ -94,9 +94,9 @@ def failures(project):
     return _summary(project / "reports/latest")["failures"]
 
 
-def entries_on_llvm(report):
+def entries_on_llvm(report, scale="quick"):
     """The comparisons in the report's folder, by case and name."""
-    entries = _summary(report)["comparisons"]
+    entries = [entry for entry in _summary(report)["comparisons"] if entry["scale"] == scale]
     return {(entry["case"], entry["name"]): entry for entry in entries if entry["target"] == "llvm"}
 
 

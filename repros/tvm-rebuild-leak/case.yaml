@@ -28,8 +28,9 @@ notes:
     can stand still for several builds, while the live heap rises with each.
   - >-
     The likely cause of that remainder is the pass `CommonSubexprElimTIR`, which is later than the
-    report and has a cache for each thread that it never clears. In a separate run of 8 builds of
-    resnet50, each on a thread of its own, the live heap rose by only 264 KiB per build.
+    report and has a cache for each thread that it never clears. At the quick scale, the two
+    largest stacks of the trace lie in that pass. In a separate run of 8 builds of resnet50, each on
+    a thread of its own, the live heap rose by only 264 KiB per build.
   - >-
     TVM 0.27 has neither Relay nor the graph executor. The latest arm builds the same model with
     Relax, on a later PyTorch, so it shows what an upgrade gives and tests no single change.

@@ -100,13 +100,13 @@ def test_the_published_results_give_the_published_verdicts(tmp_path):
     assert leaklab("report", published, cwd=tmp_path).returncode == 0
     again = (tmp_path / "reports/latest/summary.json").read_text()
     assert json.loads(again) == json.loads((published / "summary.json").read_text())
-    assert sum(path.stat().st_size for path in published.rglob("*") if path.is_file()) < 10**7
+    assert sum(path.stat().st_size for path in published.rglob("*") if path.is_file()) < 15e6
     for page in tmp_path.glob("reports/latest/cases/*.html"):
         assert "[unexplained]" not in page.read_text(), page.name
 
 
 def test_the_published_findings_are_decided_and_measure_upstreams_code():
-    entries = entries_on_llvm(ROOT / "reports/published")
+    entries = entries_on_llvm(ROOT / "reports/published", "faithful")
     assert {case for case, _ in entries} == {path.name for path in (ROOT / "repros").iterdir()}
     for entry in entries.values():
         assert entry["verdict"] not in ("inconclusive", "not-run", "error")

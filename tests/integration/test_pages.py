@@ -94,7 +94,9 @@ def test_a_chart_has_a_choice_of_counter_and_hover_values(visit, small_report):
 
 def test_the_pages_say_where_growth_is_allocated_and_what_is_held(visit):
     page = visit(ROOT / "reports/published/cases/tvm-rebuild-leak.faithful.html")
-    expect(page.locator(".traces")).to_contain_text("that needs --explain --extra compiled-tvm")
+    traces = page.locator("#traces-llvm")
+    expect(traces).to_contain_text("that needs --explain --extra compiled-tvm")
+    traces.get_by_role("link", name="where it grows at the quick scale").click()
     expect(page.locator(".flames")).to_contain_text("CommonSubexpressionEliminator")
     page = visit(ROOT / "reports/published/cases/torch-jit-trace-leak.faithful.html")
     expect(page.locator(".holders").first).to_contain_text("QualnameWrapper")

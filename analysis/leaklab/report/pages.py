@@ -1,7 +1,7 @@
 """Fill the templates."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -131,7 +131,9 @@ def overview_page(pages: dict[str, list[JudgedCell]]) -> str:
     )
 
 
-def case_page(cells: Sequence[JudgedCell]) -> str:
+def case_page(
+    cells: Sequence[JudgedCell], traced: Mapping[tuple[str, str], tuple[str, str]]
+) -> str:
     """One case at one scale, on each of its targets."""
     has_charts = any(finding.has_curves for cell in cells for finding in cell.findings)
     library = f'<script src="{CHART_LIBRARY}"></script>' if has_charts else ""
@@ -142,7 +144,11 @@ def case_page(cells: Sequence[JudgedCell]) -> str:
     notes = dict.fromkeys(note for cell in described for note in cell.definition.notes)
     page = templates().get_template("case.html")
     return page.render(
-        cells=cells, notes=notes, sources=list(_sources(described)), library=Markup(library)
+        cells=cells,
+        traced=traced,
+        notes=notes,
+        sources=list(_sources(described)),
+        library=Markup(library),
     )
 
 

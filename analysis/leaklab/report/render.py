@@ -22,17 +22,34 @@ def render(layout: Layout, cells: Sequence[StoredCell]) -> None:
     for stored in cells:
         address = layout.page(stored.cell.case, stored.cell.scale).relative_to(layout.root)
         pages.setdefault(address.as_posix(), []).append(judge_cell(stored))
+    everything = [cell for page in pages.values() for cell in page]
     for name, judged in pages.items():
         judged.sort(key=lambda cell: (not cell.stored.has_run, cell.stored.cell.target != "llvm"))
-        write_atomically(layout.root / name, case_page(judged))
+        write_atomically(
+            layout.root / name, case_page(judged, _traced_pages(layout, judged[0], everything))
+        )
     if any(stored.has_run for stored in cells):
         write_atomically(layout.chart_library, chart_library())
     for path in layout.pages.glob("*.html"):
         if path.relative_to(layout.root).as_posix() not in pages and is_our_page(path):
             path.unlink()
     write_atomically(layout.samples, _csv([stored.samples for stored in cells]))
-    write_atomically(layout.summary, summary_json([c for page in pages.values() for c in page]))
+    write_atomically(layout.summary, summary_json(everything))
     write_atomically(layout.index, overview_page(pages))
+
+
+def _traced_pages(
+    layout: Layout, like: JudgedCell, cells: Sequence[JudgedCell]
+) -> dict[tuple[str, str], tuple[str, str]]:
+    """By target and arm, a scale at which this case is traced, and the name of its page."""
+    case = like.stored.cell.case
+    return {
+        (cell.target, arm): (cell.scale, layout.page(case, cell.scale).name)
+        for judged in cells
+        if (cell := judged.stored.cell).case == case
+        for arm in judged.leaking
+        if arm in judged.stored.traces
+    }
 
 
 def _csv(tables: Sequence[pd.DataFrame]) -> str:
