@@ -60,7 +60,8 @@ rule measure:
 # Does nothing for an arm whose runs show no leak.
 rule trace:
     input:
-        plan.runs_of_arm,
+        # A changed run has a new name, and the times in a copied or cloned report mean nothing.
+        ancient(plan.runs_of_arm),
     output:
         plan.trace,
     log:

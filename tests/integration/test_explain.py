@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 
 import pytest
 from small_cases import answer, comparisons, leaklab, write_package, write_script
@@ -186,11 +187,17 @@ def test_a_case_is_traced_once_and_its_trace_goes_with_its_runs(tmp_path, locked
     for path in tmp_path.glob("reports/latest/results/*/*/*/*.trace.json"):
         assert '"/' not in json.dumps(json.loads(path.read_text()))
 
+    for path in tmp_path.glob("reports/latest/results/*/*/*/*-1.json"):
+        path.touch()  # as a copy or a clone may
+    shutil.rmtree(tmp_path / ".snakemake")
     assert leaklab("run", "--explain", cwd=tmp_path).returncode == 0
     assert traces() == first
     assert leaklab("report", "reports/latest", "--output", "copy", cwd=tmp_path).returncode == 0
     assert "libc.malloc(size)" in (tmp_path / "copy/cases/one.quick.html").read_text()
     assert traces("copy").keys() == first.keys()
+
+    assert "before: traced in" in leaklab("run", "--explain", "--force", cwd=tmp_path).stdout
+    assert traces().keys() == first.keys()
 
     (case / "repro.py").write_text((case / "repro.py").read_text() + "\n")
     assert leaklab("run", cwd=tmp_path).returncode == 0
