@@ -93,12 +93,13 @@ def test_a_chart_has_a_choice_of_counter_and_hover_values(visit, small_report):
 
 
 def test_the_pages_say_where_growth_is_allocated_and_what_is_held(visit):
-    page = visit(ROOT / "reports/published/cases/tvm-rebuild-leak.faithful.html")
-    traces = page.locator("#traces-llvm")
+    cases = ROOT / "reports/published/cases"
+    traces = visit(cases / "tvm-rebuild-leak.faithful.html").locator("#traces-llvm")
     expect(traces).to_contain_text("that needs --explain --extra compiled-tvm")
-    traces.get_by_role("link", name="where it grows at the quick scale").click()
+    link = traces.get_by_role("link", name="where it grows at the quick scale")
+    page = visit(cases / link.get_attribute("href").partition("#")[0])
     expect(page.locator(".flames")).to_contain_text("CommonSubexpressionEliminator")
-    page = visit(ROOT / "reports/published/cases/torch-jit-trace-leak.faithful.html")
+    page = visit(cases / "torch-jit-trace-leak.faithful.html")
     expect(page.locator(".holders").first).to_contain_text("QualnameWrapper")
     expect(page.locator(".changes").first).to_contain_text("removed")
     flames = page.locator(".flames").first
