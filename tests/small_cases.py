@@ -96,8 +96,11 @@ def failures(project):
 
 def entries_on_llvm(report, scale="quick"):
     """The comparisons in the report's folder, by case and name."""
-    entries = [entry for entry in _summary(report)["comparisons"] if entry["scale"] == scale]
-    return {(entry["case"], entry["name"]): entry for entry in entries if entry["target"] == "llvm"}
+    return {
+        (entry["case"], entry["name"]): entry
+        for entry in _summary(report)["comparisons"]
+        if (entry["scale"], entry["target"]) == (scale, "llvm")
+    }
 
 
 def stored_runs(project):

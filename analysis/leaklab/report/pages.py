@@ -1,7 +1,7 @@
 """Fill the templates."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -25,6 +25,9 @@ from leaklab.report.store import Cell
 from leaklab.report.upstream import beside_upstream
 from leaklab.trace.changes import changes
 from leaklab.trace.explanation import where
+
+# By case, target and arm: a scale at which its leak is traced, and the name of that page.
+TracedPages = dict[tuple[str, str, str], tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -131,9 +134,7 @@ def overview_page(pages: dict[str, list[JudgedCell]]) -> str:
     )
 
 
-def case_page(
-    cells: Sequence[JudgedCell], traced: Mapping[tuple[str, str], tuple[str, str]]
-) -> str:
+def case_page(cells: Sequence[JudgedCell], traced: TracedPages) -> str:
     """One case at one scale, on each of its targets."""
     has_charts = any(finding.has_curves for cell in cells for finding in cell.findings)
     library = f'<script src="{CHART_LIBRARY}"></script>' if has_charts else ""

@@ -10,7 +10,7 @@ from leaklab.measure.samples import own_counters
 from leaklab.report.chart_library import chart_library
 from leaklab.report.findings import JudgedCell, judge_cell
 from leaklab.report.layout import Layout, is_our_page
-from leaklab.report.pages import case_page, overview_page
+from leaklab.report.pages import TracedPages, case_page, overview_page
 from leaklab.report.store import StoredCell, tidy_table
 from leaklab.report.summary import summary_json
 
@@ -23,11 +23,10 @@ def render(layout: Layout, cells: Sequence[StoredCell]) -> None:
         address = layout.page(stored.cell.case, stored.cell.scale).relative_to(layout.root)
         pages.setdefault(address.as_posix(), []).append(judge_cell(stored))
     everything = [cell for page in pages.values() for cell in page]
+    traced = _traced_pages(layout, everything)
     for name, judged in pages.items():
         judged.sort(key=lambda cell: (not cell.stored.has_run, cell.stored.cell.target != "llvm"))
-        write_atomically(
-            layout.root / name, case_page(judged, _traced_pages(layout, judged[0], everything))
-        )
+        write_atomically(layout.root / name, case_page(judged, traced))
     if any(stored.has_run for stored in cells):
         write_atomically(layout.chart_library, chart_library())
     for path in layout.pages.glob("*.html"):
@@ -38,18 +37,15 @@ def render(layout: Layout, cells: Sequence[StoredCell]) -> None:
     write_atomically(layout.index, overview_page(pages))
 
 
-def _traced_pages(
-    layout: Layout, like: JudgedCell, cells: Sequence[JudgedCell]
-) -> dict[tuple[str, str], tuple[str, str]]:
-    """By target and arm, a scale at which this case is traced, and the name of its page."""
-    case = like.stored.cell.case
-    return {
-        (cell.target, arm): (cell.scale, layout.page(case, cell.scale).name)
-        for judged in cells
-        if (cell := judged.stored.cell).case == case
-        for arm in judged.leaking
-        if arm in judged.stored.traces
-    }
+def _traced_pages(layout: Layout, cells: Sequence[JudgedCell]) -> TracedPages:
+    traced: TracedPages = {}
+    for judged in cells:
+        cell = judged.stored.cell
+        page = layout.page(cell.case, cell.scale).name
+        for arm in judged.leaking:
+            if arm in judged.stored.traces:
+                traced[cell.case, cell.target, arm] = cell.scale, page
+    return traced
 
 
 def _csv(tables: Sequence[pd.DataFrame]) -> str:
