@@ -68,6 +68,7 @@ arms:
   before:
     description: gotch 0.9.0, ten goroutines, one shared model.
     environment: v0-9-0
+    steps: &racing 48  # the race strikes unevenly, so its pace takes longer to show
     variables: {GOROUTINES: 10, MODELS: 1}
   after:
     description: gotch 0.9.1, ten goroutines, one shared model.
@@ -89,6 +90,7 @@ arms:
   own-models-before:
     description: gotch 0.9.0, ten goroutines, a model for each.
     environment: v0-9-0
+    steps: *racing
     variables: {GOROUTINES: 10, MODELS: 10}
   own-models-after:
     description: gotch 0.9.1, ten goroutines, a model for each.
@@ -124,10 +126,11 @@ targets:
 
 scales:
   quick:
-    description: resnet18 on a 64 by 64 image. A round is 20 passes.
-    steps: 24
+    description: resnet18 on a 128 by 128 image. A round is 20 passes.
+    steps: 16
     repeats: 2
-    variables: {IMAGE_SIDE: 64, PASSES_PER_STEP: 20}
+    # With a smaller image, a rare race loses little more than the other bug does.
+    variables: {IMAGE_SIDE: 128, PASSES_PER_STEP: 20}
   faithful:
     description: resnet18 on a 224 by 224 image, as reported. A round is 50 passes.
     steps: 32

@@ -19,6 +19,8 @@ import (
 	"github.com/sugarme/gotch/vision"
 )
 
+const featureCount = 512
+
 // warnings counts gotch's complaints on their way to standard error.
 type warnings struct{ atomic.Int64 }
 
@@ -54,12 +56,14 @@ func newModel() nn.FuncT {
 }
 
 // infer runs the model so many times, and returns the features of the last pass.
-func infer(model nn.FuncT, image *ts.Tensor, passes int) (features []float64) {
+func infer(model nn.FuncT, image *ts.Tensor, passes int) []float32 {
+	features := make([]float32, featureCount)
 	for left := passes; left > 0; left-- {
 		ts.NoGrad(func() {
 			result := model.ForwardT(image, false)
 			if left == 1 {
-				features = result.Float64Values()
+				// Float64Values copies from a temporary tensor, which a finalizer can free meanwhile.
+				result.MustCopyData(features, featureCount)
 			}
 			result.MustDrop()
 		})
@@ -78,7 +82,7 @@ func main() {
 	side := int64(setting("IMAGE_SIDE"))
 	C.at_manual_seed(1)
 	image := ts.MustRand([]int64{1, 3, side, side}, gotch.Float, device())
-	outputs := make([][]float64, setting("GOROUTINES"))
+	outputs := make([][]float32, setting("GOROUTINES"))
 	passes := setting("PASSES_PER_STEP") / len(outputs)
 
 	warmThreads(2*len(outputs)+4, func() { infer(models[0], image, 1) })

@@ -46,7 +46,7 @@ func (s supervisor) say(line string) bool {
 	return s.answers.Scan() && s.answers.Text() == "go"
 }
 
-func (s supervisor) output(numbers []float64) {
+func (s supervisor) output(numbers []float32) {
 	s.say("output " + strings.Trim(fmt.Sprintf("%e", numbers), "[]"))
 }
 

@@ -66,7 +66,7 @@ def test_the_mixed_task_list_counts_nvcc_and_needs_less_with_a_process_for_each_
 
 @pytest.mark.skipif(usable_cores() < 2, reason="the race needs two cores")
 def test_one_line_ends_gotchs_race_and_leaves_the_leak_of_one_goroutine(tmp_path):
-    assert leaklab("run", "gotch-goroutine-leak", "--repeats", 1, cwd=tmp_path).returncode == 0
+    assert leaklab("run", "gotch-goroutine-leak", cwd=tmp_path).returncode == 0
     rows = csv.DictReader((tmp_path / "reports/latest/samples.csv").open())
     warned = {row["arm"] for row in rows if int(row["own_double_frees"] or 0)}
     assert warned == {"before", "own-models-before"}
