@@ -21,8 +21,9 @@ notes:
     What is left with the fix is another bug. Each tensor operation calls `malloc(0)` and never frees
     it (issue 115), which costs 32 bytes. The control, with one goroutine, loses as much.
   - >-
-    How often the race strikes depends on the machine, and so does the rate before the fix. Every run
-    has two cores to itself. The weights are random, with a fixed seed.
+    How often the race strikes depends on the machine, and so does the rate before the fix. It also
+    strikes unevenly, so the two arms that have it run for more rounds. Every run has two cores to
+    itself. The weights are random, with a fixed seed.
   - >-
     The live heap is malloc's and Go's together. All threads share one malloc arena, and gotch is
     linked against libtorch 2.1.2.
@@ -68,7 +69,7 @@ arms:
   before:
     description: gotch 0.9.0, ten goroutines, one shared model.
     environment: v0-9-0
-    steps: &racing 48  # the race strikes unevenly, so its pace takes longer to show
+    steps: &racing 48
     variables: {GOROUTINES: 10, MODELS: 1}
   after:
     description: gotch 0.9.1, ten goroutines, one shared model.
