@@ -57,6 +57,15 @@ def test_each_counter_sees_its_leak(run, body, counter, per_step):
     assert rate(samples, counter) == pytest.approx(per_step, rel=0.03)
 
 
+def test_what_a_threads_heap_has_given_back_is_not_held(run):
+    work = "lambda: [bytes(50_000) for _ in range(800 if kept else 1)]"
+    _, samples = run(f"t = threading.Thread(target={work}); t.start(); t.join(); kept.append(1)", 3)
+    first, *_, last = (sample for sample in samples if sample.kind == "step")
+    assert last.counters["anon_mapped_bytes"] - first.counters["anon_mapped_bytes"] > 30 * MIB
+    # A new thread may start before the last one's stack is free.
+    assert last.live_bytes - first.live_bytes < 10 * MIB
+
+
 def test_an_idle_step_moves_no_live_counter(run):
     _, samples = run("pass", steps=50)
     assert samples[-1].counters.keys() >= {name for name in COUNTERS if not name.startswith("gpu")}

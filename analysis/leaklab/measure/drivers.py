@@ -24,7 +24,7 @@ Ending = tuple[Status, str]
 # What the probe reads from inside, and so what a program may report in its place.
 _INSIDE = (
     *("heap_bytes", "free_heap_bytes", "python_bytes", "python_blocks", "python_arena_bytes"),
-    *("gpu_allocated_bytes", "gpu_reserved_bytes"),
+    *("returned_heap_bytes", "gpu_allocated_bytes", "gpu_reserved_bytes"),
 )
 MAX_OWN_COUNTERS = 32
 MAX_COUNTER = 2**53  # the most that a table or a chart holds exactly

@@ -79,6 +79,37 @@ class Malloc:
             return int(statm.read().split()[5]) * os.sysconf("SC_PAGE_SIZE") < 2**32
 
 
+class ThreadHeaps:
+    """What the heaps of malloc's threads have given back to the kernel, and keep mapped.
+
+    Only `malloc_info` tells, in the totals with which it ends.
+    """
+
+    TOTALS = re.compile(rb'"total" size="(\d+)"/>\s*<aspace type="mprotect" size="(\d+)"/>\s*</m')
+    TAIL_BYTES = 200
+
+    def __init__(self) -> None:
+        self.stream = None
+        if hasattr(libc, "malloc_info"):
+            self.text = ctypes.create_string_buffer(2**20)
+            self.stream = stream_to(self.text)
+
+    def read(self) -> Dict[str, int]:
+        if not self.stream:
+            return {}
+        libc.rewind(self.stream)
+        libc.malloc_info(0, self.stream)
+        libc.fflush(self.stream)
+        start = max(0, libc.ftell(self.stream) - self.TAIL_BYTES)
+        found = self.TOTALS.search(self.text[start : start + self.TAIL_BYTES])  # type: ignore[call-overload]
+        return {"returned_heap_bytes": int(found[2]) - int(found[1])} if found else {}
+
+
+def stream_to(buffer: Any) -> ctypes.c_void_p:
+    libc.fmemopen.restype = ctypes.c_void_p
+    return ctypes.c_void_p(libc.fmemopen(buffer, ctypes.c_size_t(len(buffer)), b"w"))
+
+
 class PythonArenas:
     """Python's small-object allocator, which tells its bytes to C's `stderr` only.
 
@@ -93,9 +124,7 @@ class PythonArenas:
         if hasattr(libc, "gnu_get_libc_version"):
             self.text = ctypes.create_string_buffer(2**15)
             self.stderr = ctypes.c_void_p.in_dll(libc, "stderr")
-            libc.fmemopen.restype = ctypes.c_void_p
-            size = ctypes.c_size_t(len(self.text))
-            self.stream = ctypes.c_void_p(libc.fmemopen(self.text, size, b"w"))
+            self.stream = stream_to(self.text)
 
     def read(self) -> Dict[str, int]:
         counters = {"python_blocks": sys.getallocatedblocks()}
@@ -197,6 +226,7 @@ class Reporter:
             os.close(descriptor)
         self.pid = os.getpid()
         self.malloc = Malloc()
+        self.thread_heaps = ThreadHeaps()
         self.arenas = PythonArenas()
         self.byte = ctypes.create_string_buffer(1)
         # These caches hold on to names at random, which would look like leaked objects.
@@ -210,6 +240,7 @@ class Reporter:
         if counters:
             gc.collect()  # asking leaves cycles behind
         self.clear_caches()
+        counters.update(self.thread_heaps.read())
         counters.update(self.malloc.read())
         counters.update(self.arenas.read())
         self.send(event, counters=counters, cost_s=monotonic() - began_s, **details)

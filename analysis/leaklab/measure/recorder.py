@@ -86,7 +86,8 @@ def _combined(inside: Mapping[str, int], outside: Mapping[str, int]) -> dict[str
     if {"anon_mapped_bytes", "heap_bytes"} <= counters.keys():
         parts = ("heap_bytes", "free_heap_bytes", "python_arena_bytes")
         known_bytes = sum(counters.get(name, 0) for name in parts)
-        counters["other_mapped_bytes"] = counters["anon_mapped_bytes"] - known_bytes
+        mapped_bytes = counters["anon_mapped_bytes"] - counters.get("returned_heap_bytes", 0)
+        counters["other_mapped_bytes"] = mapped_bytes - known_bytes
         # Below zero, the heap has pages that were never touched: touching them is no growth.
         private_bytes = max(0, counters.get("anon_resident_bytes", 0) - known_bytes)
         # The kernel counts a mapped file in a tmpfs as shared memory too.

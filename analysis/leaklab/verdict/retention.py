@@ -1,5 +1,8 @@
 """The retention question: how much stays held at a named phase?"""
 
+import numpy as np
+import pandas as pd
+
 from leaklab.measure.samples import phase_label
 from leaklab.units import amount, share
 from leaklab.verdict.growth import MARGIN
@@ -13,22 +16,30 @@ def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdic
     samples = with_idle_allocator(arm.samples[arm.samples["kind"] != "time"].set_index("repeat"))
     on_device = gpu_counters(samples, on_gpu=arm.on_gpu)
     live = samples[[*memory_counters(samples), *on_device]].sum(axis=1, skipna=False)
-    at_phase = live[(samples["kind"] == "phase") & (samples["phase"] == phase_label(phase))]
-    if at_phase.index.nunique() < len(arm.records):
+    at_phase = (samples["kind"] == "phase") & (samples["phase"] == phase_label(phase))
+    if samples.index[at_phase].nunique() < len(arm.records):
         return ArmVerdict(
             "error", f"never reached the phase {phase!r}; step() must yield it", steps
         )
-    held = at_phase.groupby("repeat").max() - live[samples["kind"] == "ready"]
+
+    def rise(levels: "pd.Series[float]") -> "pd.Series[float]":
+        return levels[at_phase].groupby("repeat").max() - levels[samples["kind"] == "ready"]
+
+    held = rise(live)
     if held.isna().any():
         return ArmVerdict("inconclusive", "has memory that cannot be read here", steps)
     holds = f"holds {amount(held.mean())}{' on host and GPU together' if on_device else ''}"
     if len(held) < 2:
         return ArmVerdict("inconclusive", f"{holds} in one run, and a verdict needs two", steps)
-    mean = mean_of(held.to_numpy(float))
+    mean = mean_of(held.to_numpy(np.float64))
     estimate = Estimate(mean.value, *mean.interval())
     if estimate.low > allowance_bytes:
         return ArmVerdict("leak", holds, steps, held=estimate)
     if estimate.high <= allowance_bytes:
+        unused = rise(samples["anon_resident_bytes"]) - held
+        freed_bytes = np.minimum(rise(samples["free_heap_bytes"]), unused).mean()
+        if freed_bytes > allowance_bytes:
+            holds += f", while malloc keeps {amount(freed_bytes)} of freed memory in RAM"
         return ArmVerdict("no-leak", holds, steps, held=estimate)
     reason = f"{holds}, too near the allowance to tell"
     return ArmVerdict("inconclusive", reason, steps, held=estimate)
