@@ -1,7 +1,7 @@
 # What `snakemake`, `make report` and `leaklab run` measure in this folder.
 # Flags, and Snakemake's --config, go over these.
 
-cases: [] # names or folders; none means all of repros/
+cases: [] # names, tags, folders or all; none means the five that are tagged default
 targets: [] # llvm, cuda; none means all that a case has
 scale: quick # or faithful: the upstream report's model and count
 repeats: # runs of each arm; none means the case's own number

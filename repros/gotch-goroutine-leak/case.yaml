@@ -1,4 +1,7 @@
 title: gotch loses tensors when goroutines run at once
+library: gotch
+kind: native-heap
+tags: [default, numerical]
 bug:
   url: https://github.com/sugarme/gotch/issues/117
   summary: >-

@@ -1,4 +1,7 @@
 title: torch.jit.trace keeps every model's types
+library: PyTorch
+kind: cache
+tags: [default, numerical]
 bug:
   url: https://github.com/huggingface/transformers/pull/16691
   summary: >-

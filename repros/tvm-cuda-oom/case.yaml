@@ -1,4 +1,7 @@
 title: Many TVM tasks in one process run out of host memory
+library: TVM
+kind: retention
+tags: [default, numerical]
 bug:
   url: https://github.com/VertexC/dl-infer-perf/issues/2
   summary: >-

@@ -1,4 +1,7 @@
 title: TVM holds two copies of a model's weights
+library: TVM
+kind: retention
+tags: [default, numerical]
 bug:
   url: https://github.com/apache/tvm/pull/12881
   summary: >-

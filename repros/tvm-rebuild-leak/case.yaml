@@ -1,4 +1,7 @@
 title: TVM keeps the weights of every build
+library: TVM
+kind: retention
+tags: [default, numerical]
 bug:
   url: https://github.com/apache/tvm/issues/7399
   summary: >-

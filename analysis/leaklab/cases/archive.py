@@ -1,12 +1,18 @@
-"""Find cases by name or by path."""
+"""Find cases by name, by tag or by path."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import leaklab
 from leaklab.cases.documents import suggestion
 from leaklab.cases.folder import CASE_FILE_NAMES, CaseFolder, case_file_in, load_folder, name_of
 from leaklab.errors import InputError
+
+ALL = "all"
+DEFAULT_TAG = "default"
+
+_Load = Callable[[Path], CaseFolder]
 
 
 def bundled_root() -> Path:
@@ -16,16 +22,26 @@ def bundled_root() -> Path:
 
 
 def load_cases(wanted: Sequence[str]) -> list[CaseFolder]:
-    """The wanted cases; with none wanted, those in ./repros, or else the bundled ones."""
-    local, bundled = _folders_in(Path("repros")), _folders_in(bundled_root() / "repros")
-    known = {name_of(path): path for path in [*bundled, *local]}
-    paths = [_find(word, known) for word in wanted] if wanted else local or bundled
+    """With none wanted, the archive's default cases, or all if it marks none.
 
+    The archive is ./repros, or else the bundled one.
+    """
+    local, bundled = _folders_in(Path("repros")), _folders_in(bundled_root() / "repros")
+    load = functools.cache(load_folder)
+    if wanted:
+        return _loaded(
+            [path for word in wanted for path in _find(word, local, bundled, load)], load
+        )
+    archive = _loaded(local or bundled, load)
+    return [folder for folder in archive if DEFAULT_TAG in folder.case.tags] or archive
+
+
+def _loaded(paths: Sequence[Path], load: _Load) -> list[CaseFolder]:
     folders: dict[str, CaseFolder] = {}
     refusals = []
     for path in paths:
         try:
-            folder = load_folder(path)
+            folder = load(path)
         except InputError as error:
             refusals.append(str(error))
             continue
@@ -33,7 +49,7 @@ def load_cases(wanted: Sequence[str]) -> list[CaseFolder]:
         if not first.path.samefile(path):
             refusals.append(f"{first.path} and {path} are both named {folder.name}; rename one.")
     if refusals:
-        raise InputError("\n".join(refusals))
+        raise InputError("\n".join(dict.fromkeys(refusals)))
     return list(folders.values())
 
 
@@ -41,12 +57,27 @@ def _folders_in(archive: Path) -> list[Path]:
     return [path for path in sorted(archive.glob("*/")) if case_file_in(path)]
 
 
-def _find(word: str, known: dict[str, Path]) -> Path:
+def _find(word: str, local: list[Path], bundled: list[Path], load: _Load) -> list[Path]:
+    """A word is a case's name, or else `all`, a path, or a tag."""
+    known = {name_of(path): path for path in [*bundled, *local]}
     if word.lower() in known:
-        return known[word.lower()]
+        return [known[word.lower()]]
+    if word.lower() == ALL:
+        return local or bundled
     path = Path(word).expanduser()
     if path.is_file() and path.name.lower() in CASE_FILE_NAMES:
-        return path.parent
+        return [path.parent]
+    if case_file_in(path):
+        return [path]
+    if inside := _folders_in(path) or _folders_in(path / "repros"):
+        return inside
+    tags: set[str] = set()
+    for archive in (local, bundled):
+        folders = _loaded(archive, load)
+        if tagged := [folder.path for folder in folders if word.lower() in folder.case.labels]:
+            return tagged
+        tags.update(*(folder.case.labels for folder in folders))
     if path.is_dir():
-        return path
-    raise InputError(f"There is no case or folder {word!r}; {suggestion(word, known)}")
+        raise InputError(f"{path}: has no case.yaml. Name a case's folder, or a folder of cases.")
+    next_step = suggestion(word, [*known, *sorted(tags), ALL], "`leaklab list` shows them")
+    raise InputError(f"There is no case, tag or folder {word!r}; {next_step}")

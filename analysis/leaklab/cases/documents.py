@@ -1,6 +1,7 @@
 """Read a YAML file into a model, or say which file, line and key is wrong and why."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,17 +18,24 @@ from leaklab.files import encoding_of
 MAX_DOCUMENT_BYTES = 256 * 2**10
 # Aliases can unfold a small file into billions of values.
 MAX_VALUES = 20_000
+_PASTED = {
+    "^```": "this is a Markdown fence. Remove it, and the one at the end.",
+    "^ *\t": "it is indented with a tab. Use spaces.",
+    "(^ *|:)\xa0": "it has a no-break space, as in text from a web page. Type a plain space.",
+}
 
 Key = tuple[str | int, ...]
 Problem = tuple[Key, str]
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     """The next step after a word that is not among the choices."""
     choices = list(choices)
     close = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+    if close:
+        return f"did you mean {close[0]!r}?"
+    return otherwise or f"choose from {', '.join(choices)}"
 
 
 class Document:
@@ -37,15 +45,12 @@ class Document:
         self.path = path
         self._lines: dict[Key, int] = {}
         self._values = 0
+        text = self._read()
         try:
-            root = YAML(typ="safe", pure=True).compose(self._read())
+            root = YAML(typ="safe", pure=True).compose(text)
             self.data = {} if root is None else self._plain(root, ())
         except MarkedYAMLError as error:
-            line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-            raise InputError(
-                f"{path}{line}: not valid YAML: {error.problem}. "
-                "Check the indentation, and quote text that has ': ' in it."
-            ) from None
+            raise InputError(f"{path}{_syntax_fault(text, error)}") from None
         except YAMLError:
             raise InputError(f"{path}: has control characters; save it as plain text.") from None
         except RecursionError:
@@ -111,6 +116,19 @@ class Document:
         if key in (("arms",), ("targets",)):
             own = {name: {} if value is None else value for name, value in own.items()}
         return merged | own
+
+
+def _syntax_fault(text: str, error: MarkedYAMLError) -> str:
+    """The line and the cause. The parser often stops one line after a character that hides."""
+    number = error.problem_mark.line + 1 if error.problem_mark else 0
+    for at, line in list(enumerate(text.splitlines()[:number], 1))[-2:]:
+        for pattern, cause in _PASTED.items():
+            if re.search(pattern, line):
+                return f":{at}: not valid YAML: {cause}"
+    return (
+        f"{f':{number}' if number else ''}: not valid YAML: {error.problem}. "
+        "Check the indentation, and quote text that has ': ' in it."
+    )
 
 
 def problems_of(error: ValidationError, model: type[BaseModel]) -> list[Problem]:

@@ -1,5 +1,6 @@
 """Load one case folder, and check that its parts agree with each other."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -75,6 +76,8 @@ def _files_for_runs(folder: Path) -> tuple[Path, ...]:
         path = pending.pop()
         if path.name.startswith(".") or path.name == "__pycache__":
             continue
+        if _leaves(path, folder):
+            raise InputError(f"{path}: is a link that leaves the case's folder. Put a copy there.")
         if path.is_dir() and not path.is_symlink():
             pending.extend(path.iterdir())
         elif path.is_file():
@@ -86,6 +89,10 @@ def _files_for_runs(folder: Path) -> tuple[Path, ...]:
                 "Give the case a folder of its own, and make large inputs in a prepare script."
             )
     return tuple(sorted(files))
+
+
+def _leaves(path: Path, folder: Path) -> bool:
+    return not Path(os.path.realpath(path)).is_relative_to(folder.resolve())
 
 
 def _unknown(key: Key, name: str, kind: str, known: Mapping[str, object]) -> Iterator[Problem]:
@@ -173,11 +180,9 @@ def _wrong_environments(case: Case, folder: Path) -> Iterator[Problem]:
         if environment.go and any((folder / own).exists() for own in ("go.mod", "vendor")):
             yield (*key, "go"), "takes the place of go.mod and vendor/; remove those or this"
         for wheel in environment.wheels:
-            if (
-                Path(wheel).is_absolute()
-                or ".." in Path(wheel).parts
-                or not (folder / WHEELS_FOLDER / wheel).is_file()
-            ):
+            path = folder / WHEELS_FOLDER / wheel
+            plain = not Path(wheel).is_absolute() and ".." not in Path(wheel).parts
+            if not (plain and path.is_file()) or _leaves(path, folder):
                 cause = f"{wheel!r} is not a file in {WHEELS_FOLDER}/; add it or correct the name"
                 yield (*key, "wheels"), cause
 

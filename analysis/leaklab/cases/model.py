@@ -9,6 +9,7 @@ from leaklab.cases.fields import (
     AnyCase,
     Duration,
     Evidence,
+    Kind,
     Link,
     Name,
     Question,
@@ -68,7 +69,7 @@ class Comparison(Record):
     after: Name = "after"
     description: Text | None = None
     expected: Annotated[DecidedVerdict, AnyCase] | None = None
-    """Shown beside the measured verdict. It has no say in it."""
+    """Shown beside the measured verdict, and audited against it. It has no say in it."""
 
 
 class Target(Record):
@@ -162,6 +163,14 @@ class Case(Record):
     """One memory bug and its fix."""
 
     title: Text
+    library: Text | None = None
+    """The project that has the bug."""
+    kind: Kind | None = None
+    """What grows, or why nothing does. It sorts the case, and has no say in a verdict."""
+    tags: tuple[Name, ...] = ()
+    """Words that select it. Where some cases have `default`, only those run unasked."""
+    retired: Text | None = None
+    """Why it can no longer run. It keeps its name and its page."""
     bug: Bug
     fix: Fix
     notes: tuple[Text, ...] = ()
@@ -194,6 +203,11 @@ class Case(Record):
     scales: dict[ScaleName, Scale] = Field(min_length=1)
     limits: Limits = Limits()
     reported: tuple[Figure, ...] = ()
+
+    @property
+    def labels(self) -> list[str]:
+        """The words that select it."""
+        return [word.lower() for word in (self.library, self.kind, *self.tags) if word]
 
     @property
     def step_words(self) -> StepWords:

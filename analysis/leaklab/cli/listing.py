@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.cases.archive import load_cases
+    from leaklab.cases.archive import ALL, load_cases
     from leaklab.cases.model import Case
     from leaklab.cli.terminal import print_table
 
@@ -20,8 +20,12 @@ def execute(arguments: argparse.Namespace) -> int:
         print(json.dumps(Case.model_json_schema(), indent=1))
         return 0
     rows = [
-        (folder.name, folder.case.question, ", ".join(folder.case.arms), folder.case.title)
-        for folder in load_cases(arguments.cases)
+        (
+            folder.name,
+            ", ".join(folder.case.labels),
+            folder.case.title + (" (retired)" if folder.case.retired else ""),
+        )
+        for folder in load_cases(arguments.cases or [ALL])
     ]
-    print_table(["case", "question", "arms", "bug"], rows)
+    print_table(["case", "tags", "bug"], rows)
     return 0

@@ -7,12 +7,14 @@ from leaklab.errors import InputError, LeaklabError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cases", nargs="*", metavar="CASE", help="a name or folder (default: all)")
+    parser.add_argument(
+        "cases", nargs="*", metavar="CASE", help="a name, tag or folder (default: all)"
+    )
     parser.add_argument("--update", action="store_true", help="also solve locks that still fit")
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.cases.archive import load_cases
+    from leaklab.cases.archive import ALL, load_cases
     from leaklab.environments import cache
     from leaklab.environments.build import solve
     from leaklab.environments.lockfile import Lock, read_lock, requested_by, wheels_of, write_lock
@@ -20,7 +22,10 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.units import counted
 
     solved: dict[object, Lock] = {}
-    for folder in load_cases(arguments.cases):
+    for folder in load_cases(arguments.cases or [ALL]):
+        if folder.case.retired:
+            print(f"{folder.name}: is retired, and keeps its locks")
+            continue
         for name, environment in folder.case.environments.items():
             print(f"{folder.name} {name}: ", end="", flush=True)
             if environment.interpreter:

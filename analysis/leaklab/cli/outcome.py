@@ -1,7 +1,9 @@
-"""The table, the failures and the last line that end `run` and `report`."""
+"""The tables, the failures and the last line that end `run` and `report`."""
 
 import textwrap
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
@@ -9,6 +11,9 @@ from leaklab.cli.terminal import print_table
 from leaklab.errors import EXIT_FAILED
 from leaklab.report.closing import closing_line, failed_cases, read_summary
 from leaklab.report.layout import Layout
+
+if TYPE_CHECKING:  # pandas is slow to import, and a run with no work does not need it
+    from leaklab.report.changes import Change
 
 LOG_LINES = 10
 _STYLES = {"fixed": "green", "reduced": "yellow", "inconclusive": "", "not-run": "dim"}
@@ -29,6 +34,30 @@ def show_outcome(layout: Layout) -> int:
             print(textwrap.indent("".join(f"{line[:300]}\n" for line in tail), "    "))
     print(closing_line(summary, layout))
     return EXIT_FAILED if failed_cases(summary) else 0
+
+
+def show_changes(changes: "Sequence[Change]", layout: Layout) -> None:
+    from leaklab.report.changes import STATUS_WORDS
+
+    rows = [
+        (
+            f"{change.latest.judged.stored.cell.case}\n  {change.latest.finding.name}",
+            change.latest.judged.stored.cell.target,
+            *(
+                side.finding.pair.verdict if side else "not-run"
+                for side in (change.first, change.second)
+            ),
+            " ".join([*change.moves, *change.causes]),
+        )
+        for change in changes
+        if change.status != "same"
+    ]
+    if rows:
+        print_table(["case", "target", "A", "B", "what differs"], rows)
+        print()
+    counts = Counter(STATUS_WORDS[change.status] for change in changes)
+    tally = "; ".join(f"{words}: {count}" for words, count in counts.items())
+    print(f"{tally[:1].upper()}{tally[1:]}. Changes: {layout.changes.absolute()}")
 
 
 def _row(entry: Any) -> list[str | Text]:

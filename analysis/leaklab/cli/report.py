@@ -1,4 +1,4 @@
-"""Render stored results again, or merge several, without measuring."""
+"""Render stored results again, merge several, or compare two, without measuring."""
 
 import argparse
 from pathlib import Path
@@ -10,7 +10,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="RESULTS",
-        help="a report's folder, or a folder below its results/ (default: the output)",
+        help="a report's folder, or a folder below its results/ (default: the output). "
+        "Two that ran the same case are compared",
     )
     parser.add_argument(
         "--output", metavar="FOLDER", help="where the report goes (default: reports/latest)"
@@ -18,16 +19,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.cli.outcome import show_outcome
+    from leaklab.cli.outcome import show_changes, show_outcome
+    from leaklab.report.changes import compare, overlap, write_changes
     from leaklab.report.layout import Layout
     from leaklab.report.render import render
-    from leaklab.report.store import copy_into, find_cells
+    from leaklab.report.store import ConflictError, cells_in, copy_into, merged
     from leaklab.workflow.settings import load_settings
 
     settings = load_settings({"output": arguments.output} if arguments.output else {})
     layout = Layout(Path(settings.output).expanduser())
     layout.require_usable()
-    cells = find_cells(arguments.results or [layout.root])
-    copy_into(layout, cells)
+    places: list[Path] = arguments.results or [layout.root]
+    reports = [cells_in(place) for place in places]
+    compared = len(reports) == 2 and overlap(*reports)
+    if compared:
+        changes = compare(*reports)
+        write_changes(layout, changes, [place.resolve().name for place in places])
+        show_changes(changes, layout)
+    try:
+        cells = merged(reports)
+        copy_into(layout, cells)
+    except ConflictError:
+        if compared:
+            return 0
+        raise
     render(layout, cells)
     return show_outcome(layout)

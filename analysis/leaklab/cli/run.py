@@ -10,7 +10,12 @@ MAX_DEFAULT_CORES = 4
 def add_choices(parser: argparse.ArgumentParser) -> None:
     """The flags that choose runs."""
     add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help="a case's name or folder (default: all)")
+    add(
+        "cases",
+        nargs="*",
+        metavar="CASE",
+        help="a name, tag or folder, or all (default: those tagged default)",
+    )
     add("--target", action="append", dest="targets", help="llvm (or cpu) or cuda (default: all)")
     add("--scale", help="quick (the default) or faithful")
     add("--repeats", metavar="N", help="runs of each arm (default: the case's own number)")
@@ -41,11 +46,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cores", type=int, metavar="N", help=f"runs at once (default: up to {MAX_DEFAULT_CORES})")
     add("--explain", action="store_true", help="also trace where the arms that leak allocate")
     add("--force", action="store_true", help="measure again, even where nothing has changed")
+    add("--audit", action="store_true", help="measure again, and fail on an unexpected verdict")
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from leaklab.cli.audit import show_audit
     from leaklab.cli.outcome import show_outcome
     from leaklab.measure.host import require_linux, usable_cores
+    from leaklab.report.closing import read_summary
     from leaklab.units import counted
     from leaklab.workflow.launch import run_workflow
     from leaklab.workflow.plan import make_plan, with_retries
@@ -57,13 +65,17 @@ def execute(arguments: argparse.Namespace) -> int:
     flags = {"output": arguments.output, "python": dict(map(_arm_and_path, arguments.python or []))}
     flags["explain"] = arguments.explain
     settings = load_settings(chosen(arguments) | {k: value for k, value in flags.items() if value})
+    if arguments.audit and settings.python:
+        raise InputError("An audit measures the locked environments. Remove the setting python.")
+    force = arguments.force or arguments.audit
     plan = with_retries(make_plan(settings))
     cores = arguments.cores or min(MAX_DEFAULT_CORES, usable_cores())
     runs = [run for run in plan.runs if not run.spec.obstacle]
-    pending = sum(arguments.force or not run.path.exists() for run in runs)
+    pending = sum(force or not run.path.exists() for run in runs)
     print(f"{pending} of {counted(len(runs), 'run')} to measure, {cores} at a time.", flush=True)
-    run_workflow(plan, cores, force=arguments.force)
-    return show_outcome(plan.layout)
+    run_workflow(plan, cores, force=force)
+    code = show_outcome(plan.layout)
+    return show_audit(read_summary(plan.layout)) if arguments.audit else code
 
 
 def _arm_and_path(text: str) -> tuple[str, str]:

@@ -29,6 +29,10 @@ class Layout:
         return self.root / "samples.csv"
 
     @property
+    def changes(self) -> Path:
+        return self.root / "changes.html"
+
+    @property
     def results(self) -> Path:
         return self.root / "results"
 
@@ -46,6 +50,13 @@ class Layout:
 
     def page(self, case: str, scale: str) -> Path:
         return self.pages / f"{case}.{scale}.html"
+
+    def address(self, case: str) -> Path:
+        """Leads to the case's page at whichever scale the report has."""
+        return self.pages / f"{case}.html"
+
+    def badge(self, case: str) -> Path:
+        return self.pages / f"{case}.svg"
 
     def stamp(self, sha256: str) -> Path:
         """An empty file whose name says what the workflow rendered the pages from."""

@@ -16,7 +16,7 @@ from leaklab import units
 from leaklab.counters import COUNTERS, Counter
 from leaklab.report import charts, words
 from leaklab.report.caveats import other_versions
-from leaklab.report.curves import PAIR_SERIES, Curves, curves_of, timeline_of
+from leaklab.report.curves import Curves, curves_of, timeline_of
 from leaklab.report.differences import differences
 from leaklab.report.findings import Finding, JudgedCell
 from leaklab.report.flames import boxes_of
@@ -116,22 +116,6 @@ def templates() -> jinja2.Environment:
         "beside_upstream": beside_upstream,
     }
     return environment
-
-
-def overview_page(pages: dict[str, list[JudgedCell]]) -> str:
-    """`pages` has each case page's address, and its cells."""
-    cells = [cell for page in pages.values() for cell in page]
-    return (
-        templates()
-        .get_template("overview.html")
-        .render(
-            pages=pages,
-            pair_series=PAIR_SERIES,
-            targets=sorted({cell.stored.cell.target for cell in cells}, reverse=True),
-            findings=[finding for cell in cells for finding in cell.findings],
-            records=[record for cell in cells for record in cell.stored.records if record.was_run],
-        )
-    )
 
 
 def case_page(cells: Sequence[JudgedCell], traced: TracedPages) -> str:

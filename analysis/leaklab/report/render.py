@@ -7,10 +7,12 @@ import pandas as pd
 from leaklab.counters import COUNTERS
 from leaklab.files import write_atomically
 from leaklab.measure.samples import own_counters
+from leaklab.report.badges import write_addresses
 from leaklab.report.chart_library import chart_library
 from leaklab.report.findings import JudgedCell, judge_cell
 from leaklab.report.layout import Layout, is_our_page
-from leaklab.report.pages import TracedPages, case_page, overview_page
+from leaklab.report.overview import overview_page
+from leaklab.report.pages import TracedPages, case_page
 from leaklab.report.store import StoredCell, tidy_table
 from leaklab.report.summary import summary_json
 
@@ -29,8 +31,11 @@ def render(layout: Layout, cells: Sequence[StoredCell]) -> None:
         write_atomically(layout.root / name, case_page(judged, traced))
     if any(stored.has_run for stored in cells):
         write_atomically(layout.chart_library, chart_library())
-    for path in layout.pages.glob("*.html"):
-        if path.relative_to(layout.root).as_posix() not in pages and is_our_page(path):
+    write_addresses(layout, pages)
+    current = {layout.root / name for name in pages}
+    current |= {find(s.cell.case) for s in cells for find in (layout.address, layout.badge)}
+    for path in (*layout.pages.glob("*.html"), *layout.pages.glob("*.svg")):
+        if path not in current and is_our_page(path):
             path.unlink()
     write_atomically(layout.samples, _csv([stored.samples for stored in cells]))
     write_atomically(layout.summary, summary_json(everything))

@@ -31,6 +31,10 @@ FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
 Stored = TypeVar("Stored", bound=Record)
 
 
+class ConflictError(InputError):
+    """Two different results would take the same place in a report."""
+
+
 class Cell(Record):
     """All that a page needs beside the runs, so that results open without the case's folder."""
 
@@ -125,18 +129,22 @@ def tidy_table(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(filled, ignore_index=True)
 
 
-def find_cells(places: Sequence[Path]) -> list[StoredCell]:
-    """The cells in these reports. Of two for one case, scale and target, the higher rank stays."""
+def cells_in(place: Path) -> list[StoredCell]:
+    return [read_cell(folder) for folder in _cell_folders(place)]
+
+
+def merged(reports: Sequence[Sequence[StoredCell]]) -> list[StoredCell]:
+    """Of two cells for one case, scale and target, the higher rank stays."""
     cells: dict[tuple[str, str, str], StoredCell] = {}
-    for place in places:
-        for stored in map(read_cell, _cell_folders(place)):
+    for report in reports:
+        for stored in report:
             first = cells.setdefault(stored.key, stored)
             if stored.outranks(first):
                 cells[stored.key] = stored
             elif stored.has_run and stored.records != first.records and not first.outranks(stored):
-                raise InputError(
+                raise ConflictError(
                     f"{first.folder} and {stored.folder} are different results of one case, scale "
-                    "and target. Render them into separate reports."
+                    "and target. Name just those two reports to compare them."
                 )
     return sorted(cells.values(), key=lambda stored: stored.key[:2])
 
@@ -148,7 +156,9 @@ def copy_into(layout: Layout, cells: Sequence[StoredCell]) -> None:
     for stored, folder in moves:
         there = read_cell(folder) if (folder / CELL_FILE).exists() else stored
         if there.has_run and there.records != stored.records:
-            raise InputError(f"{folder}: holds other results, which would be lost. Use --output.")
+            raise ConflictError(
+                f"{folder}: holds other results, which would be lost. Use --output."
+            )
     for stored, folder in moves:
         folder.mkdir(parents=True, exist_ok=True)
         for record in (stored.folder / name for name in stored.cell.runs):

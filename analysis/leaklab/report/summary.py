@@ -7,14 +7,23 @@ from leaklab.report.findings import Finding, JudgedCell
 from leaklab.verdict.model import ArmVerdict, Estimate
 
 FORMAT = 1
+_FAILURE_KEYS = {
+    "case",
+    "target",
+    "scale",
+    "arm",
+    "repeat",
+    "status",
+    "ready",
+    "reason",
+    "log_tail",
+}
 
 
 def summary_json(cells: Sequence[JudgedCell]) -> str:
-    comparisons = [_comparison(cell, finding) for cell in cells for finding in cell.findings]
+    comparisons = [comparison_entry(cell, finding) for cell in cells for finding in cell.findings]
     failures = [
-        record.model_dump(
-            include={"case", "target", "scale", "arm", "repeat", "status", "reason", "log_tail"}
-        )
+        record.model_dump(include=_FAILURE_KEYS)
         for cell in cells
         for record in cell.stored.records
         if record.failed
@@ -23,7 +32,7 @@ def summary_json(cells: Sequence[JudgedCell]) -> str:
     return json.dumps(summary, indent=1, allow_nan=False) + "\n"
 
 
-def _comparison(judged: JudgedCell, finding: Finding) -> dict[str, object]:
+def comparison_entry(judged: JudgedCell, finding: Finding) -> dict[str, object]:
     cell, comparison, pair = judged.stored.cell, finding.comparison, finding.pair
     return {
         "case": cell.case,

@@ -21,6 +21,15 @@ EVIDENCE = {
     "emulated": "The fault is imitated from outside the library.",
 }
 
+KINDS = {
+    "native-heap": "Native code allocates memory and never frees it.",
+    "refcount": "Native code keeps a reference to a Python object that it no longer uses.",
+    "cache": "A cache or a registry has no bound.",
+    "handles": "Descriptors, threads or processes stay open.",
+    "retention": "Something that lives on holds data that is no longer needed.",
+    "not-a-leak": "It was reported as a leak, and its growth has a bound.",
+}
+
 OUTPUTS = {
     "same": "Both arms compute the same outputs.",
     "different": "The arms compute different outputs.",

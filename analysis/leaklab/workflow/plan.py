@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from leaklab.cases.archive import load_cases
+from leaklab.cases.archive import ALL, load_cases
 from leaklab.cases.documents import suggestion
 from leaklab.cases.fields import TargetName
 from leaklab.cases.folder import CaseFolder
@@ -154,7 +154,7 @@ def _require_known(extra: str, folders: list[CaseFolder]) -> None:
     extras = dict.fromkeys(name for folder in folders for name in folder.case.extras)
     if extra not in extras:
         with suppress(InputError):
-            extras |= {name: None for folder in load_cases(()) for name in folder.case.extras}
+            extras |= {name: None for folder in load_cases([ALL]) for name in folder.case.extras}
     if extra not in extras:
         next_step = suggestion(extra, extras) if extras else "these cases have none, so remove it"
         raise InputError(f"The setting extras: there is no extra {extra!r}; {next_step}")
@@ -186,6 +186,8 @@ def _cell(
 ) -> PlannedCell:
     case, scale = folder.case, settings.scale
     path = layout.cell(folder.name, scale, target)
+    if case.retired:
+        return PlannedCell(folder, target, path, not_run=f"The case is retired. {case.retired}")
     if target not in case.targets:
         return PlannedCell(folder, target, path, not_run=f"The case has no {target} target.")
     if scale not in case.scales:

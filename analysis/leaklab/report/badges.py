@@ -1,0 +1,46 @@
+"""Each case's address and badge, which stay the same whatever scales the report has."""
+
+from collections.abc import Mapping, Sequence
+
+from leaklab.files import write_atomically
+from leaklab.report.findings import JudgedCell
+from leaklab.report.layout import Layout
+from leaklab.report.pages import templates
+
+_COLOURS = {"fixed": "#136c3a", "reduced": "#7d5400"}
+_COLOURS |= dict.fromkeys(("not-run", "inconclusive", "not-reproduced"), "#59616c")
+_BAD = "#b3261e"
+
+
+def write_addresses(layout: Layout, pages: Mapping[str, Sequence[JudgedCell]]) -> None:
+    """Of a case's pages, they take one that has runs, and the faithful one before the quick."""
+    chosen: dict[str, JudgedCell] = {}
+    for judged in sorted((cells[0] for cells in pages.values()), key=_rank):
+        chosen.setdefault(judged.stored.cell.case, judged)
+    for case, judged in chosen.items():
+        cell = judged.stored.cell
+        page = layout.page(case, cell.scale).name
+        forward = templates().get_template("forward.html")
+        write_atomically(layout.address(case), forward.render(page=page, case=cell.definition))
+        write_atomically(layout.badge(case), _badge(judged))
+
+
+def _rank(judged: JudgedCell) -> tuple[bool, bool]:
+    return not judged.stored.has_run, judged.stored.cell.scale != "faithful"
+
+
+def _badge(judged: JudgedCell) -> str:
+    """The case's first comparison, by name: a workaround's verdict must not pass for the fix's."""
+    finding, cell = judged.findings[0], judged.stored.cell
+    verdict = finding.pair.verdict
+    label = "workaround" if finding.comparison.evidence == "workaround" else finding.name
+    return (
+        templates()
+        .get_template("badge.svg")
+        .render(
+            label=f"leaklab: {label}" + (" on cuda" if cell.target == "cuda" else ""),
+            value="retired" if cell.definition.retired else verdict.replace("-", " "),
+            colour=_COLOURS.get(verdict, _BAD),
+            reason=finding.pair.reason,
+        )
+    )

@@ -1,0 +1,185 @@
+"""What changed between two stored reports, as from two dates or two machines."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from leaklab.errors import InputError
+from leaklab.files import write_atomically
+from leaklab.measure.result import RunRecord
+from leaklab.report.differences import package_changes
+from leaklab.report.findings import Finding, JudgedCell, judge_cell
+from leaklab.report.layout import Layout, is_our_page
+from leaklab.report.pages import templates
+from leaklab.report.store import StoredCell
+from leaklab.report.summary import FORMAT, comparison_entry
+from leaklab.units import amount
+from leaklab.verdict.model import ArmVerdict, Estimate
+
+# Runs of one call share a machine's mood, so their interval is too narrow to judge another call.
+LEAST_MOVE = 0.1
+MOST_PACKAGES = 4
+
+Status = Literal["verdict", "figures", "only-first", "only-second", "same"]
+STATUS_WORDS: dict[Status, str] = {
+    "verdict": "verdict changed",
+    "figures": "figures moved",
+    "only-first": "only in A",
+    "only-second": "only in B",
+    "same": "no change",
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    judged: JudgedCell
+    finding: Finding
+
+    @property
+    def arms(self) -> dict[str, str]:
+        return {"before": self.finding.comparison.before, "after": self.finding.comparison.after}
+
+    def verdict(self, role: str) -> ArmVerdict:
+        return self.judged.verdicts[self.arms[role]]
+
+    def record(self, role: str) -> RunRecord:
+        return self.judged.arms[self.arms[role]].records[0]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One comparison that ran in either report."""
+
+    first: Side | None
+    second: Side | None
+
+    @property
+    def latest(self) -> Side:
+        side = self.second or self.first
+        assert side
+        return side
+
+    @property
+    def status(self) -> Status:
+        if not (self.first and self.second):
+            return "only-first" if self.first else "only-second"
+        if self.first.finding.pair.verdict != self.second.finding.pair.verdict:
+            return "verdict"
+        return "figures" if self.moves else "same"
+
+    @property
+    def moves(self) -> list[str]:
+        if not (self.first and self.second):
+            return []
+        pairs = {r: (self.first.verdict(r), self.second.verdict(r)) for r in self.first.arms}
+        return [
+            f"{role.capitalize()}: {old.reason} in A, and {new.reason} in B."
+            if old.reason != new.reason
+            else f"{role.capitalize()}: {_shown(old)} in A, and {_shown(new)} in B."
+            for role, (old, new) in pairs.items()
+            if _has_moved(old, new)
+        ]
+
+    @property
+    def causes(self) -> list[str]:
+        """What else differs between its runs."""
+        if not (self.first and self.second):
+            return []
+        return list(dict.fromkeys(_causes(self.first, self.second)))
+
+
+def overlap(first: Sequence[StoredCell], second: Sequence[StoredCell]) -> bool:
+    return bool({s.key for s in first if s.has_run} & {s.key for s in second if s.has_run})
+
+
+def compare(first: Sequence[StoredCell], second: Sequence[StoredCell]) -> list[Change]:
+    """Both are judged by today's rules, so a change comes from the runs. The largest is first."""
+    old, new = _sides(first), _sides(second)
+    changes = (Change(old.get(key), new.get(key)) for key in sorted({*old, *new}))
+    return sorted(changes, key=lambda change: list(STATUS_WORDS).index(change.status))
+
+
+def write_changes(layout: Layout, changes: Sequence[Change], names: Sequence[str]) -> None:
+    page, data = layout.changes, layout.changes.with_suffix(".json")
+    if (page.exists() or data.exists()) and not is_our_page(page):
+        taken = page if page.exists() else data
+        raise InputError(f"{taken}: is not leaklab's, and would be lost. Choose another output.")
+    sides = ([c.first for c in changes if c.first], [c.second for c in changes if c.second])
+    records = [[side.record(role) for side in listed for role in side.arms] for listed in sides]
+    template = templates().get_template("changes.html")
+    reports = list(zip("AB", names, records, strict=True))
+    write_atomically(page, template.render(changes=changes, reports=reports, status=STATUS_WORDS))
+    entries = {"format": FORMAT, "changes": [_entry(change) for change in changes]}
+    write_atomically(data, json.dumps(entries, indent=1, allow_nan=False) + "\n")
+
+
+def _entry(change: Change) -> dict[str, object]:
+    cell = change.latest.judged.stored.cell
+    return {
+        **cell.model_dump(include={"case", "scale", "target"}),
+        "name": change.latest.finding.name,
+        "change": change.status,
+        "moves": change.moves,
+        "causes": change.causes,
+        "first": change.first and comparison_entry(change.first.judged, change.first.finding),
+        "second": change.second and comparison_entry(change.second.judged, change.second.finding),
+    }
+
+
+def _sides(cells: Sequence[StoredCell]) -> dict[tuple[str, ...], Side]:
+    return {
+        (*judged.stored.key, finding.name): Side(judged, finding)
+        for judged in map(judge_cell, cells)
+        for finding in judged.findings
+        if finding.has_run
+    }
+
+
+def _figure(verdict: ArmVerdict) -> Estimate | None:
+    """The rate of an arm that does not leak is noise, and no figure."""
+    if peaks := verdict.peak_bytes:
+        return Estimate(sum(peaks) / len(peaks), min(peaks), max(peaks))
+    if verdict.families and verdict.verdict == "leak":
+        return verdict.families[0].rate
+    return verdict.held
+
+
+def _shown(verdict: ArmVerdict) -> str:
+    figure = _figure(verdict)
+    return amount(figure.value, figure.unit) if figure else verdict.verdict
+
+
+def _has_moved(old: ArmVerdict, new: ArmVerdict) -> bool:
+    one, other = _figure(old), _figure(new)
+    if old.verdict != new.verdict or not (one and other):
+        return old.verdict != new.verdict
+    apart = one.high < other.low or other.high < one.low
+    large = abs(one.value - other.value) > LEAST_MOVE * max(abs(one.value), abs(other.value))
+    return one.unit != other.unit or (apart and large)
+
+
+def _causes(first: Side, second: Side) -> Iterator[str]:
+    for role in first.arms:
+        old, new = first.record(role), second.record(role)
+        if old.reproduction_sha256 != new.reproduction_sha256:
+            yield "The reproduction's files differ."
+        if _settings(first, role) != _settings(second, role):
+            yield "The case's variables, steps or patches differ."
+        if moved := package_changes(old.packages, new.packages):
+            named = [f"{name} {a or 'absent'} to {b or 'absent'}" for name, a, b in moved]
+            more = f" and {len(named) - MOST_PACKAGES} more" if named[MOST_PACKAGES:] else ""
+            yield f"Packages of {role}: {', '.join(named[:MOST_PACKAGES])}{more}."
+        if old.host != new.host:
+            yield "The machines differ."
+        if old.compiled_only != new.compiled_only:
+            yield f"In {'A' if old.compiled_only else 'B'} it was compiled, and not executed."
+        if old.leaklab != new.leaklab:
+            yield f"Measured by leaklab {old.leaklab} and {new.leaklab}."
+
+
+def _settings(side: Side, role: str) -> tuple[object, ...]:
+    cell, arm = side.judged.stored.cell, side.arms[role]
+    case = cell.definition
+    variables = case.variables_of(arm, cell.target, cell.scale)
+    return variables, case.steps_of(arm, cell.scale), case.arms[arm].patches

@@ -1,0 +1,30 @@
+title: Pillow leaks with each text that it draws
+library: Pillow
+kind: refcount
+bug:
+  url: https://github.com/python-pillow/Pillow/issues/7540
+  summary: >-
+    In Pillow 10.1.0, rendering text with a FreeType font leaves a small Python object behind.
+  related:
+    - https://github.com/python-pillow/Pillow/issues/7694
+fix:
+  status: merged
+  summary: Release 10.2.0 no longer loses it.
+
+question: growth
+step_name: image
+
+environments:
+  v10-1-0:
+    python: "3.12"
+    pip: [pillow==10.1.0]
+  v10-2-0:
+    python: "3.12"
+    pip: [pillow==10.2.0]
+arms:
+  before: {environment: v10-1-0, description: Pillow 10.1.0}
+  after: {environment: v10-2-0, description: Pillow 10.2.0}
+comparisons:
+  fix: {evidence: released, expected: fixed}
+scales:
+  quick: {description: An image has 100 texts., steps: 60, repeats: 2}

@@ -1,0 +1,5 @@
+import sh
+
+
+def step() -> str:
+    return str(sh.echo("one more command"))

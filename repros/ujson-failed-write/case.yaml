@@ -1,0 +1,30 @@
+title: ujson.dump leaks its text when the write fails
+library: ujson
+kind: refcount
+bug:
+  url: https://github.com/advisories/GHSA-c38f-wx89-p2xg
+  summary: >-
+    If the file's write raises an error, dump returns without releasing the string that it has made.
+    Each failure loses the whole document. This is CVE-2026-44660.
+fix:
+  url: https://github.com/ultrajson/ultrajson/releases/tag/5.12.1
+  status: merged
+  summary: The string is released after a failure too.
+
+question: growth
+step_name: call
+
+environments:
+  v5-12-0:
+    python: "3.12"
+    pip: [ujson==5.12.0]
+  v5-12-1:
+    python: "3.12"
+    pip: [ujson==5.12.1]
+arms:
+  before: {environment: v5-12-0, description: ujson 5.12.0}
+  after: {environment: v5-12-1, description: ujson 5.12.1}
+comparisons:
+  fix: {evidence: released, expected: fixed}
+scales:
+  quick: {time_budget: 2s, repeats: 2}
