@@ -1,15 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report test lint bench bench-explain bench-plugin bench-targets bench-workflow
+.PHONY: report test test-slow lint bench bench-explain bench-plugin bench-targets bench-workflow
 
 report: .venv/.installed
 	@$(BIN)/leaklab run $(ARGS)
 
 # Two workers, with each file whole on one of them, so the archive's cases run one at a time.
-# The archive's file is the longest and comes first.
 test: lint
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
+
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest tests/slow $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -19,6 +21,7 @@ lint: .venv/.installed-dev
 	$(BIN)/snakefmt --check Snakefile
 	$(BIN)/snakemake --lint
 	$(BIN)/python .ci/check_go.py
+	$(BIN)/python .ci/check_workflows.py
 
 bench: .venv/.installed
 	$(BIN)/python benchmarks/verdicts.py $(ARGS)

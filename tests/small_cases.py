@@ -1,5 +1,6 @@
 """Small cases that really leak, and the way to run leaklab on them."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -106,3 +107,15 @@ def entries_on_llvm(report, scale="quick"):
 def stored_runs(project):
     paths = project.glob("reports/latest/results/*/*/*/*.csv")
     return {(path.parents[2].name, path.name, path.stat().st_mtime_ns) for path in paths}
+
+
+def steps_with_children(report, case, arm):
+    """On cuda, TVM starts no child but nvcc."""
+    rows = csv.DictReader((report / "samples.csv").open())
+    ours = (row for row in rows if (row["case"], row["target"], row["arm"]) == (case, "cuda", arm))
+    return {int(row["step"]) for row in ours if int(row["children"] or 0)} - {0}
+
+
+def assert_left_off(entry):
+    assert entry["verdict"] == "not-run"
+    assert "needs --extra compiled-tvm" in entry["reason"]

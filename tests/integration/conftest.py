@@ -1,10 +1,13 @@
+import os
 import shutil
 import subprocess
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 from small_cases import HOSTILE, leaklab, write_case
 
+NO_BROWSER = "needs Chromium: apt install chromium, or .venv/bin/playwright install chromium"
 TWO_COPIES = """
     import os
 
@@ -112,3 +115,45 @@ def unshare():
         return command
 
     return words
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        names = (
+            "chromium",
+            "chromium-browser",
+            "google-chrome",
+            playwright.chromium.executable_path,
+        )
+        path = next(filter(None, map(shutil.which, names)), None)
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_BROWSER)
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. Any error, and any request for something else, fails the test."""
+    problems = []
+
+    def visit(path, width=1280, scheme="light"):
+        page = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme)
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on(
+            "console", lambda message: message.type == "error" and problems.append(message.text)
+        )
+        own = (path.as_uri(), path.with_name("leaklab-charts.js").as_uri())
+        page.on(
+            "request", lambda sent: sent.url.partition("#")[0] in own or problems.append(sent.url)
+        )
+        page.goto(path.as_uri())
+        expect(page.locator(".comparison:has(.chart):not([data-drawn])")).to_have_count(
+            0, timeout=60_000
+        )
+        return page
+
+    yield visit
+    for context in browser.contexts:
+        context.close()
+    assert problems == []

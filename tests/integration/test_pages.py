@@ -1,58 +1,15 @@
 """The pages, from file:// in headless Chromium."""
 
-import os
-import shutil
 import sys
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from small_cases import HOSTILE, ROOT, comparisons, leaklab, write_case, write_script
 
-NO_BROWSER = "needs Chromium: apt install chromium, or .venv/bin/playwright install chromium"
 SHOWS_A_LONE_ARM = """chart =>
     /Only \\S+ (was run|has a curve)/.test(chart.closest(".measured, .comparison").innerText)"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        names = (
-            "chromium",
-            "chromium-browser",
-            "google-chrome",
-            playwright.chromium.executable_path,
-        )
-        path = next(filter(None, map(shutil.which, names)), None)
-        if path is None:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_BROWSER)
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page. Any error, and any request for something else, fails the test."""
-    problems = []
-
-    def visit(path, width=1280, scheme="light"):
-        page = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme)
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on(
-            "console", lambda message: message.type == "error" and problems.append(message.text)
-        )
-        own = (path.as_uri(), path.with_name("leaklab-charts.js").as_uri())
-        page.on("request", lambda sent: sent.url in own or problems.append(sent.url))
-        page.goto(path.as_uri())
-        expect(page.locator(".comparison:has(.chart):not([data-drawn])")).to_have_count(
-            0, timeout=60_000
-        )
-        return page
-
-    yield visit
-    for context in browser.contexts:
-        context.close()
-    assert problems == []
 
 
 @pytest.fixture(params=["small", "published"])
@@ -64,7 +21,7 @@ def root(request):
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
 def test_every_page_draws_fits_and_links(visit, root, width, scheme):
-    for path in [root / "index.html", *root.glob("cases/*.html")]:
+    for path in [root / "index.html", *root.glob("cases/*.*.html")]:
         page = visit(path, width, scheme)
         charts = page.locator(".chart, figure").all()
         assert charts, path

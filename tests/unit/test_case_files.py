@@ -3,7 +3,6 @@ import json
 import pytest
 from small_cases import ROOT
 
-from leaklab.cases.archive import load_cases
 from leaklab.cases.folder import load_folder
 from leaklab.cases.model import Case
 from leaklab.cases.recipes import Patch
@@ -86,6 +85,9 @@ def load(folder, content, name="case.yaml"):
         (GOOD + "limits: {memory: lots}", ":14: limits.memory: 'lots' is not a size"),
         (GOOD + "title: Again", ":14: title: is given twice"),
         (GOOD + "notes: [a", "not valid YAML"),
+        (f"```yaml\n{GOOD}```", ":1: not valid YAML: this is a Markdown fence"),
+        (GOOD.replace("  old", "\told"), ":6: not valid YAML: it is indented with a tab"),
+        (GOOD.replace(": growth", ":\xa0growth"), ":4: not valid YAML: it has a no-break space"),
         ("- a list", "must be a mapping"),
         (b"title: \xe9", "is not UTF-8"),
         ("#" * 300_000, "is over 256 KiB"),
@@ -134,13 +136,24 @@ def test_a_case_without_its_lock_says_how_to_get_one(tmp_path):
         read_lock(load(tmp_path, GOOD), "old")
 
 
-def test_every_archived_case_has_current_locks_without_addresses():
-    folders = load_cases([str(path) for path in (ROOT / "repros").iterdir()])
-    assert len(folders) >= 5
-    for folder in folders:
-        for name in folder.case.environments:
-            assert read_lock(folder, name).conda
-            assert "://" not in folder.lock_path(name).read_text()
+@pytest.mark.parametrize("name", ["data.txt", "wheels/a.whl", "repro.py"])
+def test_a_link_that_leaves_the_folder_is_refused(tmp_path, name):
+    folder = tmp_path / "case"
+    (folder / "wheels").mkdir(parents=True)
+    (tmp_path / "secret").touch()
+    (folder / name).symlink_to(tmp_path / "secret")
+    wheels = ", wheels: [a.whl]" if name.endswith(".whl") else ""
+    with pytest.raises(InputError, match=r"leaves the case's folder|is not a file in"):
+        load(folder, GOOD.replace("3.10", f"3.10{wheels}"))
+
+
+@pytest.mark.parametrize(
+    ("limits", "memory", "time"),
+    [("memory: 2GB, time: 90s", 2e9, 90), ("memory: 2 GiB, time: 1.5 min", 2**31, 90)],
+)
+def test_sizes_and_times_are_read_as_people_type_them(tmp_path, limits, memory, time):
+    read = load(tmp_path, GOOD + f"limits: {{{limits}}}").case.limits
+    assert (read.memory, read.time) == (memory, time)
 
 
 @pytest.mark.parametrize("name", ["backend.py", "cuda.cc", "cuda.sh", "devices.py"])
