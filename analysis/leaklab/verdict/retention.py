@@ -31,7 +31,7 @@ def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdic
     holds = f"holds {amount(held.mean())}{' on host and GPU together' if on_device else ''}"
     if len(held) < 2:
         return ArmVerdict("inconclusive", f"{holds} in one run, and a verdict needs two", steps)
-    mean = mean_of(held.to_numpy(np.float64))
+    mean = mean_of(np.array(held, dtype=np.float64))
     estimate = Estimate(mean.value, *mean.interval())
     if estimate.low > allowance_bytes:
         return ArmVerdict("leak", holds, steps, held=estimate)
