@@ -66,6 +66,13 @@ def test_what_a_threads_heap_has_given_back_is_not_held(run):
     assert last.live_bytes - first.live_bytes < 10 * MIB
 
 
+def test_a_thread_that_is_just_ending_is_not_counted(run):
+    start = "c.pthread_create(ctypes.byref(t), None, c.usleep, 6000); c.pthread_detach(t)"
+    _, samples = run(f"time.sleep(0.02); c, t = ctypes.CDLL(None), ctypes.c_ulong(); {start}", 20)
+    counts = [sample.counters["threads"] for sample in samples if sample.kind == "step"]
+    assert counts.count(0) > 10
+
+
 def test_an_idle_step_moves_no_live_counter(run):
     _, samples = run("pass", steps=50)
     assert samples[-1].counters.keys() >= {name for name in COUNTERS if not name.startswith("gpu")}

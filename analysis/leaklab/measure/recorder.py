@@ -13,6 +13,8 @@ WINDOW_SHARE = 1 / 150
 # PSS is dear and is not judged, so a paced run reads it when it has grown older by this share.
 PSS_SHARE = 1 / 4
 TEARDOWN_SAMPLES = 2
+# A thread lives on for a moment after Python has joined it, so a new one gets this long to end.
+THREAD_EXIT_S = 0.01
 
 
 class Recorder:
@@ -64,6 +66,11 @@ class Recorder:
         glance, dearer = self._tree.inspect(with_pss=with_pss)
         step = self.steps_done if kind == "step" else self.current_step
         self.note(glance, step)
+        if self.levels and glance.get("threads", 0) > self.levels[-1].counters["threads"]:
+            time.sleep(THREAD_EXIT_S)
+            later = self._tree.inspect(with_pss=with_pss)
+            glance, dearer = later if later[0] else (glance, dearer)
+            self.note(later[0], step)
         self.close_window()
         counters = _combined(inside, glance | dearer)
         sample = Sample(self.elapsed_s, kind, step, counters, phase_label(phase))
