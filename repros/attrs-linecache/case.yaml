@@ -1,6 +1,7 @@
 title: attrs keeps the source of every class that it makes
 library: attrs
 kind: cache
+tags: [short]
 bug:
   url: https://github.com/python-attrs/attrs/issues/826
   summary: >-

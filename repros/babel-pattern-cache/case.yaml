@@ -1,6 +1,7 @@
 title: Babel keeps every date pattern
 library: Babel
 kind: cache
+tags: [short]
 bug:
   url: https://github.com/python-babel/babel/issues/962
   summary: >-

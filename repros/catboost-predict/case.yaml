@@ -1,7 +1,7 @@
 title: CatBoost leaks with each prediction
 library: CatBoost
 kind: native-heap
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/catboost/catboost/issues/1835
   summary: >-

@@ -1,6 +1,7 @@
 title: A dropped ThreadPool keeps its threads
 library: CPython
 kind: handles
+tags: [short]
 bug:
   url: https://github.com/python/cpython/issues/78353
   summary: >-

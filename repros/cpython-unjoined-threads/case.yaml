@@ -1,6 +1,7 @@
 title: Python keeps a lock for each thread that is not joined
 library: CPython
 kind: retention
+tags: [short]
 bug:
   url: https://github.com/python/cpython/issues/81969
   summary: >-

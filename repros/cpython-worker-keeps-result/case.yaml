@@ -1,6 +1,7 @@
 title: An idle pool worker keeps its last result
 library: CPython
 kind: retention
+tags: [short]
 bug:
   url: https://github.com/python/cpython/issues/79896
   summary: >-

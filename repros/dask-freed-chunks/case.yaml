@@ -1,7 +1,7 @@
 title: Dask's memory stays high after a computation
 library: Dask
 kind: not-a-leak
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/dask/dask/issues/3530
   summary: >-

@@ -1,6 +1,7 @@
 title: dateparser caches every set of settings
 library: dateparser
 kind: cache
+tags: [short]
 bug:
   url: https://github.com/scrapinghub/dateparser/issues/985
   summary: >-

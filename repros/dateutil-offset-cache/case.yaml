@@ -1,6 +1,7 @@
 title: dateutil keeps every time zone offset
 library: dateutil
 kind: cache
+tags: [short]
 bug:
   url: https://github.com/dateutil/dateutil/issues/635
   summary: >-

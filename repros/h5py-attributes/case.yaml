@@ -1,7 +1,7 @@
 title: h5py 3.15 leaks objects in every operation
 library: h5py
 kind: refcount
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/h5py/h5py/issues/2771
   summary: >-

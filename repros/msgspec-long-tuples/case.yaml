@@ -1,6 +1,7 @@
 title: msgspec leaks tuples of more than 16 items
 library: msgspec
 kind: refcount
+tags: [short]
 bug:
   url: https://github.com/msgspec/msgspec/issues/379
   summary: >-

@@ -1,6 +1,7 @@
 title: msgspec's Raw.copy leaks the copy
 library: msgspec
 kind: refcount
+tags: [short]
 bug:
   url: https://github.com/msgspec/msgspec/pull/709
   summary: >-

@@ -1,6 +1,7 @@
 title: CIMultiDict leaks its keys
 library: multidict
 kind: refcount
+tags: [short]
 bug:
   url: https://github.com/aio-libs/multidict/issues/1117
   summary: >-

@@ -1,6 +1,7 @@
 title: MultiDict leaks after a key is removed
 library: multidict
 kind: refcount
+tags: [short]
 bug:
   url: https://github.com/aio-libs/multidict/issues/1232
   summary: >-

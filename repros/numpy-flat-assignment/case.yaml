@@ -1,7 +1,7 @@
 title: numpy.eye loses an iterator with each call
 library: NumPy
 kind: refcount
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/numpy/numpy/issues/30508
   summary: >-

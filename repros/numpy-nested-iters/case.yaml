@@ -1,7 +1,7 @@
 title: numpy.nested_iters leaks when it refuses its axes
 library: NumPy
 kind: refcount
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/numpy/numpy/issues/19400
   summary: >-

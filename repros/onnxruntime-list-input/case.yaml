@@ -1,7 +1,7 @@
 title: ONNX Runtime keeps the strings that it is fed
 library: ONNX Runtime
 kind: refcount
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/microsoft/onnxruntime/issues/22271
   summary: >-

@@ -1,7 +1,7 @@
 title: pandas.read_csv leaks in its C parser
 library: pandas
 kind: native-heap
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/pandas-dev/pandas/issues/57039
   summary: >-

@@ -1,6 +1,7 @@
 title: Pillow leaks with each text that it draws
 library: Pillow
 kind: refcount
+tags: [short]
 bug:
   url: https://github.com/python-pillow/Pillow/issues/7540
   summary: >-

@@ -1,7 +1,7 @@
 title: PyArrow leaks when it converts dictionaries
 library: PyArrow
 kind: refcount
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/apache/arrow/issues/37989
   summary: >-

@@ -1,6 +1,7 @@
 title: python-rapidjson keeps what end_array returns
 library: python-rapidjson
 kind: refcount
+tags: [short]
 bug:
   url: https://github.com/python-rapidjson/python-rapidjson/issues/160
   summary: >-

@@ -1,7 +1,7 @@
 title: scipy's cdist keeps its input arrays
 library: SciPy
 kind: refcount
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/scipy/scipy/issues/14382
   summary: >-

@@ -1,7 +1,7 @@
 title: scipy's nnls never frees its solution
 library: SciPy
 kind: native-heap
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/scipy/scipy/issues/23429
   summary: >-

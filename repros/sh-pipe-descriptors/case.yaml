@@ -1,6 +1,7 @@
 title: sh leaves a pipe open for each command
 library: sh
 kind: handles
+tags: [short]
 bug:
   url: https://github.com/amoffat/sh/issues/336
   summary: >-

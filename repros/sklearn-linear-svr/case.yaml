@@ -1,7 +1,7 @@
 title: Each fit of LinearSVR leaks a copy of its problem
 library: scikit-learn
 kind: native-heap
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/scikit-learn/scikit-learn/pull/34256
   summary: >-

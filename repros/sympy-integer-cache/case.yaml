@@ -1,7 +1,7 @@
 title: SymPy keeps every integer that it has seen
 library: SymPy
 kind: cache
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/sympy/sympy/issues/15778
   summary: >-

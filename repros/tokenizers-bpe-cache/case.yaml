@@ -1,7 +1,7 @@
 title: A BPE tokenizer grows with each new text
 library: tokenizers
 kind: not-a-leak
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/huggingface/tokenizers/issues/1539
   summary: >-

@@ -1,7 +1,7 @@
 title: Convolutions on the CPU grow with each new shape
 library: PyTorch
 kind: not-a-leak
-tags: [numerical]
+tags: [numerical, short]
 bug:
   url: https://github.com/pytorch/pytorch/issues/98688
   summary: >-

@@ -1,6 +1,7 @@
 title: ujson leaks the digits of large integers
 library: ujson
 kind: native-heap
+tags: [short]
 bug:
   url: https://github.com/advisories/GHSA-wgvc-ghv9-3pmm
   summary: >-

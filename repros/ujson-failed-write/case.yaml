@@ -1,6 +1,7 @@
 title: ujson.dump leaks its text when the write fails
 library: ujson
 kind: refcount
+tags: [short]
 bug:
   url: https://github.com/advisories/GHSA-c38f-wx89-p2xg
   summary: >-

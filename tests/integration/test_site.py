@@ -79,6 +79,11 @@ def test_a_cases_address_and_badge_work_below_a_sub_path(browser, site, case, sc
     page.close()
 
 
+def test_a_retention_chart_opens_on_the_counter_that_holds_the_memory(visit):
+    page = visit(PUBLISHED / "cases/cpython-worker-keeps-result.quick.html")
+    expect(page.get_by_label("Counter")).to_have_value("child_memory_bytes")
+
+
 def test_a_chart_is_saved_as_it_is_shown_with_a_legend_of_its_own(visit):
     page = visit(PUBLISHED / "cases/pandas-read-csv.quick.html", scheme="dark")
     page.get_by_label("Counter").select_option("rss_bytes")

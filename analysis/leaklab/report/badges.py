@@ -42,5 +42,11 @@ def _badge(judged: JudgedCell) -> str:
             value="retired" if cell.definition.retired else verdict.replace("-", " "),
             colour=_COLOURS.get(verdict, _BAD),
             reason=finding.pair.reason,
+            width_of=_width,
         )
     )
+
+
+def _width(text: str) -> int:
+    """In pixels, roughly. The badge stretches its text to fit."""
+    return round(sum(3.7 if letter in "fijlrt: -" else 6.7 for letter in text))

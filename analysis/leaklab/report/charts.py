@@ -97,26 +97,34 @@ def _time_chart(curves: Curves, rows: list[Row], budget_bytes: int | None) -> Sp
 
 
 def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name: str) -> str:
-    """Before and after alone, as medians."""
-    choice = counter_choices(curves)[counter]
+    """Before and after alone, as medians. Growth is drawn from set-up, or a small leak is flat."""
     arms = [series.arm for series in curves.series[:2]]
     rows = [
-        {"arm": row["arm"], "x": row["x"], "three": row[counter]}
+        {"arm": row["arm"], "x": row["x"], "level": row[counter][1]}
         for row in curves.rows
         if row["arm"] in arms and counter in row and row["x"] <= (curves.shared_x or row["x"])
     ]
+    is_growth = not (budget_bytes or curves.x_names)
+    starts = {row["arm"]: row["level"] if is_growth else 0 for row in reversed(rows)}
+    rows = [row | {"level": row["level"] - starts[row["arm"]]} for row in rows]
+    highest = max((abs(row["level"]) for row in rows), default=0)
+    unit, factor = byte_unit(highest) if curves.counters[counter].unit == "bytes" else ("count", 1)
     ticks = min(3, max((row["x"] for row in rows), default=1))
-    x_axis = alt.Axis(title="phase" if curves.x_names else step_name, tickCount=ticks, format="d")
+    x_title, short = "phase" if curves.x_names else step_name, "format(datum.value, '~s')"
+    x_axis = alt.Axis(title=x_title, tickCount=ticks, labelExpr=short)
+    y_axis = alt.Axis(
+        title=f"{unit} added".removeprefix("count ") if is_growth else unit, tickCount=3
+    )
     line = _by_arm(curves, rows).mark_line(strokeWidth=2.2)
     layers = [
-        line.transform_calculate(level=f"datum.three[1] / {choice['factor']}").encode(
+        line.transform_calculate(shown=f"datum.level / {factor}").encode(
             x=alt.X("x:Q", axis=x_axis, scale=alt.Scale(nice=False)),
-            y=alt.Y("level:Q", axis=alt.Axis(title=str(choice["unit"]), tickCount=3)),
+            y=alt.Y("shown:Q", axis=y_axis),
             strokeDash=_dashes(curves),
         )
     ]
     if budget_bytes:
-        layers += _budget(budget_bytes, str(choice["factor"]), "true")
+        layers += _budget(budget_bytes, str(factor), "true")
     spec = _finish(layers, {}, 230, 104)
     spec["config"]["axis"] |= {"labelFontSize": 10, "titleFontSize": 10, "grid": False}
     return vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE)

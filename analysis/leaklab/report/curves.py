@@ -16,7 +16,7 @@ from leaklab.units import StepWords
 from leaklab.verdict.model import ArmRuns
 from leaklab.verdict.tables import at_steps, step_peaks
 
-MAX_POINTS = 120
+MAX_POINTS = 64
 UNLIKE_FACTOR = 3
 
 Row = dict[str, Any]

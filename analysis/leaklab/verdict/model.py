@@ -92,6 +92,8 @@ class ArmVerdict:
     unseen: tuple[str, ...] = ()
     held: Estimate | None = None
     """Retention: what the phase holds above the level after set-up."""
+    held_in: str = "heap_bytes"
+    """Retention: the counter that has most of it."""
     peak_bytes: tuple[int, ...] = ()
     """Budget: each run's peak."""
     passed_at: tuple[int, ...] = ()

@@ -15,7 +15,8 @@ def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdic
     steps = arm.steps
     samples = with_idle_allocator(arm.samples[arm.samples["kind"] != "time"].set_index("repeat"))
     on_device = gpu_counters(samples, on_gpu=arm.on_gpu)
-    live = samples[[*memory_counters(samples), *on_device]].sum(axis=1, skipna=False)
+    parts = [*memory_counters(samples), *on_device]
+    live = samples[parts].sum(axis=1, skipna=False)
     at_phase = (samples["kind"] == "phase") & (samples["phase"] == phase_label(phase))
     if samples.index[at_phase].nunique() < len(arm.records):
         return ArmVerdict(
@@ -34,7 +35,8 @@ def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdic
     mean = mean_of(np.array(held, dtype=np.float64))
     estimate = Estimate(mean.value, *mean.interval())
     if estimate.low > allowance_bytes:
-        return ArmVerdict("leak", holds, steps, held=estimate)
+        largest = max(parts, key=lambda part: rise(samples[part]).mean())
+        return ArmVerdict("leak", holds, steps, held=estimate, held_in=largest)
     if estimate.high <= allowance_bytes:
         unused = rise(samples["anon_resident_bytes"]) - held
         freed_bytes = np.minimum(rise(samples["free_heap_bytes"]), unused).mean()
@@ -60,7 +62,7 @@ def compare_retention(before: ArmVerdict, after: ArmVerdict, allowance_bytes: in
     elif now.high < (1 - MARGIN) * was.low:
         verdict = "reduced"
     if verdict not in ("fixed", "reduced"):
-        return PairVerdict(verdict, reason)
+        return PairVerdict(verdict, reason, counter=before.held_in)
     removed = 1 - max(now.value, 0) / was.value
     saving = f" That saves {amount(was.value - now.value)}, or {share(removed)}."
-    return PairVerdict(verdict, reason + saving, removed)
+    return PairVerdict(verdict, reason + saving, removed, before.held_in)
