@@ -12,13 +12,13 @@ bug:
 fix:
   url: https://github.com/pandas-dev/pandas/pull/57084
   status: merged
-  summary: The parser frees them when it is done.
+  summary: Release 2.2.1 frees them.
 notes:
   - >-
     What the fix leaves is older than the regression: pandas 2.1.4 leaks as much as 2.2.1.
   - >-
-    The report saw RSS grow by megabytes with each read, and only if a large array had been freed
-    before. This case measures the bytes that stay allocated, and does not show that growth.
+    The report saw RSS grow by megabytes with each read, and only after an unrelated assignment to
+    a large array. This case measures the bytes that stay allocated, and does not show that growth.
 
 question: growth
 step_name: batch
