@@ -35,7 +35,8 @@ def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdic
     mean = mean_of(np.array(held, dtype=np.float64))
     estimate = Estimate(mean.value, *mean.interval())
     if estimate.low > allowance_bytes:
-        largest = max(parts, key=lambda part: rise(samples[part]).mean())
+        rises = {part: rise(samples[part]).mean() for part in parts}
+        largest = max(rises, key=rises.__getitem__)
         return ArmVerdict("leak", holds, steps, held=estimate, held_in=largest)
     if estimate.high <= allowance_bytes:
         unused = rise(samples["anon_resident_bytes"]) - held
