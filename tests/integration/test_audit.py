@@ -75,10 +75,12 @@ def test_freed_memory_that_malloc_keeps_is_named_and_is_no_leak(tmp_path):
 
 
 def test_two_reports_show_what_changed(tmp_path, visit):
-    sizes = {"verdict": (0, 100_000), "figures": (20_000, 40_000), "same": (0, 0)}
+    # malloc maps blocks this large one by one, so no growing heap widens their intervals.
+    sizes = {"verdict": (0, 1_000_000), "figures": (200_000, 400_000), "same": (0, 0)}
     for index, day in enumerate(("monday", "tuesday")):
         for name, after in sizes.items():
-            write_case(tmp_path / "repros" / name, after=after[index], scales=ONCE, title=HOSTILE)
+            keys = {"before": 1_000_000, "after": after[index], "scales": ONCE, "title": HOSTILE}
+            write_case(tmp_path / "repros" / name, **keys)
         if index:
             write_case(tmp_path / "repros/only-second", scales=ONCE)
         assert leaklab("run", "--output", day, cwd=tmp_path).returncode == 0
@@ -89,7 +91,7 @@ def test_two_reports_show_what_changed(tmp_path, visit):
     assert [change["change"] for change in changes] == [change["case"] for change in changes]
     assert [changes[0][side]["verdict"] for side in ("first", "second")] == ["fixed", "not-fixed"]
     assert changes[1]["moves"] == [
-        "After: leaks 19.5 KiB per step in A, and leaks 39.1 KiB per step in B."
+        "After: leaks 196 KiB per step in A, and leaks 392 KiB per step in B."
     ]
     assert changes[1]["causes"] == ["The case's variables, steps or patches differ."]
     page = visit(tmp_path / "both/changes.html", 360)
