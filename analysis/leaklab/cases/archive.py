@@ -78,6 +78,6 @@ def _find(word: str, local: list[Path], bundled: list[Path], load: _Load) -> lis
             return tagged
         tags.update(*(folder.case.labels for folder in folders))
     if path.is_dir():
-        raise InputError(f"{path}: has no case.yaml. Name a case's folder, or a folder of cases.")
+        return [path]  # loading it says what it lacks
     next_step = suggestion(word, [*known, *sorted(tags), ALL], "`leaklab list` shows them")
     raise InputError(f"There is no case, tag or folder {word!r}; {next_step}")

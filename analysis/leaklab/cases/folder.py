@@ -52,7 +52,7 @@ def name_of(folder: Path) -> str:
 def load_folder(path: Path) -> CaseFolder:
     case_file = case_file_in(path)
     if case_file is None:
-        raise InputError(f"{path}: has no case.yaml. Name a case's folder.")
+        raise InputError(f"{path}: has no case.yaml. Name a case's folder, or a folder of cases.")
     document = Document(case_file)
     case = document.validate(Case)
     files = _files_for_runs(path)

@@ -1,6 +1,7 @@
 """Each case's address and badge, which stay the same whatever scales the report has."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from leaklab.files import write_atomically
 from leaklab.report.findings import JudgedCell
@@ -12,17 +13,21 @@ _COLOURS |= dict.fromkeys(("not-run", "inconclusive", "not-reproduced"), "#59616
 _BAD = "#b3261e"
 
 
-def write_addresses(layout: Layout, pages: Mapping[str, Sequence[JudgedCell]]) -> None:
+def write_addresses(layout: Layout, pages: Mapping[str, Sequence[JudgedCell]]) -> set[Path]:
     """Of a case's pages, they take one that has runs, and the faithful one before the quick."""
     chosen: dict[str, JudgedCell] = {}
     for judged in sorted((cells[0] for cells in pages.values()), key=_rank):
         chosen.setdefault(judged.stored.cell.case, judged)
+    texts: dict[Path, str] = {}
     for case, judged in chosen.items():
         cell = judged.stored.cell
         page = layout.page(case, cell.scale).name
         forward = templates().get_template("forward.html")
-        write_atomically(layout.address(case), forward.render(page=page, case=cell.definition))
-        write_atomically(layout.badge(case), _badge(judged))
+        texts[layout.address(case)] = forward.render(page=page, case=cell.definition)
+        texts[layout.badge(case)] = _badge(judged)
+    for path, text in texts.items():
+        write_atomically(path, text)
+    return set(texts)
 
 
 def _rank(judged: JudgedCell) -> tuple[bool, bool]:

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from leaklab.errors import InputError
 from leaklab.files import write_atomically
 from leaklab.measure.result import RunRecord
 from leaklab.report.differences import package_changes
 from leaklab.report.findings import Finding, JudgedCell, judge_cell
-from leaklab.report.layout import Layout, is_our_page
+from leaklab.report.layout import Layout, is_our_page, require_absent
 from leaklab.report.pages import templates
 from leaklab.report.store import StoredCell
 from leaklab.report.summary import FORMAT, comparison_entry
@@ -102,9 +101,8 @@ def compare(first: Sequence[StoredCell], second: Sequence[StoredCell]) -> list[C
 
 def write_changes(layout: Layout, changes: Sequence[Change], names: Sequence[str]) -> None:
     page, data = layout.changes, layout.changes.with_suffix(".json")
-    if (page.exists() or data.exists()) and not is_our_page(page):
-        taken = page if page.exists() else data
-        raise InputError(f"{taken}: is not leaklab's, and would be lost. Choose another output.")
+    if not is_our_page(page):
+        require_absent(page, data)
     sides = ([c.first for c in changes if c.first], [c.second for c in changes if c.second])
     records = [[side.record(role) for side in listed for role in side.arms] for listed in sides]
     template = templates().get_template("changes.html")

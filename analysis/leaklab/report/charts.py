@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import vl_convert
 
-from leaklab.counters import COUNTERS
+from leaklab.counters import COUNTERS, Counter
 from leaklab.report.chart_library import VEGA_LITE
 from leaklab.report.curves import PAIR_SERIES, Curves, Row
 from leaklab.units import byte_unit
@@ -22,7 +22,7 @@ def counter_choices(curves: Curves) -> dict[str, dict[str, object]]:
     choices: dict[str, dict[str, object]] = {}
     for name, highest in curves.highest.items():
         counter = curves.counters[name]
-        unit, factor = byte_unit(highest) if counter.unit == "bytes" else ("count", 1)
+        unit, factor = _unit_for(counter, highest)
         title = f"{counter.label} ({unit})"
         choices[name] = {"counter": name, "unit": unit, "factor": factor, "title": title}
     return choices
@@ -108,7 +108,7 @@ def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name:
     starts = {row["arm"]: row["level"] if is_growth else 0 for row in reversed(rows)}
     rows = [row | {"level": row["level"] - starts[row["arm"]]} for row in rows]
     highest = max((abs(row["level"]) for row in rows), default=0)
-    unit, factor = byte_unit(highest) if curves.counters[counter].unit == "bytes" else ("count", 1)
+    unit, factor = _unit_for(curves.counters[counter], highest)
     ticks = min(3, max((row["x"] for row in rows), default=1))
     x_title, short = "phase" if curves.x_names else step_name, "format(datum.value, '~s')"
     x_axis = alt.Axis(title=x_title, tickCount=ticks, labelExpr=short)
@@ -145,6 +145,10 @@ def rates_svg(rows: list[Row], title: str) -> str:
     ]
     spec = _finish(layers, {}, 900, 300) | {"padding": 12}
     return vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE)
+
+
+def _unit_for(counter: Counter, highest: float) -> tuple[str, int]:
+    return byte_unit(highest) if counter.unit == "bytes" else ("count", 1)
 
 
 def _by_arm(curves: Curves, rows: list[Row]) -> alt.Chart:

@@ -71,11 +71,13 @@ class Layout:
             raise InputError(f"{nearest}: is not a folder you can write to. Choose another output.")
         if is_our_page(self.index) or any(self.results.glob(f"*/*/*/{CELL_FILE}")):
             return
-        for path in (self.index, self.summary, self.samples):
-            if path.exists():
-                raise InputError(
-                    f"{path}: is not leaklab's, and would be lost. Choose another output."
-                )
+        require_absent(self.index, self.summary, self.samples)
+
+
+def require_absent(*paths: Path) -> None:
+    for path in paths:
+        if path.exists():
+            raise InputError(f"{path}: is not leaklab's, and would be lost. Choose another output.")
 
 
 def trace_beside(run: Path) -> Path:

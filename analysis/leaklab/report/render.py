@@ -31,9 +31,7 @@ def render(layout: Layout, cells: Sequence[StoredCell]) -> None:
         write_atomically(layout.root / name, case_page(judged, traced))
     if any(stored.has_run for stored in cells):
         write_atomically(layout.chart_library, chart_library())
-    write_addresses(layout, pages)
-    current = {layout.root / name for name in pages}
-    current |= {find(s.cell.case) for s in cells for find in (layout.address, layout.badge)}
+    current = {layout.root / name for name in pages} | write_addresses(layout, pages)
     for path in (*layout.pages.glob("*.html"), *layout.pages.glob("*.svg")):
         if path not in current and is_our_page(path):
             path.unlink()
