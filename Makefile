@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report test test-slow lint bench bench-explain bench-plugin bench-targets bench-workflow
+.PHONY: report test test-slow test-cluster lint
+.PHONY: bench bench-verdicts bench-kills bench-speed bench-explain bench-plugin bench-targets bench-workflow
 
 report: .venv/.installed
 	@$(BIN)/leaklab run $(ARGS)
@@ -13,6 +14,9 @@ test: lint
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest tests/slow $(ARGS)
 
+test-cluster: .venv/.installed-dev
+	$(BIN)/pytest tests/cluster $(ARGS)
+
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -23,7 +27,15 @@ lint: .venv/.installed-dev
 	$(BIN)/python .ci/check_go.py
 	$(BIN)/python .ci/check_workflows.py
 
-bench: .venv/.installed
+bench: bench-verdicts bench-kills bench-speed
+
+bench-kills: .venv/.installed
+	$(BIN)/python benchmarks/kills.py $(ARGS)
+
+bench-speed: .venv/.installed
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+bench-verdicts: .venv/.installed
 	$(BIN)/python benchmarks/verdicts.py $(ARGS)
 
 bench-explain: .venv/.installed

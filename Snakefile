@@ -1,15 +1,13 @@
 # case -> environment -> measure -> verdict -> report. The settings are in leaklab.yaml.
 # A failed build or run is a result and not a failed job, so the report always renders.
 
-from leaklab.workflow.builds import forget_failures
 from leaklab.workflow.rules import Rules
 
-plan = Rules(config)
+plan = Rules(config, slurm="on_slurm" in workflow.global_resources.keys())
 shell.prefix(plan.shell_prefix)
-if workflow.global_resources.get("mem_mb") is None:
-    workflow.register_resource("mem_mb", plan.machine_mb)
-if plan.machine_gpus and workflow.global_resources.get("gpu") is None:
-    workflow.register_resource("gpu", plan.machine_gpus)
+for resource, most in plan.shared.items():
+    if resource not in workflow.global_resources.keys():
+        workflow.register_resource(resource, most)
 
 
 wildcard_constraints:
@@ -30,10 +28,8 @@ rule report:
     localrule: True
     conda:
         "environment.yml"
-    params:
-        job=plan.report_job,
     shell:
-        "leaklab job report {params.job:q} --output={output.stamp:q} 2>&1 | tee {log:q}"
+        "leaklab job report --output={output.stamp:q} --log={log:q}"
 
 
 # Makes the arm's environment and build first, if no other job has.
@@ -47,14 +43,12 @@ rule measure:
     threads: lambda wildcards: plan.threads(wildcards, workflow.cores)
     resources:
         mem_mb=plan.memory_mb,
+        runtime=plan.minutes,
         gpu=plan.gpu,
-        # As a parameter, turning an extra on or off would make each run again.
-        extras=plan.extras,
-    params:
-        job=plan.measure_job,
+        slurm_partition=plan.partition,
+        slurm_extra=plan.other_kinds,
     shell:
-        "leaklab job measure {params.job:q} --extras={resources.extras:q} --output={output:q}"
-        " 2>&1 | tee {log:q}"
+        "leaklab job measure --output={output:q} --log={log:q}"
 
 
 # Does nothing for an arm whose runs show no leak.
@@ -71,17 +65,16 @@ rule trace:
     threads: lambda wildcards: plan.threads(wildcards, workflow.cores)
     resources:
         mem_mb=plan.trace_memory_mb,
+        runtime=plan.minutes,
         gpu=plan.gpu,
-        extras=plan.extras,
-    params:
-        job=plan.measure_job,
+        slurm_partition=plan.partition,
+        slurm_extra=plan.other_kinds,
     shell:
-        "leaklab job trace {params.job:q} --extras={resources.extras:q} --output={output:q}"
-        " --runs {input:q} 2>&1 | tee {log:q}"
+        "leaklab job trace --output={output:q} --log={log:q}"
 
 
 onstart:
-    forget_failures()
+    plan.start()
 
 
 onsuccess:

@@ -46,9 +46,11 @@ def write_case(folder, source=NATIVE_LEAK, before=100_000, after=0, **keys):
     return folder
 
 
-def call(module, *arguments, cwd, **options):
+def call(module, *arguments, cwd, timeout=1200, **options):
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=1200, **options)
+    done = subprocess.run(
+        command, cwd=cwd, capture_output=True, text=True, timeout=timeout, **options
+    )
     print(done.stdout, done.stderr)
     assert "Traceback" not in done.stderr
     return done

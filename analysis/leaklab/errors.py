@@ -17,3 +17,10 @@ class InputError(LeaklabError):
     """The user gave something that cannot be used. The message says what to do next."""
 
     exit_code = EXIT_BAD_INPUT
+
+
+def message_of(error: LeaklabError | OSError) -> str:
+    if isinstance(error, LeaklabError):
+        return str(error)
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}. Correct that and run again."

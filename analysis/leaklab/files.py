@@ -1,10 +1,17 @@
-"""Write files whole, tell their encoding, and name content by its hash."""
+"""Write files whole, lock them, tell their encoding, and name content by its hash."""
 
+import errno
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+PARTIAL_FILES = ".*.partial"
+_FULL_BYTES = 2**20
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -17,8 +24,49 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def is_full(folder: Path) -> bool:
+    with suppress(OSError):
+        usage = shutil.disk_usage(folder)
+        return usage.free < _FULL_BYTES <= usage.total
+    return False
+
+
+def require_room(*folders: Path) -> None:
+    for folder in filter(is_full, folders):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
+
+@contextmanager
+def room_held(folder: Path, size_bytes: int) -> Iterator[None]:
+    """So that what is written right after the block fits, whatever fills the disk meanwhile."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder) as stream:
+        try:
+            os.posix_fallocate(stream.fileno(), 0, size_bytes)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise OSError(error.errno, error.strerror, str(folder)) from None
+        yield
+
+
+@contextmanager
+def folder_locked(folder: Path) -> Iterator[None]:
+    """Raises BlockingIOError if another process has it. A killed one leaves no lock behind."""
+    import fcntl  # Windows has none, and can still import leaklab
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def encoding_of(raw: bytes) -> str:

@@ -32,7 +32,7 @@ def test_an_arm_is_neither_built_nor_run_until_its_extra_is_on(project):
     done = leaklab("run", cwd=project)
     assert done.returncode == 0
     assert done.stdout.startswith("2 of 2 runs to measure")
-    jobs = project.glob(".snakemake/leaklab/logs/case/quick/llvm/*.log")
+    jobs = project.glob(".snakemake/leaklab/*/logs/case/quick/llvm/*.log")
     assert sorted(log.name.partition(".")[0] for log in jobs) == ["before", "other"]
     fix, other = entries_on_llvm(project / "reports/latest").values()
     assert (fix["verdict"], fix["after"]["runs"], other["verdict"]) == ("not-run", 0, "fixed")

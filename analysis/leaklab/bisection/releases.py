@@ -1,24 +1,34 @@
 """The published releases of a package, between two of them."""
 
+import json
 import logging
 import os
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
-from unearth import Link, PackageFinder
+from unearth import PackageFinder
 
 from leaklab.bisection.model import Point, Range
+from leaklab.environments import cache
 from leaklab.environments.installer import mirror_settings
 from leaklab.environments.on_demand import version_of
 from leaklab.errors import InputError, LeaklabError
-from leaklab.files import hash_value
+from leaklab.files import hash_value, write_atomically
 
 NEAREST = 3
+
+
+class _File(NamedTuple):
+    key: str
+    """A hash of its address, which may hold a password."""
+    yanked: bool
+    requires_python: str
 
 
 def releases(
@@ -29,11 +39,11 @@ def releases(
     ours = f"{version_of(python)}.99"
 
     def obstacle(version: Version) -> str:
-        if not yanked and all(link.yank_reason is not None for link in files[version]):
+        if not yanked and all(file.yanked for file in files[version]):
             return "yanked"
         if version.is_prerelease and not pre:
             return "a pre-release"
-        return "" if any(_admits(link, ours) for link in files[version]) else "for another Python"
+        return "" if any(_admits(file, ours) for file in files[version]) else "for another Python"
 
     start = _known(name, "--from", first, files)
     usable = [version for version in files if not obstacle(version)]
@@ -45,7 +55,7 @@ def releases(
         Point(
             str(version),
             Requirement(f"{name}=={version}"),
-            hash_value(sorted(link.url for link in files[version])),
+            hash_value(sorted(file.key for file in files[version])),
         )
         for version in (start, *(v for v in between if not obstacle(v)), end)
     ]
@@ -53,13 +63,13 @@ def releases(
     return Range(name, "release", tuple(points), left_out)
 
 
-def _admits(link: Link, python: str) -> bool:
+def _admits(file: _File, python: str) -> bool:
     with suppress(InvalidSpecifier):
-        return SpecifierSet(link.requires_python or "").contains(python)
+        return SpecifierSet(file.requires_python).contains(python)
     return True
 
 
-def _known(name: str, flag: str, typed: str, files: dict[Version, list[Link]]) -> Version:
+def _known(name: str, flag: str, typed: str, files: dict[Version, list[_File]]) -> Version:
     try:
         wanted = Version(typed)
     except InvalidVersion:
@@ -87,7 +97,8 @@ class _Complaints(logging.Handler):
             self.lines.append(record.getMessage())
 
 
-def _files_by_version(name: str) -> dict[Version, list[Link]]:
+def _files_by_version(name: str) -> dict[Version, list[_File]]:
+    """As the index lists them, or else as it did when it last answered."""
     try:
         canonicalize_name(name, validate=True)
     except InvalidName:
@@ -95,13 +106,34 @@ def _files_by_version(name: str) -> dict[Version, list[Link]]:
             f"--package {name}: is not a package's name. Give versions with --from and --to, "
             "and a git repository with --repo."
         ) from None
-    files: dict[Version, list[Link]] = defaultdict(list)
+    finder = _finder()
+    key = hash_value([canonicalize_name(name), finder.sources])[:16]
+    path = cache.cache_root() / "requests" / f"{key}.json"
+    try:
+        files = _listed(name, finder)
+    except LeaklabError as error:
+        if isinstance(error, InputError) or not path.exists():
+            raise
+        earlier = json.loads(path.read_bytes())
+        return {
+            Version(version): [_File(*file) for file in earlier[version]] for version in earlier
+        }
+    with suppress(OSError):
+        write_atomically(path, json.dumps({str(version): files[version] for version in files}))
+    return files
+
+
+def _listed(name: str, finder: PackageFinder) -> dict[Version, list[_File]]:
+    files: dict[Version, list[_File]] = defaultdict(list)
     complaints, log = _Complaints(), logging.getLogger("unearth")
     log.addHandler(complaints)
     try:
-        for package in _finder().find_all_packages(name, allow_yanked=True):
+        for package in finder.find_all_packages(name, allow_yanked=True):
             with suppress(InvalidVersion):
-                files[Version(package.version or "")].append(package.link)
+                link = package.link
+                yanked, python = link.yank_reason is not None, link.requires_python or ""
+                file = _File(hash_value(link.url), yanked, python)
+                files[Version(package.version or "")].append(file)
     except Exception as error:  # those of an HTTP library that is unearth's own choice
         complaints.lines.append(str(error) or type(error).__name__)
     finally:

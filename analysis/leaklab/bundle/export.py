@@ -17,11 +17,11 @@ from leaklab.workflow.plan import Plan, PlannedCell
 
 # What the runner imports, and what that starts. All of it needs Python 3.10 and pynvml alone.
 _MODULES = {
-    "": "__init__ counters errors files units",
+    "": "__init__ counters errors files keeper units",
     "bundle": "__init__ runner",
     "environments": "__init__ copies patches",
-    "measure": "__init__ building drivers gpu host job keeper launch pace performing probe "
-    "program recorder samples scrub supervisor tree",
+    "measure": "__init__ building cgroup drivers gpu host job launch mishaps pace performing "
+    "probe program recorder samples scrub supervisor tree",
 }
 _FIRST_LINE = b"#!/usr/bin/env python3\n"
 # The probe and the keeper are started as files, so nothing runs from inside the archive.

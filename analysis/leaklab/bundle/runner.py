@@ -15,7 +15,7 @@ from leaklab.bundle import DEFAULT_BUNDLE
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, InputError, LeaklabError
 from leaklab.files import hash_value, write_atomically
 from leaklab.measure.host import installed_packages, require_linux
-from leaklab.measure.job import Job, Site, kept_below, obstacle_of
+from leaklab.measure.job import Job, Site, kept_below, obstacle_of, this_machine
 from leaklab.measure.pace import Look
 from leaklab.measure.performing import perform, recorded, unmet_outcome
 from leaklab.measure.samples import write_run
@@ -169,7 +169,9 @@ class _Runner:
                 return unmet_outcome(error, self.root)
 
         measured, samples = recorded(job, run_it)
-        packages = installed_packages(python) if python and not obstacle_of(job) else []
+        packages = (
+            installed_packages(python) if python and not obstacle_of(job, this_machine()) else []
+        )
         record = {"format": 1, **identity, **measured, "attempt": 1, "packages": packages}
         write_run(path, json.dumps(record), samples)
         return record

@@ -27,7 +27,7 @@ from leaklab.cases.recipes import Build, Environment, Limits, Patch
 from leaklab.counters import COUNTERS
 from leaklab.units import StepWords
 
-MAX_STEPS = 100_000
+MAX_STEPS = 100_000_000
 SHORTEST_TICK_S = 0.01
 
 

@@ -26,7 +26,7 @@ from leaklab.cli import (
     run,
     verify,
 )
-from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError
+from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError, message_of
 
 COMMANDS = {
     "check": check,
@@ -89,10 +89,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_FAILED
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        print(f"{place}{error.strerror or error}. Correct that and run again.", file=sys.stderr)
+        print(message_of(error), file=sys.stderr)
         return EXIT_FAILED
     except KeyboardInterrupt:
+        if arguments.execute is job.execute:
+            return EXIT_INTERRUPTED
         kept = " Finished runs are kept." if arguments.execute is run.execute else ""
         print(f"Interrupted.{kept}", file=sys.stderr)
         return EXIT_INTERRUPTED

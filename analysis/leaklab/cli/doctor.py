@@ -17,6 +17,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.cli.terminal import print_table
     from leaklab.counters import COUNTERS
     from leaklab.environments import cache, conda
+    from leaklab.measure.cgroup import delegated
     from leaklab.measure.host import describe_host, require_linux, usable_memory_bytes
     from leaklab.measure.launch import base_variables, scratch_folder
     from leaklab.measure.pace import Pace
@@ -53,6 +54,12 @@ def execute(arguments: argparse.Namespace) -> int:
             ),
             ("trial run", f"{trial.reason}\n{trial.log_tail}" if trial.reason else "finished"),
             ("counters", f"missing: {', '.join(missing)}" if missing else f"all {len(on_host)}"),
+            (
+                "limits",
+                "watched, and backed by cgroup v2"
+                if delegated()
+                else "watched; no cgroup v2 is delegated",
+            ),
             ("cuda", ", ".join(host.gpus) or "no NVIDIA GPU, so no cuda code is executed"),
             ("cache", f"{root}: {amount(cache.size_bytes())} used, {amount(free_bytes)} free"),
         ],

@@ -5,6 +5,7 @@ import argparse
 from leaklab.errors import InputError
 
 MAX_DEFAULT_CORES = 4
+DEFAULT_SLURM_JOBS = 50
 
 
 def add_choices(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="run this arm in your own interpreter, in place of its locked environment",
     )
     add("--cores", type=int, metavar="N", help=f"runs at once (default: up to {MAX_DEFAULT_CORES})")
+    add("--slurm", action="store_true", help="submit each run to SLURM; --cores is then the jobs")
     add("--explain", action="store_true", help="also trace where the arms that leak allocate")
     add("--force", action="store_true", help="measure again, even where nothing has changed")
     add("--audit", action="store_true", help="measure again, and fail on an unexpected verdict")
@@ -56,7 +58,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.report.closing import read_summary
     from leaklab.units import counted
     from leaklab.workflow.launch import run_workflow
-    from leaklab.workflow.plan import make_plan, with_retries
+    from leaklab.workflow.plan import Plan
     from leaklab.workflow.settings import load_settings
 
     require_linux()
@@ -68,12 +70,17 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.audit and settings.python:
         raise InputError("An audit measures the locked environments. Remove the setting python.")
     force = arguments.force or arguments.audit
-    plan = with_retries(make_plan(settings))
-    cores = arguments.cores or min(MAX_DEFAULT_CORES, usable_cores())
-    runs = [run for run in plan.runs if not run.spec.obstacle]
-    pending = sum(force or not run.path.exists() for run in runs)
-    print(f"{pending} of {counted(len(runs), 'run')} to measure, {cores} at a time.", flush=True)
-    run_workflow(plan, cores, force=force)
+    cores = DEFAULT_SLURM_JOBS if arguments.slurm else min(MAX_DEFAULT_CORES, usable_cores())
+    cores = arguments.cores or cores
+
+    def announce(plan: Plan) -> None:
+        runs = [run for run in plan.runs if not run.spec.obstacle]
+        pending = sum(not run.path.exists() for run in runs)
+        print(
+            f"{pending} of {counted(len(runs), 'run')} to measure, {cores} at a time.", flush=True
+        )
+
+    plan = run_workflow(settings, cores, announce, force=force, slurm=arguments.slurm)
     code = show_outcome(plan.layout)
     return show_audit(read_summary(plan.layout)) if arguments.audit else code
 

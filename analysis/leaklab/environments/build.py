@@ -1,6 +1,5 @@
 """From a request to a lock, and from a lock to an interpreter."""
 
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from leaklab.cases.folder import WHEELS_FOLDER
 from leaklab.cases.recipes import Environment
 from leaklab.environments import cache, conda, gomodules, pypi
 from leaklab.environments.lockfile import GoModule, Lock, PipPackage, requested_by, wheels_of
+from leaklab.environments.programs import run_tool
 from leaklab.errors import LeaklabError
 
 
@@ -65,8 +65,6 @@ def interpreter_for(lock: Lock, folder: Path) -> Path:
 def _compile_bytecode(prefix: Path) -> None:
     """Or the first run would, and with PyTorch it would be 20 MiB larger than its repeats."""
     packages = {str(path.resolve()) for path in prefix.glob("lib/python*/site-packages")}
-    if not packages:
-        return
-    command = [str(prefix / "bin" / "python"), "-I", "-m", "compileall", "-qq", "-j0", *packages]
-    # Packages ship files that are not meant to compile, so the status means nothing.
-    subprocess.run(command, capture_output=True, check=False)
+    if packages:
+        script, store = Path(__file__).with_name("bytecode.py"), cache.cache_root() / "downloads"
+        run_tool([prefix / "bin" / "python", "-I", "-S", script, store / "bytecode", *packages])

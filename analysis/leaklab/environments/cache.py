@@ -4,12 +4,13 @@ import fcntl
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
 from leaklab.errors import LeaklabError
+from leaklab.files import require_room
 
 # `clear` removes these and nothing else, whatever folder LEAKLAB_CACHE names.
 SECTIONS = (
@@ -37,8 +38,21 @@ def _locked(path: Path, mode: int) -> Iterator[None]:
 
 @contextmanager
 def in_use() -> Iterator[None]:
-    """Keep `clear` away while the block runs."""
-    with _locked(cache_root() / "in-use.lock", fcntl.LOCK_SH):
+    """Keep `clear` away while the block runs. A cache that cannot be written can still be read."""
+    path = cache_root() / "in-use.lock"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(_locked(path, fcntl.LOCK_SH))
+        except OSError:
+            with suppress(OSError):
+                fcntl.flock(stack.enter_context(path.open()), fcntl.LOCK_SH)
+        yield
+
+
+@contextmanager
+def one_at_a_time(name: str) -> Iterator[None]:
+    """For a downloader. Waiting for another's download would look like a stalled server."""
+    with _locked(cache_root() / "downloads" / f"{name}.lock", fcntl.LOCK_EX):
         yield
 
 
@@ -52,13 +66,33 @@ def cached(section: str, key: str, build: Callable[[Path], None]) -> Path:
     It is built in place, because a conda prefix cannot be moved.
     """
     folder = cache_root() / section / key
-    with _locked(folder.with_suffix(".lock"), fcntl.LOCK_EX):
-        if not is_cached(section, key):
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            build(folder)
-            (folder / _COMPLETE).touch()
+    if is_cached(section, key):
+        return folder
+    try:
+        with _locked(folder.with_suffix(".lock"), fcntl.LOCK_EX):
+            if not is_cached(section, key):
+                _fill(folder, build)
+    except OSError as error:
+        raise LeaklabError(
+            f"{error.filename or folder}: {error.strerror or error}. "
+            "Give the cache room and the right to write, or name another with LEAKLAB_CACHE."
+        ) from None
     return folder
+
+
+def _fill(folder: Path, build: Callable[[Path], None]) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        build(folder)
+        require_room(folder)  # or else a build that ignores errors may have left half a file
+    except Exception:
+        try:
+            require_room(folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    (folder / _COMPLETE).touch()
 
 
 def size_bytes() -> int:
@@ -67,8 +101,9 @@ def size_bytes() -> int:
     for section in SECTIONS:
         for parent, _, names in os.walk(cache_root() / section):
             for name in names:
-                status = Path(parent, name).lstat()
-                sizes[status.st_ino] = status.st_size
+                with suppress(FileNotFoundError):  # a run may be at work
+                    status = Path(parent, name).lstat()
+                    sizes[status.st_ino] = status.st_size
     return sum(sizes.values())
 
 

@@ -1,6 +1,7 @@
 """Solve and install conda-forge packages with py-rattler."""
 
 import asyncio
+import json
 import os
 import sys
 import threading
@@ -13,14 +14,16 @@ import rattler
 from rattler.networking import Client
 
 from leaklab.cases.documents import Document
-from leaklab.environments.cache import cache_root
+from leaklab.environments.cache import cache_root, one_at_a_time
 from leaklab.environments.lockfile import CondaPackage
+from leaklab.environments.programs import ToolFailed, run_tool
 from leaklab.errors import InputError, LeaklabError
 
 # A lock is solved for a plain, older machine with no GPU, whichever machine solves it.
 GLIBC_FLOOR = "2.28"
 _BASELINE = {"__unix": "0", "__linux": "4.18", "__glibc": GLIBC_FLOOR}
 _MOST_WAIT_S = 1
+_INDEX_S = 300
 
 Result = TypeVar("Result")
 
@@ -49,18 +52,16 @@ def solve(specs: Sequence[str], cuda: str | None = None) -> tuple[CondaPackage, 
 
 
 def install(packages: Sequence[CondaPackage], prefix: Path) -> None:
-    channel = _channel()
+    request = [str(prefix), str(cache_root() / "downloads" / "conda")]
+    request.append(_channel().base_url.rstrip("/"))
+    text = json.dumps([*request, [package.model_dump() for package in packages]])
+    command = [sys.executable, "-P", "-m", "leaklab.environments.conda_installer"]
+    # Our libraries may lie in the cache, where a new process would not look.
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     try:
-        _finish(
-            rattler.install(
-                [_record(package, channel) for package in packages],
-                prefix,
-                cache_dir=cache_root() / "downloads" / "conda",
-                client=_client(),
-                show_progress=False,
-            )
-        )
-    except Exception as error:  # rattler's errors have no common base
+        with one_at_a_time("conda"):
+            run_tool(command, text=text, variables=variables, may_stall=True)
+    except ToolFailed as error:
         raise LeaklabError(f"The locked conda packages cannot be installed: {error}") from None
 
 
@@ -76,7 +77,9 @@ def _finish(work: Coroutine[Any, Any, Result]) -> Result:
 
 
 def _client() -> Client:
-    return Client.from_config(rattler.Config.load_from_default_locations("leaklab"))
+    return Client.from_config(
+        rattler.Config.load_from_default_locations("leaklab"), timeout=_INDEX_S
+    )
 
 
 def _channel() -> rattler.Channel:
@@ -104,19 +107,3 @@ def _locked(record: rattler.RepoDataRecord) -> CondaPackage:
         site_packages=record.python_site_packages_path,
         sha256=record.sha256.hex(),
     )
-
-
-def _record(package: CondaPackage, channel: rattler.Channel) -> rattler.RepoDataRecord:
-    file_name = f"{package.name}-{package.version}-{package.build}.{package.archive}"
-    base = channel.base_url.rstrip("/")
-    record = rattler.PackageRecord(
-        package.name,
-        package.version,
-        rattler.BuildString(package.build),
-        0,
-        package.subdir,
-        noarch=package.noarch,
-        sha256=bytes.fromhex(package.sha256),
-        python_site_packages_path=package.site_packages,
-    )
-    return rattler.RepoDataRecord(record, file_name, f"{base}/{package.subdir}/{file_name}", base)

@@ -1,13 +1,13 @@
 """Resolve Go modules, and lay them out for a build, with the environment's own Go."""
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from leaklab.environments.cache import cache_root
+from leaklab.environments.cache import cache_root, one_at_a_time
 from leaklab.environments.lockfile import GoModule, Lock
+from leaklab.environments.programs import ToolFailed, run_tool
 from leaklab.errors import LeaklabError
 
 _MAIN_MODULE = "repro"
@@ -80,21 +80,15 @@ def _sum_lines(folder: Path) -> list[str]:
 
 def _go(prefix: Path, folder: Path, *arguments: str) -> str:
     """It honours the user's proxy and checksum settings."""
-    done = subprocess.run(
-        [prefix / "bin" / "go", *arguments],
-        cwd=folder,
-        # Go's modules are read-only by default, and `leaklab clean` could not remove them.
-        env=os.environ | _own_folders() | {"GOFLAGS": "-modcacherw"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-    if done.returncode != 0:
+    # Go's modules are read-only by default, and `leaklab clean` could not remove them.
+    variables = os.environ | _own_folders() | {"GOFLAGS": "-modcacherw"}
+    try:
+        with one_at_a_time("go"):
+            go = prefix / "bin" / "go"
+            return run_tool([go, *arguments], variables=variables, folder=folder, may_stall=True)
+    except ToolFailed as error:
         command = " ".join(arguments[: 1 + (arguments[0] == "mod")])
         raise LeaklabError(
-            f"go {command} failed:\n{done.stderr.strip()[-2000:]}\n"
+            f"go {command} failed:\n{error}\n"
             "Check the environment's `go` modules, the program's imports, and GOPROXY."
-        )
-    return done.stdout
+        ) from None

@@ -2,7 +2,6 @@
 
 import configparser
 import os
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import platformdirs
 from uv import find_uv_bin
 
 from leaklab.environments.cache import cache_root
+from leaklab.environments.programs import ToolFailed, run_tool
 from leaklab.errors import LeaklabError
 
 # uv reads none of pip's settings, and those are where most people name their mirror.
@@ -48,25 +48,23 @@ def mirror_settings() -> dict[str, str]:
 def uv(python: Path, *arguments: str | Path, lines: Sequence[str] = ()) -> str:
     cache = cache_root() / "downloads" / "uv"
     cache.mkdir(parents=True, exist_ok=True)
-    done = subprocess.run(
-        [
-            find_uv_bin(),
-            *arguments,
-            "--python",
-            python,
-            "--cache-dir",
-            cache,
-            "--color=never",
-        ],
-        input="\n".join(lines),
-        env=mirror_settings() | dict(os.environ),
-        # Away from the user's project, whose uv overrides would change the result.
-        cwd=cache.parent,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    if done.returncode != 0:
+    try:
+        return run_tool(
+            [find_uv_bin(), *arguments, "--python", python, "--cache-dir", cache, "--color=never"],
+            text="\n".join(lines),
+            variables=mirror_settings() | dict(os.environ),
+            # Away from the user's project, whose uv overrides would change the result.
+            folder=cache.parent,
+        )
+    except ToolFailed as error:
         command = " ".join(map(str, arguments[: 1 + (arguments[0] == "pip")]))
-        raise LeaklabError(f"uv {command} failed:\n{done.stderr.strip()[-2000:]}")
-    return done.stdout
+        raise LeaklabError(f"uv {command} failed:\n{error}") from None
+
+
+def install_pins(python: Path, *flags: str | Path, lines: Sequence[str]) -> None:
+    """From the cache if it has them. Online, uv asks the index first, and fails without it."""
+    arguments = ("pip", "install", "--no-deps", "--requirements=-", *flags)
+    try:
+        uv(python, *arguments, "--offline", lines=lines)
+    except LeaklabError:
+        uv(python, *arguments, lines=lines)

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -62,7 +63,7 @@ class Lock(Record):
     wheels: tuple[Wheel, ...] = ()
     go: tuple[GoModule, ...] = ()
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The same for all locks that install the same files. Go modules go into builds instead."""
         wheels = {"wheels"} if self.wheels else set()
@@ -87,11 +88,17 @@ def wheels_of(environment: Environment, folder: Path) -> tuple[Wheel, ...]:
     )
 
 
+@lru_cache(maxsize=256)
+def _parsed(text: bytes) -> Lock:
+    """Arms and cases share locks, and a plan that holds each once stays small."""
+    return Lock.model_validate_json(text)
+
+
 def read_lock(folder: CaseFolder, environment: str) -> Lock:
     path = folder.lock_path(environment)
     next_step = f"Run: leaklab lock {shlex.quote(str(folder.path))}"
     try:
-        lock = Lock.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        lock = _parsed(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
     except FileNotFoundError:
         raise InputError(f"{path}: environments.{environment} has no lock. {next_step}") from None
     except ValidationError:

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
-from leaklab.environments.installer import uv
+from leaklab.environments.installer import install_pins, uv
 from leaklab.environments.lockfile import Lock, write_lock
 from leaklab.environments.pypi import wheel_requirement
 from leaklab.environments.sources import Source, wheel_of
@@ -105,8 +105,7 @@ def environment_holding(
         uv(python, "venv", "--allow-existing", "--no-project", folder)
         # uv knows a local wheel by its path and date, and a rebuilt one may have both.
         refresh = [f"--refresh-package={pin.split()[0]}" for pin in pins if " @ file:" in pin]
-        install = ("pip", "install", "--no-deps", "--requirements=-", *refresh)
-        uv(folder / "bin" / "python", *install, lines=pins)
+        install_pins(folder / "bin" / "python", *refresh, lines=pins)
 
     folder = cache.cached("environments", hash_value([base, pins])[:16], build)
     return folder / "bin" / "python", pins
@@ -129,7 +128,7 @@ def _pins(
                 print(*held, sep="\n", file=earlier, flush=True)
                 flags = ("--no-header", "--no-annotate", "--output-file", earlier.name)
                 write_atomically(path, uv(python, "pip", "compile", "-", *flags, lines=lines))
-        except LeaklabError:
+        except (LeaklabError, OSError):
             if not path.exists():
                 raise
     return path.read_text(encoding="utf-8").splitlines()

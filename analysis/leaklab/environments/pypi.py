@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from leaklab.environments.installer import uv
+from leaklab.environments.installer import install_pins, uv
 from leaklab.environments.lockfile import PipPackage
 from leaklab.errors import LeaklabError
 
@@ -64,7 +64,7 @@ def install(packages: Sequence[PipPackage], wheels: Mapping[Path, str], python: 
         f"{wheel_requirement(path)} --hash=sha256:{sha256}" for path, sha256 in wheels.items()
     ]
     if lines:
-        _uv(python, "install", "--no-deps", "--require-hashes", "--requirements=-", lines=lines)
+        install_pins(python, "--require-hashes", lines=lines)
 
 
 def _uv(python: Path, *arguments: str, lines: Sequence[str] = ()) -> str:

@@ -16,6 +16,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from leaklab.environments import cache
 from leaklab.environments.installer import uv
+from leaklab.environments.programs import STALL_S
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import hash_file, hash_value
 
@@ -160,9 +161,10 @@ def _commit(repository: Repository) -> str:
 def git(*arguments: str | Path) -> str:
     if not shutil.which("git"):
         raise LeaklabError("A git URL needs git. Install it, or name a folder or a wheel.")
+    patience = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(STALL_S)}
     done = subprocess.run(
         ["git", *arguments],
-        env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
+        env=patience | dict(os.environ) | {"GIT_TERMINAL_PROMPT": "0"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

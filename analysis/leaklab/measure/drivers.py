@@ -36,9 +36,13 @@ HOLD_OUTPUT_S = 1.0
 THAWED_SHARE = 0.1
 
 
+def past_memory_limit(limits: Limits | Bounds) -> Ending:
+    return "memory-limit", f"passed its memory limit of {amount(limits.memory)}"
+
+
 def past_limit(limits: Limits | Bounds, counters: Mapping[str, int]) -> Ending | None:
     if counters.get("tree_memory_bytes", 0) > limits.memory:
-        return "memory-limit", f"passed its memory limit of {amount(limits.memory)}"
+        return past_memory_limit(limits)
     if counters.get("children", 0) >= limits.processes:
         return "process-limit", f"passed its limit of {limits.processes} processes"
     return None

@@ -23,7 +23,6 @@ _OUT_OF_MEMORY = re.compile(
     r"CUDA( error)?:? out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
     r"|cupy\.cuda\.memory\.OutOfMemoryError"
 )
-_LAST_LINES = 5
 
 
 @dataclass(frozen=True)
@@ -90,9 +89,8 @@ def gpu_to_ourselves() -> Iterator[Gpu]:
         time.sleep(_WAIT_S)
 
 
-def is_out_of_memory(reason: str, log: str) -> bool:
-    """Whether a program failed for lack of GPU memory. It may have caught earlier errors."""
-    return any(map(_OUT_OF_MEMORY.search, [reason, *log.strip().splitlines()[-_LAST_LINES:]]))
+def is_out_of_memory(text: str) -> bool:
+    return bool(_OUT_OF_MEMORY.search(text))
 
 
 class GpuWatch:

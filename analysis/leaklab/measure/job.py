@@ -5,6 +5,7 @@ A bundle stores jobs as JSON and reads them back as plain namespaces, so they ha
 
 from __future__ import annotations
 
+import functools
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,12 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leaklab.measure.gpu import gpus
-from leaklab.measure.host import usable_cores
+from leaklab.measure.host import usable_cores, usable_memory_bytes
 
 if TYPE_CHECKING:
     from leaklab.cases.model import Sampling
     from leaklab.cases.recipes import Build, Limits, Patch
 
+NO_GPU = "The machine has no NVIDIA GPU."
 Keep = Callable[[str, str, Callable[[Path], None]], Path]
 """Given a section, a key and what fills a folder: that folder, filled once for each key."""
 
@@ -73,6 +75,20 @@ class Site:
     """Puts the locked Go modules into a copy of the case, and returns their folder."""
 
 
+@dataclass(frozen=True)
+class Machine:
+    cores: int
+    memory_bytes: int
+    gpus: int
+
+
+def this_machine() -> Machine:
+    return Machine(usable_cores(), _memory_bytes(), len(gpus()))
+
+
+_memory_bytes = functools.cache(usable_memory_bytes)
+
+
 def has_gpu(cuda: bool) -> bool:
     return cuda and bool(gpus())
 
@@ -81,12 +97,12 @@ def gpu_variable(job: Job) -> dict[str, str]:
     return {"LEAKLAB_GPU": "yes" if has_gpu(job.cuda) else "no"}
 
 
-def obstacle_of(job: Job) -> str:
-    """Why it cannot be made on this machine, or else nothing."""
-    if job.cuda and not (job.may_only_compile or gpus()):
-        return "The machine has no NVIDIA GPU."
-    if (cores := usable_cores()) < job.cores:
-        return f"The case needs {job.cores} cores, and the machine has {cores}."
+def obstacle_of(job: Job, machine: Machine) -> str:
+    """Why it cannot be made there, or else nothing."""
+    if job.cuda and not (job.may_only_compile or machine.gpus):
+        return NO_GPU
+    if machine.cores < job.cores:
+        return f"The case needs {job.cores} cores, and the machine has {machine.cores}."
     return job.left_off
 
 

@@ -2,14 +2,21 @@
 
 import codecs
 import os
+import platform
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from leaklab.files import folder_locked, hash_value
 from leaklab.measure.program import PROBE
+
+_SCRATCH = f"leaklab-scratch-{hash_value(platform.node())[:4]}-"
+# A younger folder may be one whose maker is about to lock it.
+_ABANDONED_S = 5
 
 # Snakemake sets these from --cores, and each thread brings its own stack and malloc arena.
 _THREAD_SETTINGS = (
@@ -82,10 +89,24 @@ def places_of(python: Path, scratch: Path) -> dict[str, Path]:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A throwaway folder with tmp/."""
-    with tempfile.TemporaryDirectory(prefix="leaklab-", ignore_cleanup_errors=True) as name:
+    _remove_abandoned()
+    with (
+        tempfile.TemporaryDirectory(prefix=_SCRATCH, ignore_cleanup_errors=True) as name,
+        folder_locked(Path(name)),
+    ):
         scratch = Path(name).resolve()
         (scratch / "tmp").mkdir()
         yield scratch
+
+
+def _remove_abandoned() -> None:
+    """Those of killed runs. Each machine has its own, since a shared TMPDIR may share no locks."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_SCRATCH}*"):
+        with suppress(OSError):
+            status = folder.lstat()
+            if status.st_uid == os.getuid() and time.time() > status.st_mtime + _ABANDONED_S:
+                with folder_locked(folder):
+                    shutil.rmtree(folder)
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from leaklab.errors import LeaklabError
 from leaklab.measure.building import BuildFailed, built_variables
 from leaklab.measure.gpu import gpu_to_ourselves
 from leaklab.measure.host import describe_host
-from leaklab.measure.job import Job, Site, gpu_variable, has_gpu, obstacle_of
+from leaklab.measure.job import Job, Site, gpu_variable, has_gpu, obstacle_of, this_machine
 from leaklab.measure.launch import base_variables, places_of, scratch_copy
-from leaklab.measure.pace import Pace, StopRule
+from leaklab.measure.pace import EVERY_STEP_UP_TO, Pace, StopRule
 from leaklab.measure.program import Program, Reproduction
 from leaklab.measure.samples import Sample
 from leaklab.measure.scrub import scrub
@@ -26,10 +26,12 @@ class PrepareFailed(Exception):
         self.outcome = outcome
 
 
-def recorded(job: Job, run: Callable[[], Outcome]) -> tuple[dict[str, Any], Sequence[Sample]]:
+def recorded(
+    job: Job, run: Callable[[], Outcome], obstacle: str = ""
+) -> tuple[dict[str, Any], Sequence[Sample]]:
     """Run it unless something is in the way, and give the part of its record that this adds."""
     started, started_s = time.gmtime(), time.monotonic()
-    obstacle = obstacle_of(job)
+    obstacle = obstacle or obstacle_of(job, this_machine())
     outcome = Outcome("not-run", obstacle) if obstacle else run()
     return {
         "leaklab": leaklab.__version__,
@@ -49,7 +51,9 @@ def unmet_outcome(error: LeaklabError, cache: Path) -> Outcome:
 
 def perform(job: Job, site: Site, progress: Progress, rule: StopRule | None) -> Outcome:
     """The rule ends a run that has no number of steps."""
-    pace = Pace(job.steps, every_step=True) if job.steps else Pace(rule=rule)
+    pace = (
+        Pace(job.steps, every_step=job.steps <= EVERY_STEP_UP_TO) if job.steps else Pace(rule=rule)
+    )
     try:
         with staged(job, site, progress) as (program, places):
             return _scrubbed(supervise(dataclasses.replace(program, pace=pace), progress), places)

@@ -52,6 +52,8 @@ class RunRecord(Record):
     steps: int
     step_samples: int | None = None
     """How many of the steps have a sample, if not all do."""
+    sample_rows: int | None = None
+    """How many samples there are of all kinds, which shows a file that has lost its end."""
     outputs: dict[int, Output]
     log_tail: str
     reproduction_sha256: str
@@ -61,6 +63,10 @@ class RunRecord(Record):
     """On cuda with no GPU: its code was compiled, and not executed."""
     host: Host
     packages: tuple[Package, ...]
+
+    @property
+    def sampled_steps(self) -> int:
+        return self.steps if self.step_samples is None else self.step_samples
 
     @property
     def was_run(self) -> bool:

@@ -39,7 +39,7 @@ def measure(
         except LeaklabError as error:
             return unmet_outcome(error, cache.cache_root())
 
-    measured, samples = recorded(spec.job, lambda: unmet or run())
+    measured, samples = recorded(spec.job, lambda: unmet or run(), spec.obstacle_here)
     packages = () if measured["status"] == "not-run" else packages_of(spec.environment)
     return RunRecord(**spec.identity, **measured, attempt=attempt, packages=packages), samples
 

@@ -20,6 +20,7 @@ Status = Literal[
     "gpu-out-of-memory",
     "process-limit",
     "timeout",
+    "disk-full",
     "no-environment",
     "not-run",
 ]

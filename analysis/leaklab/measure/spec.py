@@ -1,7 +1,7 @@
 """Everything that decides what one run measures."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,16 @@ from leaklab.cases.fields import ScaleName, TargetName
 from leaklab.cases.folder import CaseFolder
 from leaklab.environments.lockfile import Lock
 from leaklab.files import hash_files, hash_value
-from leaklab.measure.job import Job, Making, Preparing, has_gpu, obstacle_of
+from leaklab.measure.job import (
+    NO_GPU,
+    Job,
+    Machine,
+    Making,
+    Preparing,
+    has_gpu,
+    obstacle_of,
+    this_machine,
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,8 @@ class RunSpec:
     """A lock, or an interpreter that the user has."""
     extras: tuple[str, ...] = ()
     """Those that the user has turned on."""
+    machine: Machine = field(default_factory=this_machine)
+    """The one that it is planned for."""
 
     @property
     def variables(self) -> dict[str, str]:
@@ -35,8 +46,13 @@ class RunSpec:
 
     @property
     def obstacle(self) -> str:
-        """Why the run cannot be made, on this machine or with these extras; or else nothing."""
-        return obstacle_of(self.job)
+        """Why the run cannot be made, on its machine or with these extras; or else nothing."""
+        return obstacle_of(self.job, self.machine)
+
+    @property
+    def obstacle_here(self) -> str:
+        """A node may lack the GPU that its scheduler has promised."""
+        return self.obstacle or (NO_GPU if self.uses_gpu and not has_gpu(cuda=True) else "")
 
     @functools.cached_property
     def job(self) -> Job:
@@ -88,7 +104,7 @@ class RunSpec:
 
     @property
     def uses_gpu(self) -> bool:
-        return has_gpu(self.target == "cuda")
+        return self.target == "cuda" and self.machine.gpus > 0
 
     @property
     def needed_extras(self) -> dict[str, str]:
@@ -110,7 +126,7 @@ class RunSpec:
                 return f"{who} needs --extra {extra}. {self.folder.case.extras[extra]}"
         return ""
 
-    @property
+    @functools.cached_property
     def build_key(self) -> str:
         """The same for all runs that can share patched copies and the product of a build."""
         case, environment = self.folder.case, self.environment
@@ -130,7 +146,7 @@ class RunSpec:
             ]
         )[:16]
 
-    @property
+    @functools.cached_property
     def fingerprint(self) -> str:
         """Changes when the run must be made again; prose and expectations leave it alone."""
         case = self.folder.case

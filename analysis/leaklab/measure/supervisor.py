@@ -7,7 +7,6 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,16 +14,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from leaklab.measure.drivers import MAX_LINE_BYTES, Ending, UnchangedDriver, driver_for, past_limit
-from leaklab.measure.gpu import GpuWatch, gpus, is_out_of_memory
+from leaklab.keeper import read_number, start
+from leaklab.measure import cgroup
+from leaklab.measure.drivers import (
+    MAX_LINE_BYTES,
+    Ending,
+    UnchangedDriver,
+    driver_for,
+    past_limit,
+    past_memory_limit,
+)
+from leaklab.measure.gpu import GpuWatch, gpus
+from leaklab.measure.mishaps import Mishaps
 from leaklab.measure.program import Program
 from leaklab.measure.recorder import Recorder
 from leaklab.measure.samples import Sample, Status
 from leaklab.measure.tree import ProcessTree
 
-KEEPER = Path(__file__).with_name("keeper.py")
 # Glances come this often, or less often where they would cost over a tenth of a core.
 GLANCE_MIN_S, GLANCE_MAX_S = 0.04, 0.25
+# Near the memory limit they come sooner than a program that allocates this fast could pass it.
+FASTEST_BYTES_PER_S, GLANCE_NEAR_LIMIT_S = 8 * 2**30, 0.002
 # After a fixed number of steps a program may exit by itself, which shows a crash in its teardown.
 EXIT_GRACE_S = 5
 LOG_TAIL_BYTES = 8192
@@ -52,6 +62,7 @@ class Outcome:
             "ready": any(sample.kind != "time" for sample in self.samples),
             "steps": self.steps,
             "step_samples": None if sampled == self.steps else sampled,
+            "sample_rows": len(self.samples),
             "outputs": self.outputs,
             "log_tail": self.log_tail,
         }
@@ -60,25 +71,27 @@ class Outcome:
 def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome:
     gpu = GpuWatch() if program.may_use_gpu and gpus() else None
     channel, their_channel = socket.socketpair()
-    lifeline, their_lifeline = socket.socketpair()
-    descriptors = (their_lifeline.fileno(), their_channel.fileno())
     log, their_log = _log_pipe(program)
-    with open(log, "rb", 0), channel, lifeline:  # noqa: PTH123 - a descriptor
-        with open(their_log, "wb", 0), their_channel, their_lifeline:  # noqa: PTH123
-            keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", KEEPER, *map(str, descriptors), *program.command],
+    limits, mishaps = program.limits, Mishaps(program.variables)
+    with (
+        open(log, "rb", 0),  # noqa: PTH123 - a descriptor
+        channel,
+        cgroup.group_for(limits.memory, limits.processes) as group,
+    ):
+        with open(their_log, "wb", 0), their_channel:  # noqa: PTH123
+            keeper, lifeline = start(
+                program.command,
+                their_channel.fileno(),
+                str(group or ""),
                 cwd=program.folder,
                 env={**program.variables, "LEAKLAB_FD": str(their_channel.fileno())},
                 stdin=subprocess.DEVNULL,
                 stdout=their_log,
                 stderr=their_log,
-                pass_fds=descriptors,
-                # Out of reach of the signals that end us, so that it is there to clean up.
-                start_new_session=True,
             )
         with keeper, lifeline:
             watch = _Watch(program, keeper, log, channel, lifeline, gpu)
-            outcome = watch.run(progress)
+            outcome = watch.run(progress, group, mishaps)
     if watch.driver.distorted:
         return supervise(dataclasses.replace(program, may_freeze=False), progress)
     return outcome
@@ -109,7 +122,8 @@ class _Watch:
         self._open = [log, channel.fileno(), lifeline.fileno()]
         self._log_tail = self._unread = b""
         self._stopped_s: float | None = None
-        self._main_pid = self._read_number()
+        self._memory_bytes = 0
+        self._main_pid = read_number(lifeline)
         self._tree = ProcessTree(keeper.pid, self._main_pid or 0, gpu)
         self._every_step = bool(program.pace and program.pace.every_step)
         self._recorder = Recorder(self._tree, every_pss=self._every_step)
@@ -117,13 +131,15 @@ class _Watch:
         self._unchanged = isinstance(self.driver, UnchangedDriver)
         self._teardown_counts = self._every_step and not self._unchanged
 
-    def run(self, progress: Progress) -> Outcome:
+    def run(self, progress: Progress, group: Path | None, mishaps: Mishaps) -> Outcome:
         ending = self._follow(progress) if self._main_pid else ("raised", "could not be started")
         self._lifeline.shutdown(socket.SHUT_WR)
-        returncode = self._read_number()
+        returncode = read_number(self._lifeline)
         self._keeper.wait()
         while self._log in self._open and select.select([self._log], [], [], 0)[0]:
             self._read_log()
+        if group and cgroup.was_stopped(group):
+            self.driver.ending = past_memory_limit(self._program.limits)
         status, reason = self.driver.ending or ending or self._ending_of(returncode)
         if self._stopped_s is not None and not self._teardown_counts:
             status, reason = "finished", ""
@@ -136,8 +152,8 @@ class _Watch:
             # A line that lost its start could end a path or a token, unrecognised.
             log_tail = log_tail.partition(b"\n")[2] or log_tail.partition(b" ")[2]
         log = log_tail.decode(errors="replace")
-        if status in ("raised", "crashed") and is_out_of_memory(reason, log):
-            status, reason = "gpu-out-of-memory", "ran out of GPU memory"
+        if status in ("raised", "crashed"):
+            status, reason = mishaps.cause_of(reason, log) or (status, reason)
         return Outcome(
             status,
             reason + self._where() if reason and status != "refused" else reason,
@@ -167,8 +183,13 @@ class _Watch:
             if ending := self._glance():
                 return ending
             cost_s = time.monotonic() - now
-            next_glance = now + cost_s + min(max(10 * cost_s, GLANCE_MIN_S), GLANCE_MAX_S)
+            next_glance = now + cost_s + self._pause_s(cost_s)
             progress(self._recorder.levels, self._recorder.elapsed_s)
+
+    def _pause_s(self, cost_s: float) -> float:
+        safe_s = (self._program.limits.memory - self._memory_bytes) / FASTEST_BYTES_PER_S
+        usual_s = min(max(10 * cost_s, GLANCE_MIN_S), GLANCE_MAX_S)
+        return min(usual_s, max(safe_s, 2 * cost_s, GLANCE_NEAR_LIMIT_S))
 
     def _stop(self) -> None:
         self._stopped_s = self._recorder.elapsed_s
@@ -180,6 +201,7 @@ class _Watch:
         if self._stopped_s is not None and self._recorder.elapsed_s > self._stopped_s + grace_s:
             return "finished", ""
         counters = self._tree.glance()
+        self._memory_bytes = counters.get("tree_memory_bytes", 0)
         if self._stopped_s is None:  # teardown is held to the limits, but is no part of a curve
             self._recorder.note(counters)
         limits = self._program.limits
@@ -238,9 +260,3 @@ class _Watch:
             self._open.remove(self._log)
         self._log_tail = (self._log_tail + chunk[-LOG_TAIL_BYTES:])[-LOG_TAIL_BYTES:]
         return chunk
-
-    def _read_number(self) -> int | None:
-        digits = b""
-        while (byte := self._lifeline.recv(1)) not in (b"\n", b""):
-            digits += byte
-        return int(digits) if digits else None

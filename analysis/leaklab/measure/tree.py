@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from leaklab.keeper import descendants
 from leaklab.measure.gpu import GpuWatch
-from leaklab.measure.keeper import children_by_parent
 
 # Raised for a process that has just ended, or that is not ours to read.
 _UNREADABLE = (OSError, KeyError)
@@ -81,10 +81,8 @@ class ProcessTree:
             last_pid = _LAST_PID.read_bytes()
         # An id is given out a moment before its process is listed, so each is looked for twice.
         if last_pid is None or self._last_pids != (last_pid, last_pid):
-            self._last_pids, children = (self._last_pids[1], last_pid), children_by_parent()
-            self._pids = children.pop(self._keeper_pid, [])
-            for pid in self._pids:
-                self._pids += children.pop(pid, [])
+            self._last_pids = (self._last_pids[1], last_pid)
+            self._pids = descendants(self._keeper_pid)
         return self._pids
 
     def _missed_bytes(self, living: dict[int, dict[str, int]]) -> int:

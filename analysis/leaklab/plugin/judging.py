@@ -66,7 +66,7 @@ def judge(item: pytest.Item, options: Options) -> Ruling:
         outcome = supervise(dataclasses.replace(program, pace=pace))
     levels = [sample for sample in outcome.samples if sample.kind in ("ready", "step")]
     verdict = judge_levels(levels, WORDS.name) if levels else None
-    broke = outcome.status in ("raised", "crashed", "killed")
+    broke = outcome.status in ("raised", "crashed", "killed", "disk-full")
     rulings = {_ruling(trend, options) for trend in verdict.families} if verdict else set()
     if verdict is None or broke or (outcome.status != "finished" and "fail" not in rulings):
         return Ruling("fail", _failure(outcome))

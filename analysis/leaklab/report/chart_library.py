@@ -8,6 +8,7 @@ import altair as alt
 import vl_convert
 
 from leaklab.environments import cache
+from leaklab.errors import LeaklabError
 from leaklab.files import hash_value, write_atomically
 
 VEGA_LITE = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
@@ -29,7 +30,7 @@ def _cached_bundle() -> str:
     try:
         with cache.in_use():
             return (cache.cached("charts", key, store) / _FILE).read_bytes().decode()
-    except OSError:  # stored results render without a cache that can be written
+    except (OSError, LeaklabError):  # stored results render without a cache that can be written
         return _bundle()
 
 

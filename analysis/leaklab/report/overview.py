@@ -7,7 +7,7 @@ from leaklab.cases.model import Comparison
 from leaklab.report.curves import PAIR_SERIES
 from leaklab.report.findings import Finding, JudgedCell
 from leaklab.report.pages import templates
-from leaklab.report.store import Cell
+from leaklab.report.records import Cell
 
 FACETS = ("library", "verdict", "evidence", "kind")
 

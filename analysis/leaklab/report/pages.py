@@ -21,7 +21,7 @@ from leaklab.report.differences import differences
 from leaklab.report.findings import Finding, JudgedCell
 from leaklab.report.flames import boxes_of
 from leaklab.report.layout import CHART_LIBRARY, GENERATOR
-from leaklab.report.store import Cell
+from leaklab.report.records import Cell
 from leaklab.report.upstream import beside_upstream
 from leaklab.trace.changes import changes
 from leaklab.trace.explanation import where

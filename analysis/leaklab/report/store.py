@@ -1,61 +1,28 @@
 """Stored results: a folder for each case, scale and target, with cell.json and the runs."""
 
-import json
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
 
 import pandas as pd
-from pydantic import StringConstraints, ValidationError
 
-from leaklab.cases.fields import Record, ScaleName, TargetName
-from leaklab.cases.model import Case
 from leaklab.counters import COUNTERS
 from leaklab.errors import InputError
 from leaklab.files import encoding_of, write_atomically
-from leaklab.measure.result import FORMAT, Host, RunRecord
+from leaklab.measure.result import RunRecord
 from leaklab.measure.samples import SAMPLE_COLUMNS, Sample, own_counters
 from leaklab.report.layout import CELL_FILE, Layout, trace_beside
-from leaklab.trace.model import Trace
+from leaklab.report.records import Cell, DamagedError, TraceRecord, read_record, read_stored
 
 TIDY_COLUMNS = ("case", "scale", "target", "arm", "repeat", *SAMPLE_COLUMNS)
 _SAMPLE_TYPES = {"time_s": "float64", "kind": "str", "step": "int64", "phase": "str"}
 _SAMPLE_TYPES |= dict.fromkeys(COUNTERS, "float64")
 MAX_SOURCE_BYTES = 64 * 2**10
-_NEXT_STEP = "Restore it, or measure again with `leaklab run --force`."
-
-FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
-Stored = TypeVar("Stored", bound=Record)
 
 
 class ConflictError(InputError):
     """Two different results would take the same place in a report."""
-
-
-class Cell(Record):
-    """All that a page needs beside the runs, so that results open without the case's folder."""
-
-    format: Literal[1] = 1
-    case: FileName
-    scale: ScaleName
-    target: TargetName
-    definition: Case
-    sources: dict[str, str]
-    command: str
-    runs: tuple[FileName, ...]
-    not_run: str
-
-
-class TraceRecord(Record):
-    format: Literal[1] = 1
-    leaklab: str
-    started: str
-    reproduction_sha256: str
-    host: Host
-    trace: Trace
 
 
 @dataclass(frozen=True)
@@ -97,23 +64,19 @@ def write_cell(folder: Path, cell: Cell) -> None:
     write_atomically(folder / CELL_FILE, cell.model_dump_json(indent=1) + "\n")
 
 
-def read_record(path: Path) -> RunRecord:
-    return _read(path, RunRecord)
-
-
 def read_run(path: Path) -> tuple[RunRecord, pd.DataFrame]:
     record = read_record(path)
     return record, _samples(path.with_suffix(".csv"), record)
 
 
 def read_cell(folder: Path) -> StoredCell:
-    cell = _read(folder / CELL_FILE, Cell)
+    cell = read_stored(folder / CELL_FILE, Cell)
     runs = {folder / name: read_run(folder / name) for name in cell.runs}
     records = tuple(record for record, _ in runs.values())
     if cell.runs and {record.arm for record in records} != cell.definition.arms.keys():
-        raise InputError(f"{folder / CELL_FILE}: its runs are not its arms'. {_NEXT_STEP}")
+        raise DamagedError(folder / CELL_FILE, "its runs are not its arms'")
     traces = {
-        record.arm: _read(trace_beside(path), TraceRecord)
+        record.arm: read_stored(trace_beside(path), TraceRecord)
         for path, (record, _) in runs.items()
         if trace_beside(path).exists()
     }
@@ -165,7 +128,7 @@ def copy_into(layout: Layout, cells: Sequence[StoredCell]) -> None:
             for path in filter(
                 Path.exists, (record.with_suffix(".csv"), trace_beside(record), record)
             ):
-                shutil.copyfile(path, folder / path.name)
+                write_atomically(folder / path.name, path.read_bytes())
         write_cell(folder, stored.cell)
 
 
@@ -178,35 +141,18 @@ def _cell_folders(place: Path) -> list[Path]:
     return [path.parent for path in found]
 
 
-def _read(path: Path, model: type[Stored]) -> Stored:
-    try:
-        data = json.loads(path.read_bytes())
-        if (
-            isinstance(data, dict)
-            and isinstance(data.get("format"), int)
-            and data["format"] > FORMAT
-        ):
-            raise InputError(f"{path}: has format {data['format']}, from a later leaklab. Upgrade.")
-        return model.model_validate(data)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. {_NEXT_STEP}") from None
-    except (ValueError, ValidationError):
-        raise InputError(f"{path}: is damaged. {_NEXT_STEP}") from None
-
-
 def _samples(path: Path, record: RunRecord) -> pd.DataFrame:
     try:
         table = pd.read_csv(path, dtype=_SAMPLE_TYPES, keep_default_na=False, na_values=[""])
         table = table.astype(dict.fromkeys(own_counters(table.columns), "float64"))
         finished = table.loc[table["kind"] == "step", "step"].tolist()
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. {_NEXT_STEP}") from None
+        raise DamagedError(path, error.strerror) from None
     except (ValueError, KeyError):
-        raise InputError(f"{path}: is damaged. {_NEXT_STEP}") from None
-    wanted = record.steps if record.step_samples is None else record.step_samples
+        raise DamagedError(path) from None
     in_order = all(a < b for a, b in pairwise([0, *finished, record.steps + 1]))
-    if len(finished) != wanted or not in_order:
-        raise InputError(f"{path}: does not have its run's {record.steps} steps. {_NEXT_STEP}")
+    if len(finished) != record.sampled_steps or not in_order:
+        raise DamagedError(path, f"does not have its run's {record.steps} steps")
     return _tidy(table, record)
 
 

@@ -130,7 +130,7 @@ def judged(
     runs = ArmRuns(record.arm, (record,), table_of(record, samples))
     verdict = judge_arm(runs, growth_question(words))
     # A script that breaks is its author's first concern, whatever its samples show.
-    if record.status in ("raised", "crashed", "killed"):
+    if record.status in ("raised", "crashed", "killed", "disk-full"):
         verdict = ArmVerdict("error", verdict.reason, verdict.steps)
     return runs, verdict
 

@@ -6,9 +6,9 @@ as an ancient one, it hides missing runs from Snakemake, which then leaves a sta
 
 import fcntl
 import json
-import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from leaklab.environments import cache
@@ -21,19 +21,14 @@ from leaklab.measure.spec import RunSpec
 from leaklab.measure.supervisor import Outcome
 from leaklab.units import counted
 
-_FAILURES = Path(".snakemake/leaklab/failed-builds")
 
-
-def forget_failures() -> None:
-    shutil.rmtree(_FAILURES, ignore_errors=True)
-
-
-def build_once(spec: RunSpec, say: Callable[[str], None]) -> Outcome | None:
+def build_once(spec: RunSpec, failures: Path, say: Callable[[str], None]) -> Outcome | None:
     """Make the run's locked environment and its build. An outcome says why one is missing."""
     lock, case = spec.environment, spec.folder.case
-    if not isinstance(lock, Lock) or spec.obstacle:
+    if not isinstance(lock, Lock) or spec.obstacle_here:
         return None
     unmet = _once(
+        failures,
         ("environments", lock.key),
         lambda: interpreter_for(lock, spec.folder.path),
         f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}",
@@ -42,6 +37,7 @@ def build_once(spec: RunSpec, say: Callable[[str], None]) -> Outcome | None:
     if unmet or not case.is_built(spec.arm):
         return unmet
     return _once(
+        failures,
         ("builds", spec.build_key),
         lambda: cache_build(spec),
         "building",
@@ -50,17 +46,20 @@ def build_once(spec: RunSpec, say: Callable[[str], None]) -> Outcome | None:
 
 
 def _once(
-    entry: tuple[str, str], make: Callable[[], object], doing: str, say: Callable[[str], None]
+    failures: Path,
+    entry: tuple[str, str],
+    make: Callable[[], object],
+    doing: str,
+    say: Callable[[str], None],
 ) -> Outcome | None:
     """`entry` is the section and key of the cache that `make` fills."""
     if cache.is_cached(*entry):
         return None
-    _FAILURES.mkdir(parents=True, exist_ok=True)
-    with (_FAILURES / "-".join(entry)).open("a+", encoding="utf-8") as failure:
+    with (failures / "-".join(entry)).open("a+", encoding="utf-8") as failure:
         fcntl.flock(failure, fcntl.LOCK_EX)
         failure.seek(0)
-        if earlier := failure.read():
-            return Outcome(*json.loads(earlier))
+        with suppress(ValueError):  # it is empty unless an earlier job has failed
+            return Outcome(*json.load(failure))
         if cache.is_cached(*entry):
             return None
         say(doing)

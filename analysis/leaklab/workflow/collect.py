@@ -8,15 +8,14 @@ from pathlib import Path
 from leaklab.cases.archive import bundled_root
 from leaklab.cases.folder import CaseFolder
 from leaklab.cases.model import Case
-from leaklab.errors import LeaklabError
-from leaklab.measure.gpu import gpus
 from leaklab.measure.run import measure
 from leaklab.measure.samples import write_run
 from leaklab.measure.scrub import SECRET_NAME, scrub
 from leaklab.report.layout import trace_beside
+from leaklab.report.records import Cell, read_record
 from leaklab.report.render import render
-from leaklab.report.store import Cell, read_cell, read_record, source_text, write_cell
-from leaklab.workflow.plan import PlannedCell, PlannedRun, make_plan
+from leaklab.report.store import read_cell, source_text, write_cell
+from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun
 from leaklab.workflow.settings import Settings
 
 _SOURCE_SUFFIXES = (".py", ".go", ".c", ".cc", ".cpp", ".h", ".rs", ".sh")
@@ -25,15 +24,12 @@ _RUN_FILE = re.compile(
 )
 
 
-def collect_and_render(settings: Settings) -> None:
-    plan = make_plan(settings)
+def collect_and_render(plan: Plan) -> None:
     for run in plan.runs:
         if run.is_only_noted:
             _note_obstacle(run)
-        elif not run.path.exists():
-            raise LeaklabError(f"{run.spec.folder.path}: has changed since it ran. Run it again.")
     for planned in plan.cells:
-        write_cell(planned.path, describe_cell(planned, settings))
+        write_cell(planned.path, describe_cell(planned, plan.settings))
         _drop_replaced(planned)
     render(plan.layout, [read_cell(planned.path) for planned in plan.cells])
 
@@ -47,7 +43,7 @@ def _note_obstacle(run: PlannedRun) -> None:
 
 def describe_cell(planned: PlannedCell, settings: Settings, *, bundled: bool = False) -> Cell:
     not_run = planned.not_run
-    if not_run and planned.target == "cuda" and not gpus():
+    if not_run and planned.target == "cuda" and not planned.machine.gpus:
         not_run += " The machine has no NVIDIA GPU either."
     return Cell(
         case=planned.folder.name,

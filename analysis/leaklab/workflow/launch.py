@@ -1,79 +1,85 @@
 """Run the Snakefile from any folder."""
 
-import fcntl
-import os
+import json
+import signal
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
-
-import psutil
 
 from leaklab.cases.archive import bundled_root
 from leaklab.errors import LeaklabError
-from leaklab.workflow.plan import Plan
-from leaklab.workflow.rules import LOGS
+from leaklab.files import require_room, write_atomically
+from leaklab.keeper import end_with_parent
+from leaklab.workflow.attempts import drop_damaged, with_retries
+from leaklab.workflow.calls import State, calling, share
+from leaklab.workflow.plan import Plan, make_plan
+from leaklab.workflow.settings import Settings
 
 LOG_TAIL_LINES = 15
-# Ctrl-C reaches the jobs by itself, and they get this long to clean up before they are told again.
-INTERRUPT_GRACE_S = 2
+# For jobs to clean up, and for those on a cluster to be cancelled.
+INTERRUPT_GRACE_S = 30
 
 
-def run_workflow(plan: Plan, cores: int, *, force: bool) -> None:
+def run_workflow(
+    settings: Settings, at_once: int, announce: Callable[[Plan], None], *, force: bool, slurm: bool
+) -> Plan:
     """Jobs print their progress to standard output. Snakemake's own account goes to a log."""
-    LOGS.mkdir(parents=True, exist_ok=True)
-    log_path = LOGS / "snakemake.log"
-    with (
-        _alone_in(plan.layout.root),
-        tempfile.NamedTemporaryFile("w", suffix=".json") as config,
-        log_path.open("w") as log,
-    ):
-        config.write(plan.settings.model_dump_json())
-        config.flush()
-        command = [sys.executable, "-P", "-m", "snakemake", f"--cores={cores}", "--nocolor"]
-        command += [f"--snakefile={bundled_root() / 'Snakefile'}", "--workflow-profile=none"]
-        command += ["--nolock", "--rerun-incomplete", "--configfile", config.name]
-        command += ["--forceall"] if force else []
-        snakemake = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log)
-        try:
-            returncode = snakemake.wait()
-        except KeyboardInterrupt:
-            _stop(snakemake)
-            raise
+    if slurm and not find_spec("snakemake_executor_plugin_slurm"):
+        raise LeaklabError("--slurm needs leaklab's slurm extra: pip install 'leaklab[slurm]'")
+    plan = make_plan(settings, slurm=slurm)
+    with calling(plan.layout) as state:
+        plan = with_retries(plan, force=force, forced=state.forced_runs())
+        drop_damaged(plan)
+        state.forced.unlink(missing_ok=True)
+        if force:
+            write_atomically(state.forced, json.dumps([str(run.path) for run in plan.runs]))
+        announce(plan)
+        _snakemake(plan, state, at_once, slurm=slurm)
+        state.forced.unlink(missing_ok=True)
+    return plan
+
+
+def _snakemake(plan: Plan, state: State, at_once: int, *, slurm: bool) -> None:
+    root, log_path, shared = bundled_root(), state.logs / "snakemake.log", share(plan)
+    command = [sys.executable, "-P", "-m", "snakemake", "--nocolor"]
+    command += [f"--snakefile={root / 'Snakefile'}"]
+    command += [f"--workflow-profile={root / 'profiles' / 'default'}"]
+    if slurm:
+        command += [f"--profile={root / 'profiles' / 'slurm'}", f"--jobs={at_once}"]
+    else:
+        command += [f"--cores={at_once}"]
+    with log_path.open("w") as log:
+        snakemake = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stderr=log,
+            preexec_fn=lambda: _end_with_us(slurm=slurm),
+        )
+    try:
+        returncode = snakemake.wait()
+    except KeyboardInterrupt:
+        shared.unlink(missing_ok=True)
+        _stop(snakemake)
+        raise
     if returncode != 0:
+        require_room(plan.layout.root, Path.cwd())
         lines = log_path.read_text(errors="replace").splitlines(keepends=True)
-        tail = "".join(lines[-LOG_TAIL_LINES:])
+        tail = state.errors() or "".join(lines[-LOG_TAIL_LINES:])
         raise LeaklabError(f"{tail}FAILED: the workflow stopped. Its log is {log_path}")
 
 
-@contextmanager
-def _alone_in(output: Path) -> Iterator[None]:
-    """In place of Snakemake's lock, which a killed run leaves behind."""
-    output.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(output, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LeaklabError(
-                f"{output}: another run is writing it. Wait, or use --output."
-            ) from None
-        yield
-    finally:
-        os.close(descriptor)
+def _end_with_us(*, slurm: bool) -> None:
+    """An interrupt lets Snakemake cancel what it has submitted."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell has its background jobs ignore it
+    end_with_parent(signal.SIGINT if slurm else signal.SIGKILL)
 
 
 def _stop(snakemake: "subprocess.Popen[bytes]") -> None:
+    snakemake.send_signal(signal.SIGINT)
     try:
         snakemake.wait(INTERRUPT_GRACE_S)
     except subprocess.TimeoutExpired:
-        # Left to itself, Snakemake waits for the running jobs to finish.
-        jobs = psutil.Process(snakemake.pid).children(recursive=True)
-        snakemake.terminate()
-        for process in jobs:
-            with suppress(psutil.Error):
-                process.terminate()
+        snakemake.kill()
         snakemake.wait()
-        psutil.wait_procs(jobs, INTERRUPT_GRACE_S)

@@ -6,23 +6,25 @@ that have changed, whatever it remembers of earlier calls.
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from leaklab.cases.archive import ALL, load_cases
 from leaklab.cases.documents import suggestion
 from leaklab.cases.fields import TargetName
 from leaklab.cases.folder import CaseFolder
+from leaklab.cases.model import Case
 from leaklab.environments.lockfile import Lock, read_lock
 from leaklab.errors import InputError
+from leaklab.measure.job import Machine, this_machine
 from leaklab.measure.result import RunRecord
 from leaklab.measure.spec import RunSpec
 from leaklab.report.layout import Layout
+from leaklab.report.records import DamagedError, read_record
+from leaklab.workflow.cluster import NodeKind, choose, node_kinds
 from leaklab.workflow.settings import Settings
 
 _EnvironmentOf = Callable[[CaseFolder, str], Lock | Path]
@@ -47,10 +49,10 @@ class PlannedRun:
         return record is None or not record.was_run
 
     def stored(self) -> RunRecord | None:
-        """Nothing, if its record is missing or damaged."""
+        """Nothing, if it is missing or damaged."""
         try:
-            return RunRecord.model_validate_json(self.path.read_bytes())
-        except (FileNotFoundError, ValidationError):
+            return read_record(self.path)
+        except DamagedError:
             return None
 
 
@@ -61,6 +63,7 @@ class PlannedCell:
     folder: CaseFolder
     target: TargetName
     path: Path
+    machine: Machine
     runs: tuple[PlannedRun, ...] = ()
     not_run: str = ""
 
@@ -76,6 +79,14 @@ class Plan:
         return [run for cell in self.cells for run in cell.runs]
 
     @property
+    def is_for_slurm(self) -> bool:
+        return isinstance(self.cells[0].machine, NodeKind)
+
+    def runs_of_arm(self, first: PlannedRun) -> list[PlannedRun]:
+        runs = next(cell.runs for cell in self.cells if cell.path == first.cell)
+        return [run for run in runs if run.spec.arm == first.spec.arm]
+
+    @property
     def traced(self) -> list[PlannedRun]:
         """The first run of each arm that is traced if it leaks."""
         return [
@@ -89,7 +100,7 @@ class Plan:
         ]
 
 
-def make_plan(settings: Settings) -> Plan:
+def make_plan(settings: Settings, *, slurm: bool = False) -> Plan:
     """Everything that can be refused is refused here, before anything runs."""
     layout = Layout(Path(settings.output).expanduser())
     layout.require_usable()
@@ -107,7 +118,8 @@ def make_plan(settings: Settings) -> Plan:
         settings,
         layout,
         folders,
-        lambda folder, arm: environment_for(folder, arm, settings.python.get(arm)),
+        lambda folder, arm: _environment_for(folder, arm, settings.python.get(arm)),
+        node_kinds(settings.partitions) if slurm else (),
     )
 
 
@@ -126,12 +138,16 @@ def plan_for_elsewhere(settings: Settings) -> Plan:
 
 
 def _plan(
-    settings: Settings, layout: Layout, folders: list[CaseFolder], environment_of: _EnvironmentOf
+    settings: Settings,
+    layout: Layout,
+    folders: list[CaseFolder],
+    environment_of: _EnvironmentOf,
+    kinds: Sequence[NodeKind] = (),
 ) -> Plan:
     for extra in settings.extras:
         _require_known(extra, folders)
     cells = [
-        _cell(folder.on(target), target, settings, layout, environment_of)
+        _cell(folder.on(target), target, settings, layout, environment_of, kinds)
         for folder in folders
         for target in dict.fromkeys(settings.targets or folder.case.targets)
     ]
@@ -160,7 +176,7 @@ def _require_known(extra: str, folders: list[CaseFolder]) -> None:
         raise InputError(f"The setting extras: there is no extra {extra!r}; {next_step}")
 
 
-def environment_for(folder: CaseFolder, arm: str, own_python: str | None) -> Lock | Path:
+def _environment_for(folder: CaseFolder, arm: str, own_python: str | None) -> Lock | Path:
     if own_python and folder.case.takes_interpreter(arm):
         return _interpreter(own_python, Path.cwd(), f"The setting python.{arm}")
     name = folder.case.environment_of(arm)
@@ -183,55 +199,44 @@ def _cell(
     settings: Settings,
     layout: Layout,
     environment_of: _EnvironmentOf,
+    kinds: Sequence[NodeKind],
 ) -> PlannedCell:
     case, scale = folder.case, settings.scale
     path = layout.cell(folder.name, scale, target)
-    if case.retired:
-        return PlannedCell(folder, target, path, not_run=f"The case is retired. {case.retired}")
-    if target not in case.targets:
-        return PlannedCell(folder, target, path, not_run=f"The case has no {target} target.")
-    if scale not in case.scales:
-        return PlannedCell(folder, target, path, not_run=f"The case has no {scale} scale.")
-    if reason := case.targets[target].not_run:
-        return PlannedCell(folder, target, path, not_run=reason)
-    runs = []
+    memory_bytes = max(memory_bytes_of(case, arm) for arm in case.arms)
+    needs = Machine(case.cores, memory_bytes, gpus=int(target == "cuda"))
+    machine = choose(kinds, needs) if kinds else this_machine()
+    if reason := _why_not(case, target, settings):
+        return PlannedCell(folder, target, path, machine, not_run=reason)
+    runs, attempts = [], _last_attempts(path)
     for arm in case.arms:
         environment = environment_of(folder, arm)
         for repeat in range(1, (settings.repeats or case.scales[scale].repeats) + 1):
-            spec = RunSpec(folder, target, scale, arm, repeat, environment, settings.extras)
-            runs.append(_run(spec, path))
-    return PlannedCell(folder, target, path, tuple(runs))
+            spec = RunSpec(
+                folder, target, scale, arm, repeat, environment, settings.extras, machine
+            )
+            runs.append(PlannedRun(spec, attempts.get(_stem(spec), 1), path))
+    return PlannedCell(folder, target, path, machine, tuple(runs))
+
+
+def _why_not(case: Case, target: TargetName, settings: Settings) -> str | None:
+    if case.retired:
+        return f"The case is retired. {case.retired}"
+    if target not in case.targets:
+        return f"The case has no {target} target."
+    if settings.scale not in case.scales:
+        return f"The case has no {settings.scale} scale."
+    return case.targets[target].not_run
+
+
+def memory_bytes_of(case: Case, arm: str) -> int:
+    return max(limits.memory for limits in (case.limits, *(b.limits for b in case.builds_of(arm))))
 
 
 def _stem(spec: RunSpec) -> str:
     return f"{spec.arm}.{spec.repeat}.{spec.fingerprint}"
 
 
-def _run(spec: RunSpec, cell: Path) -> PlannedRun:
-    attempts = [path.stem.rpartition("-")[2] for path in cell.glob(f"{_stem(spec)}-*.json")]
-    attempt = max((int(number) for number in attempts if number.isdecimal()), default=1)
-    return PlannedRun(spec, attempt, cell)
-
-
-def with_retries(plan: Plan) -> Plan:
-    """The plan with a new attempt at each stored run that may go otherwise now."""
-
-    def retried(run: PlannedRun) -> PlannedRun:
-        if not run.path.exists() or _stands(run):
-            return run
-        return replace(run, attempt=run.attempt + 1)
-
-    cells = (replace(cell, runs=tuple(map(retried, cell.runs))) for cell in plan.cells)
-    return replace(plan, cells=tuple(cells))
-
-
-def _stands(run: PlannedRun) -> bool:
-    """A failure inside a step is a finding: retrying until it passes would hide a rare crash."""
-    record = run.stored()
-    if record is None or record.own_interpreter or not run.path.with_suffix(".csv").exists():
-        return False
-    if not record.was_run:
-        return bool(run.spec.obstacle)
-    if record.status in ("timeout", "killed"):
-        return False
-    return record.status == "finished" or record.failed_in_step
+def _last_attempts(cell: Path) -> dict[str, int]:
+    names = (path.stem.rpartition("-") for path in cell.glob("*-*.json"))
+    return dict(sorted((stem, int(number)) for stem, _, number in names if number.isdecimal()))

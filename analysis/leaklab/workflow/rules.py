@@ -1,30 +1,34 @@
-"""What the Snakefile's rules ask for: paths, arguments and resources."""
+"""What the Snakefile's rules ask for: paths and resources."""
 
-import json
+import atexit
 import math
 import os
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
 import leaklab
 from leaklab.cases.fields import TargetName
-from leaklab.cases.folder import CaseFolder
-from leaklab.environments.lockfile import Lock
-from leaklab.errors import LeaklabError
+from leaklab.errors import EXIT_FAILED, LeaklabError, message_of
 from leaklab.files import hash_files, hash_value
-from leaklab.measure.gpu import gpus
-from leaklab.measure.host import require_linux, usable_cores, usable_memory_bytes
+from leaklab.measure.host import require_linux
+from leaklab.measure.job import this_machine
 from leaklab.measure.program import TRACING_MEMORY_BYTES
 from leaklab.report.closing import closing_line, read_summary
 from leaklab.report.layout import TRACE_SUFFIX, trace_beside
-from leaklab.workflow.plan import PlannedRun, make_plan, with_retries
+from leaklab.workflow.attempts import drop_damaged, with_retries
+from leaklab.workflow.calls import PLAN_VARIABLE, State, calling, share, shared_plan
+from leaklab.workflow.cluster import MIB, NodeKind
+from leaklab.workflow.plan import PlannedRun, make_plan, memory_bytes_of
 from leaklab.workflow.settings import load_settings
 
-LOGS = Path(".snakemake/leaklab/logs")
 _RUN = "{case}/{scale}/{target}/{run}"
+# A cluster's job also holds the supervisor, an installer and two Snakemakes.
+JOB_MEMORY_BYTES = 1024 * MIB
+ENVIRONMENT_S = 20 * 60
 
 
 class RunWildcards(Protocol):
@@ -33,19 +37,25 @@ class RunWildcards(Protocol):
     run: str
 
 
-def _place(folder: CaseFolder) -> str:
-    """One spelling, which survives a move of the project: a changed parameter means a new run."""
-    return os.path.relpath(folder.path.resolve())
+@contextmanager
+def _without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except (LeaklabError, OSError) as error:
+        print(message_of(error), file=sys.stderr)
+        sys.exit(getattr(error, "exit_code", EXIT_FAILED))
 
 
 class Rules:
-    def __init__(self, config: Mapping[str, object]) -> None:
-        try:
+    def __init__(self, config: Mapping[str, object], *, slurm: bool) -> None:
+        with _without_traceback():
             require_linux()
-            self._plan = plan = with_retries(make_plan(load_settings(config)))
-        except LeaklabError as error:
-            print(error, file=sys.stderr)
-            sys.exit(error.exit_code)
+            if PLAN_VARIABLE in os.environ:
+                plan = shared_plan()
+            else:
+                plan = with_retries(make_plan(load_settings(config), slurm=slurm))
+                drop_damaged(plan)
+        self._plan, logs = plan, State.of(plan.layout).logs
         self._runs = {(r.spec.folder.name, r.spec.target, r.path.stem): r for r in plan.runs}
         self.results = [str(run.path) for run in plan.runs if not run.is_only_noted]
         self.traces = [str(trace_beside(run.path)) for run in plan.traced]
@@ -53,52 +63,73 @@ class Rules:
         self.stamp = str(plan.layout.stamp(self._report_sha256()))
         self.result = f"{plan.layout.results}/{_RUN}.json"
         self.trace = f"{plan.layout.results}/{_RUN}{TRACE_SUFFIX}"
-        self.trace_log = f"{LOGS}/{_RUN}.trace.log"
-        self.report_log = f"{LOGS}/report.log"
-        self.measure_log = f"{LOGS}/{_RUN}.log"
-        self.extras = ",".join(plan.settings.extras)
-        self.machine_mb = usable_memory_bytes() // 10**6
-        self.machine_gpus = len(gpus())
+        self.trace_log = f"{logs}/{_RUN}.trace.log"
+        self.report_log = f"{logs}/report.log"
+        self.measure_log = f"{logs}/{_RUN}.log"
+        machine = this_machine()
+        limits = {"mem_mb": machine.memory_bytes // MIB, "gpu": machine.gpus}
+        self.shared = {} if plan.is_for_slurm else {k: most for k, most in limits.items() if most}
+        """What jobs on this machine must share."""
         # Jobs call the leaklab that planned them, whether or not it is on PATH.
         python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
-        self.shell_prefix = f'set -euo pipefail; leaklab() {{{{ {python} -P -m leaklab "$@"; }}}}; '
+        function = f'leaklab() {{{{ exec {python} -P -m leaklab "$@"; }}}}'
+        self.shell_prefix = f"set -euo pipefail; {function}; "
 
-    def report_job(self, wildcards: object = None) -> str:
-        """A function, because Snakemake reads the braces in a plain string as wildcards."""
-        return self._plan.settings.model_dump_json()
-
-    def measure_job(self, wildcards: RunWildcards) -> str:
-        run = self._run(wildcards)
-        spec = run.spec
-        python = None if isinstance(spec.environment, Lock) else str(spec.environment)
-        folder = _place(spec.folder)
-        return json.dumps(
-            [folder, spec.target, spec.scale, spec.arm, spec.repeat, python, run.attempt]
-        )
+    def start(self) -> None:
+        """Where Snakemake itself is the command. A dry run does not come here."""
+        if PLAN_VARIABLE not in os.environ:
+            stack = ExitStack()
+            atexit.register(stack.close)
+            with _without_traceback():
+                stack.enter_context(calling(self._plan.layout))
+                share(self._plan)
 
     def runs_of_arm(self, wildcards: RunWildcards) -> list[str]:
-        first = self._run(wildcards)
-        runs = next(cell.runs for cell in self._plan.cells if cell.path == first.cell)
-        return [str(run.path) for run in runs if run.spec.arm == first.spec.arm]
-
-    def trace_memory_mb(self, wildcards: RunWildcards) -> int:
-        return min(self.memory_mb(wildcards) + TRACING_MEMORY_BYTES // 10**6, self.machine_mb)
+        return [str(run.path) for run in self._plan.runs_of_arm(self._run(wildcards))]
 
     def memory_mb(self, wildcards: RunWildcards) -> int:
+        return self._memory_mb(wildcards, 0)
+
+    def trace_memory_mb(self, wildcards: RunWildcards) -> int:
+        return self._memory_mb(wildcards, TRACING_MEMORY_BYTES)
+
+    def _memory_mb(self, wildcards: RunWildcards, more_bytes: int) -> int:
+        """In SLURM's megabytes, which are MiB."""
         spec = self._run(wildcards).spec
-        case = spec.folder.case
-        limits = (case.limits, *(build.limits for build in case.builds_of(spec.arm)))
-        size_bytes = max(limit.memory for limit in limits)
-        return min(size_bytes // 10**6 + 1, self.machine_mb)
+        size_bytes = memory_bytes_of(spec.folder.case, spec.arm) + more_bytes
+        if self._plan.is_for_slurm:
+            size_bytes += JOB_MEMORY_BYTES
+        return min(math.ceil(size_bytes / MIB), spec.machine.memory_bytes // MIB)
+
+    def minutes(self, wildcards: RunWildcards) -> int:
+        """A run may start over once, and any job may be the one that builds and prepares."""
+        spec = self._run(wildcards).spec
+        case, machine = spec.folder.case, spec.machine
+        builds_s = sum(build.limits.time for build in case.builds_of(spec.arm))
+        most_s = ENVIRONMENT_S + builds_s + case.limits.time * (2 + bool(case.prepare))
+        allowed = machine.most_minutes if isinstance(machine, NodeKind) else math.inf
+        return math.ceil(min(most_s / 60, allowed))
 
     def gpu(self, wildcards: RunWildcards) -> int:
         spec = self._run(wildcards).spec
         return int(spec.uses_gpu and not spec.obstacle)
 
+    def partition(self, wildcards: RunWildcards) -> str:
+        machine = self._run(wildcards).spec.machine
+        return machine.partition if isinstance(machine, NodeKind) else ""
+
+    def other_kinds(self, wildcards: RunWildcards) -> str:
+        machine = self._run(wildcards).spec.machine
+        others = machine.others if isinstance(machine, NodeKind) else ()
+        return f"--exclude={','.join(others)}" if others else ""
+
     def threads(self, wildcards: RunWildcards, cores: int) -> int:
         """Snakemake takes its `cores` at their word. A case that asks for some means real ones."""
-        wanted = self._run(wildcards).spec.folder.case.cores
-        return 1 if wanted == 1 else math.ceil(wanted * max(1, cores / usable_cores()))
+        spec = self._run(wildcards).spec
+        wanted, real = spec.folder.case.cores, spec.machine.cores
+        if wanted == 1 or self._plan.is_for_slurm:
+            return min(wanted, real)
+        return math.ceil(wanted * max(1, cores / real))
 
     def say_result(self) -> None:
         if self._plan.layout.summary.exists():
@@ -121,4 +152,5 @@ class Rules:
             for cell in self._plan.cells
         ]
         runs = [str(run.path) for run in self._plan.runs]
-        return hash_value([hash_files(package, code), self.report_job(), runs, cells])
+        settings = self._plan.settings.model_dump_json()
+        return hash_value([hash_files(package, code), settings, runs, cells])

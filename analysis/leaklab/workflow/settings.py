@@ -30,6 +30,8 @@ class Settings(Record):
     extras: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
     explain: bool = False
     """Trace the compared arms that leak."""
+    partitions: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
+    """Those of a SLURM cluster that runs may use. None means its default one."""
     python: dict[Name, Text] = Field(default_factory=dict)
     """For each of these arms, an interpreter to use in place of its locked environment."""
 

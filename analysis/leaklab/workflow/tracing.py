@@ -14,7 +14,8 @@ from leaklab.measure.performing import PrepareFailed, staged
 from leaklab.measure.result import Host
 from leaklab.measure.run import site_of
 from leaklab.measure.spec import RunSpec
-from leaklab.report.store import TraceRecord, read_run, tidy_table
+from leaklab.report.records import TraceRecord
+from leaklab.report.store import read_run, tidy_table
 from leaklab.trace.model import Trace
 from leaklab.trace.run import extent_of, scrubbed, trace
 from leaklab.verdict.judge import growth_question, judge_arm

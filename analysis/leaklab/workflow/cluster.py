@@ -1,0 +1,102 @@
+"""Choose the kind of SLURM node that a cell runs on, from what `sinfo` lists."""
+
+import math
+import re
+import subprocess
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from leaklab.errors import InputError, LeaklabError
+from leaklab.measure.job import Machine
+
+# Node, partition, CPUs, memory, time limit, generic resources, and last the features.
+_FORMAT = "%N|%P|%c|%m|%l|%G|%f"
+_ANSWER_S = 120
+MIB = 2**20
+
+
+@dataclass(frozen=True)
+class NodeKind(Machine):
+    """The nodes of a partition that SLURM describes alike."""
+
+    partition: str
+    most_minutes: float
+    nodes: tuple[str, ...]
+    others: tuple[str, ...]
+    """The rest of the partition. SLURM has no way to ask for one node out of a list."""
+
+
+def node_kinds(partitions: Sequence[str]) -> list[NodeKind]:
+    """Nodes that are down count too, so that a resumed call chooses as the first one did."""
+    rows = [line.split("|", 6) for line in _sinfo().splitlines()]
+    known = dict.fromkeys(row[1].removesuffix("*") for row in rows)
+    wanted = partitions or [row[1][:-1] for row in rows if row[1].endswith("*")][:1]
+    if not wanted or set(wanted) - known.keys():
+        raise InputError(f"The setting partitions: name one or more of {', '.join(known)}.")
+    groups: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
+    for node, starred, cores, memory, limit, resources, features in rows:
+        if (partition := starred.removesuffix("*")) in wanted:
+            # Nodes of one make differ in their sockets' notes, and in memory by a few MiB.
+            alike = (re.sub(r"\(.*?\)", "", resources), features, str(round(int(memory) / 1024)))
+            groups[partition, cores, limit, *alike][node] = int(memory) * MIB
+    return [
+        NodeKind(
+            cores=int(cores),
+            memory_bytes=min(nodes.values()),
+            gpus=_gpus(resources),
+            partition=partition,
+            most_minutes=_minutes(limit),
+            nodes=tuple(sorted(nodes)),
+            others=tuple(
+                sorted({n for key in groups if key[0] == partition for n in groups[key]} - {*nodes})
+            ),
+        )
+        for (partition, cores, limit, resources, *_), nodes in groups.items()
+    ]
+
+
+def choose(kinds: Sequence[NodeKind], needs: Machine) -> NodeKind:
+    """The most numerous kind that fits best. A cell with no use for a GPU leaves those free."""
+    return min(
+        kinds,
+        key=lambda kind: (
+            kind.gpus < needs.gpus,
+            kind.cores < needs.cores,
+            max(0, needs.memory_bytes - kind.memory_bytes),
+            bool(kind.gpus) and not needs.gpus,
+            -len(kind.nodes),
+            kind.nodes,
+            kind.partition,
+        ),
+    )
+
+
+def _sinfo() -> str:
+    command = ["sinfo", "--Node", "--noheader", f"--format={_FORMAT}"]
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, timeout=_ANSWER_S, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        done = subprocess.CompletedProcess(command, 1, "", "It is missing, or does not answer.")
+    if done.returncode or not done.stdout.strip():
+        raise LeaklabError(
+            f"sinfo lists no nodes. {done.stderr.strip()}\nStart this on a cluster's login node."
+        )
+    return done.stdout
+
+
+def _gpus(resources: str) -> int:
+    """From a list such as gpu:a100:4,shard:8."""
+    parts = (resource.split(":") for resource in resources.split(","))
+    return sum(int(p[-1]) if p[-1].isdecimal() else 1 for p in parts if p[0] == "gpu")
+
+
+def _minutes(limit: str) -> float:
+    """From [days-][hours:]minutes:seconds, or a word for no limit."""
+    found = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", limit)
+    if not found:
+        return math.inf
+    days, hours, minutes = (int(number or 0) for number in found.groups())
+    return (days * 24 + hours) * 60 + minutes
