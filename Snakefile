@@ -40,7 +40,7 @@ rule measure:
         plan.measure_log,
     conda:
         "environment.yml"
-    threads: lambda wildcards: plan.threads(wildcards, workflow.cores)
+    threads: lambda wildcards: plan.threads(wildcards, workflow.resource_settings.cores)
     resources:
         mem_mb=plan.memory_mb,
         runtime=plan.minutes,
@@ -62,7 +62,7 @@ rule trace:
         plan.trace_log,
     conda:
         "environment.yml"
-    threads: lambda wildcards: plan.threads(wildcards, workflow.cores)
+    threads: lambda wildcards: plan.threads(wildcards, workflow.resource_settings.cores)
     resources:
         mem_mb=plan.trace_memory_mb,
         runtime=plan.minutes,

@@ -40,7 +40,7 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MinJobAge=7200
 GresTypes=gpu
-NodeName=localhost NodeAddr=127.0.0.1 CPUs={cores} RealMemory={memory_mib} Gres=gpu:{gpus}
+NodeName=one NodeAddr=127.0.0.1 CPUs={cores} RealMemory={memory_mib} Gres=gpu:{gpus}
 {more_nodes}
 PartitionName=main Nodes=ALL Default=YES MaxTime=1-00:00:00
 """
@@ -104,8 +104,8 @@ def one_node(gpus=0, more_nodes=""):
         start("munged", "--foreground", f"--socket={folder}/munge.socket", *files)
         _wait_until((folder / "munge.socket").exists, folder)
         start("slurmctld", "-D")
-        start("slurmd", "-D")
-        _wait_until(lambda: ask("sinfo", "-h", "-nlocalhost", "-o%t").strip() == "idle", folder)
+        start("slurmd", "-D", "-N", "one")
+        _wait_until(lambda: ask("sinfo", "-h", "--nodes=one", "-o%t").strip() == "idle", folder)
         stack.callback(cancel_jobs)
         yield variables
 

@@ -13,7 +13,7 @@ from small_cases import NATIVE_LEAK, ROOT, call, comparisons, leaklab, stored_ru
 
 ONCE = {"quick": {"steps": 24, "repeats": 1}}
 # It never answers. It is there to be of another kind.
-OTHER_KIND = "NodeName=small NodeAddr=127.0.0.1 Port=1 CPUs=1 RealMemory=100 State=DOWN"
+OTHER_KIND = "NodeName=small NodeAddr=127.0.0.2 Port=1 CPUs=1 RealMemory=100 State=DOWN"
 
 
 def jobs(variables):

@@ -2,6 +2,11 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from leaklab.report.layout import Layout
+    from leaklab.report.store import StoredCell
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,11 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.cli.outcome import show_changes, show_outcome
-    from leaklab.report.changes import compare, overlap, write_changes
     from leaklab.report.layout import Layout
-    from leaklab.report.render import render
-    from leaklab.report.store import ConflictError, cells_in, copy_into, merged
+    from leaklab.report.store import cells_in
+    from leaklab.workflow.calls import alone_in
     from leaklab.workflow.settings import load_settings
 
     settings = load_settings({"output": arguments.output} if arguments.output else {})
@@ -31,6 +34,16 @@ def execute(arguments: argparse.Namespace) -> int:
     layout.require_usable()
     places: list[Path] = arguments.results or [layout.root]
     reports = [cells_in(place) for place in places]
+    with alone_in(layout):
+        return _report(layout, places, reports)
+
+
+def _report(layout: "Layout", places: list[Path], reports: "list[list[StoredCell]]") -> int:
+    from leaklab.cli.outcome import show_changes, show_outcome
+    from leaklab.report.changes import compare, overlap, write_changes
+    from leaklab.report.render import render
+    from leaklab.report.store import ConflictError, copy_into, merged
+
     compared = len(reports) == 2 and overlap(*reports)
     if compared:
         changes = compare(*reports)

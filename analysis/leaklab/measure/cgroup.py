@@ -26,10 +26,10 @@ def delegated() -> Path | None:
     with suppress(OSError, StopIteration):
         lines = Path("/proc/self/cgroup").read_text().splitlines()
         own = _MOUNT / next(line[4:] for line in lines if line.startswith("0::/"))
-        if own.name == _OURS and "memory" in _words(own.parent / "cgroup.subtree_control"):
+        if own.name == _OURS and "memory" in words(own.parent / "cgroup.subtree_control"):
             return own.parent
-        controllers = {"memory", "pids"} & {*_words(own / "cgroup.controllers")}
-        alone = _words(own / "cgroup.procs") == [str(os.getpid())]
+        controllers = {"memory", "pids"} & {*words(own / "cgroup.controllers")}
+        alone = words(own / "cgroup.procs") == [str(os.getpid())]
         if "memory" in controllers and alone and _is_delegated(own):
             (own / _OURS).mkdir(exist_ok=True)
             (own / _OURS / "cgroup.procs").write_text("0")
@@ -43,8 +43,10 @@ def _is_delegated(group: Path) -> bool:
     return group == _MOUNT or bool({"user.delegate", "trusted.delegate"} & {*os.listxattr(group)})
 
 
-def _words(path: Path) -> list[str]:
-    return path.read_text().split()
+def words(path: Path) -> list[str]:
+    with suppress(OSError):
+        return path.read_text().split()
+    return []
 
 
 @contextmanager
@@ -86,7 +88,7 @@ def was_stopped(group: Path) -> bool:
 
 def counted(path: Path, event: str) -> int:
     """From one of the kernel's files that have a name and a number on each line."""
-    with suppress(OSError, ValueError):
-        words = _words(path)
-        return int(words[words.index(event) + 1])
+    with suppress(ValueError):
+        found = words(path)
+        return int(found[found.index(event) + 1])
     return 0

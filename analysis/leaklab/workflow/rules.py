@@ -123,11 +123,11 @@ class Rules:
         others = machine.others if isinstance(machine, NodeKind) else ()
         return f"--exclude={','.join(others)}" if others else ""
 
-    def threads(self, wildcards: RunWildcards, cores: int) -> int:
+    def threads(self, wildcards: RunWildcards, cores: int | None) -> int:
         """Snakemake takes its `cores` at their word. A case that asks for some means real ones."""
         spec = self._run(wildcards).spec
         wanted, real = spec.folder.case.cores, spec.machine.cores
-        if wanted == 1 or self._plan.is_for_slurm:
+        if wanted == 1 or not cores or self._plan.is_for_slurm:
             return min(wanted, real)
         return math.ceil(wanted * max(1, cores / real))
 
