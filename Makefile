@@ -29,10 +29,10 @@ lint: .venv/.installed-dev
 
 bench: bench-verdicts bench-kills bench-speed
 
-bench-kills: .venv/.installed
+bench-kills: .venv/.installed-dev
 	$(BIN)/python benchmarks/kills.py $(ARGS)
 
-bench-speed: .venv/.installed
+bench-speed: .venv/.installed-dev
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 bench-verdicts: .venv/.installed

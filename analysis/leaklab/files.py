@@ -14,13 +14,14 @@ PARTIAL_FILES = ".*.partial"
 _FULL_BYTES = 2**20
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes | Iterable[str]) -> None:
     """Leave either the old file or the whole new one, whenever the writer dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as stream:
-            stream.write(content.encode(errors="replace") if isinstance(content, str) else content)
+            for part in [content] if isinstance(content, str | bytes) else content:
+                stream.write(part.encode(errors="replace") if isinstance(part, str) else part)
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)

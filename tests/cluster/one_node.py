@@ -86,7 +86,9 @@ def one_node(gpus=0, more_nodes=""):
 
         def start(*command):
             # The daemons listen at the address of the host's name, so they get a name of their own.
-            named = ["unshare", "--uts", "sh", "-c", 'hostname localhost && exec "$@"', "sh"]
+            # Snakemake drops SLURM_CONF inside a job, so they see the folder in the usual place.
+            script = 'hostname localhost && mount --bind "$0" /etc/slurm && exec "$@"'
+            named = ["unshare", "--uts", "--mount", "sh", "-c", script, folder]
             daemon = subprocess.Popen(
                 [*named, *command], env=variables, stdout=log, stderr=log, start_new_session=True
             )

@@ -53,7 +53,13 @@ def test_an_interrupted_call_cancels_its_jobs_and_resumes(tmp_path, number):
         open({str(tmp_path / "waiting")!r}, "w").close()
         time.sleep(0.1)
     """
-    write_case(tmp_path / "repros/case", NATIVE_LEAK + waits, scales=ONCE)
+    write_case(
+        tmp_path / "repros/case",
+        NATIVE_LEAK + waits,
+        scales=ONCE,
+        environments={"small": {"python": "3.12"}},
+    )
+    leaklab("lock", cwd=tmp_path)
     with one_node() as variables:
         command = [sys.executable, "-m", "leaklab", "run", "--slurm"]
         with subprocess.Popen(command, cwd=tmp_path, env=variables) as run:

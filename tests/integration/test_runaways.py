@@ -45,7 +45,7 @@ def checked(folder, step, *flags):
 
 @pytest.mark.parametrize("step", ["grab()", "detached(grab); detached(grab); time.sleep(30)"])
 def test_the_fastest_allocator_is_stopped_near_its_limit(tmp_path, step):
-    assert "passed its memory limit of 200" in checked(tmp_path, step, "--max-memory", "200MiB")
+    assert "passed its memory limit of 200" in checked(tmp_path, step, "--memory", "200MiB")
     grabbed = sum(path.stat().st_size for path in tmp_path.glob("grabbed-*")) * 4 * MIB
     assert 150 * MIB < grabbed < 900 * MIB
 

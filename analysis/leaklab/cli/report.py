@@ -56,5 +56,5 @@ def _report(layout: "Layout", places: list[Path], reports: "list[list[StoredCell
         if compared:
             return 0
         raise
-    render(layout, cells)
+    render(layout, [(stored.cell.case, stored.folder) for stored in cells])
     return show_outcome(layout)

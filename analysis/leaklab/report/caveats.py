@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from leaklab.cases.model import Case, Comparison
+from leaklab.measure.result import Host
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
 
 MOST_VERSIONS = 3
@@ -31,6 +32,8 @@ def with_caveats(
             pair = dataclasses.replace(pair, verdict="inconclusive", removed=None)
         if comparison.evidence == "emulated":
             sentences.append("The fault is emulated, so this is no proof of upstream's fix.")
+    if len({_kind_of(r.host) for arm in arms for r in arm.records}) > 1:
+        sentences.append("Its runs were made on different kinds of machine.")
     if own := [arm for arm in arms if arm.records[0].own_interpreter]:
         names = " and ".join(arm.name for arm in own)
         sentences.append(f"The environment of {names} is not locked.")
@@ -39,6 +42,10 @@ def with_caveats(
             listing = ", ".join(others[:MOST_VERSIONS])
             sentences.append(f"In place of the case's versions it has {listing}{more}.")
     return dataclasses.replace(pair, reason=" ".join(sentences))
+
+
+def _kind_of(host: Host) -> tuple[object, ...]:
+    return host.cpu, host.libc, host.gpus[:1]
 
 
 def lone_arm_sentence(arm: ArmRuns, verdict: ArmVerdict) -> str:

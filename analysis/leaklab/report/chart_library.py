@@ -4,14 +4,13 @@ import functools
 from importlib.metadata import version
 from pathlib import Path
 
-import altair as alt
 import vl_convert
 
 from leaklab.environments import cache
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_value, write_atomically
 
-VEGA_LITE = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
+VEGA_LITE = "6.4"
 _FILE = "vega.js"
 
 

@@ -1,8 +1,7 @@
-"""Altair charts: interactive ones for a case's page, and a small SVG for the overview."""
+"""Vega-Lite charts: interactive ones for a case's page, and a small SVG for the overview."""
 
 from typing import Any
 
-import altair as alt
 import vl_convert
 
 from leaklab.counters import COUNTERS, Counter
@@ -43,57 +42,57 @@ def _step_chart(curves: Curves, counter: str, budget_bytes: int | None) -> Spec:
     def shown(index: int) -> str:
         return f"format(datum[counter][{index}] / factor, ',.3~f')"
 
-    base = _by_arm(curves, curves.rows).transform_filter(f"{_SHOWN} && isValid(datum[counter])")
+    transforms = [{"filter": f"{_SHOWN} && isValid(datum[counter])"}]
     if curves.shared_x:
-        base = base.transform_filter(f"length(hidden) > 0 || datum.x <= {curves.shared_x}")
-    base = base.transform_calculate(
+        transforms.append({"filter": f"length(hidden) > 0 || datum.x <= {curves.shared_x}"})
+    transforms += _calculated(
         low="datum[counter][0] / factor",
         median="datum[counter][1] / factor",
         high="datum[counter][2] / factor",
         at="names[datum.x] || datum.x",
         value=f"{shown(1)} + (unit == 'count' ? '' : ' ' + unit)",
         range=f"{shown(0)} + ' to ' + {shown(2)}",
-    ).encode(x=alt.X("x:Q", axis=_x_axis(curves), scale=alt.Scale(nice=False, padding=8)))
-    y = alt.Y("median:Q", scale=alt.Scale(zero=False), title="y")
-    tooltip = [
-        alt.Tooltip("arm:N"),
-        alt.Tooltip("at:N"),
-        alt.Tooltip("value:N", title="median"),
-        alt.Tooltip("range:N", title="all runs"),
-    ]
+    )
+    x = _number("x", axis=_x_axis(curves), scale={"nice": False, "padding": 8})
+    y = _number("median", scale={"zero": False})
+    tooltip = [_name("arm"), _name("at"), _name("value", title="median")]
+    tooltip.append(_name("range", title="all runs"))
     marked = len(curves.rows) <= _MARKED_POINTS * len(curves.series)
+
+    def layer(mark: Spec, **encoding: object) -> Spec:
+        return _layer(mark, transforms, color=_colours(curves), x=x, **encoding)
+
     layers = [
-        base.mark_area(opacity=0.2).encode(y="low:Q", y2="high:Q"),
-        base.mark_line(strokeWidth=2.2).encode(y=y, strokeDash=_dashes(curves)),
-        base.mark_circle(size=26 if marked else 0, opacity=1).encode(y=y),
-        base.mark_circle(size=500, opacity=0).encode(y=y, tooltip=tooltip),
+        layer({"type": "area", "opacity": 0.2}, y=_number("low"), y2={"field": "high"}),
+        layer({"type": "line", "strokeWidth": 2.2}, y=y, strokeDash=_dashes(curves)),
+        layer({"type": "circle", "size": 26 if marked else 0, "opacity": 1}, y=y),
+        layer({"type": "circle", "size": 500, "opacity": 0}, y=y, tooltip=tooltip),
+        *_budget(budget_bytes, "factor", "counter == 'tree_memory_bytes'"),
     ]
-    if budget_bytes:
-        layers += _budget(budget_bytes, "factor", "counter == 'tree_memory_bytes'")
-    signals = counter_choices(curves)[counter] | {"names": curves.x_names}
-    spec = _finish(layers, signals, "container", 300)
     # Vega takes a signal as an axis title, though Vega-Lite's schema does not say so.
-    for layer in spec["layer"]:
-        layer["encoding"]["y"]["title"] = {"signal": "title"}
-    return spec
+    for one in layers:
+        one["encoding"]["y"]["title"] = {"signal": "title"}
+    signals = counter_choices(curves)[counter] | {"names": curves.x_names}
+    return _chart(curves.rows, layers, signals, "container", 300)
 
 
 def _time_chart(curves: Curves, rows: list[Row], budget_bytes: int | None) -> Spec:
     unit, factor = byte_unit(max(row["bytes"] for row in rows))
-    base = _by_arm(curves, rows).transform_filter(_SHOWN)
-    base = base.transform_calculate(level=f"datum.bytes / {factor}").encode(
-        x=alt.X("s:Q", title="Time (s)", axis=alt.Axis(tickCount=6)),
-        y=alt.Y("level:Q", title=f"{COUNTERS['tree_memory_bytes'].label} ({unit})"),
-        detail="run:N",
-    )
-    tooltip = ["arm:N", "run:N", "s:Q", alt.Tooltip("level:Q", title=unit, format=",.1f")]
+    transforms = [{"filter": _SHOWN}, *_calculated(level=f"datum.bytes / {factor}")]
+    shared = {
+        "color": _colours(curves),
+        "x": _number("s", title="Time (s)", axis={"tickCount": 6}),
+        "y": _number("level", title=f"{COUNTERS['tree_memory_bytes'].label} ({unit})"),
+        "detail": _name("run"),
+    }
+    tip = [_name("arm"), _name("run"), _number("s"), _number("level", title=unit, format=",.1f")]
+    line = {"type": "line", "strokeWidth": 1.3}
     layers = [
-        base.mark_line(strokeWidth=1.3).encode(strokeDash=_dashes(curves)),
-        base.mark_circle(size=200, opacity=0).encode(tooltip=tooltip),
+        _layer(line, transforms, strokeDash=_dashes(curves), **shared),
+        _layer({"type": "circle", "size": 200, "opacity": 0}, transforms, tooltip=tip, **shared),
+        *_budget(budget_bytes, str(factor)),
     ]
-    if budget_bytes:
-        layers += _budget(budget_bytes, str(factor), "true")
-    return _finish(layers, {}, "container", 220)
+    return _chart(rows, layers, {}, "container", 220)
 
 
 def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name: str) -> str:
@@ -109,23 +108,21 @@ def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name:
     rows = [row | {"level": row["level"] - starts[row["arm"]]} for row in rows]
     highest = max((abs(row["level"]) for row in rows), default=0)
     unit, factor = _unit_for(curves.counters[counter], highest)
-    ticks = min(3, max((row["x"] for row in rows), default=1))
-    x_title, short = "phase" if curves.x_names else step_name, "format(datum.value, '~s')"
-    x_axis = alt.Axis(title=x_title, tickCount=ticks, labelExpr=short)
-    y_axis = alt.Axis(
-        title=f"{unit} added".removeprefix("count ") if is_growth else unit, tickCount=3
+    x_axis = {
+        "title": "phase" if curves.x_names else step_name,
+        "tickCount": min(3, max((row["x"] for row in rows), default=1)),
+        "labelExpr": "format(datum.value, '~s')",
+    }
+    y_title = f"{unit} added".removeprefix("count ") if is_growth else unit
+    line = _layer(
+        {"type": "line", "strokeWidth": 2.2},
+        _calculated(shown=f"datum.level / {factor}"),
+        color=_colours(curves),
+        x=_number("x", axis=x_axis, scale={"nice": False}),
+        y=_number("shown", axis={"title": y_title, "tickCount": 3}),
+        strokeDash=_dashes(curves),
     )
-    line = _by_arm(curves, rows).mark_line(strokeWidth=2.2)
-    layers = [
-        line.transform_calculate(shown=f"datum.level / {factor}").encode(
-            x=alt.X("x:Q", axis=x_axis, scale=alt.Scale(nice=False)),
-            y=alt.Y("shown:Q", axis=y_axis),
-            strokeDash=_dashes(curves),
-        )
-    ]
-    if budget_bytes:
-        layers += _budget(budget_bytes, str(factor), "true")
-    spec = _finish(layers, {}, 230, 104)
+    spec = _chart(rows, [line, *_budget(budget_bytes, str(factor))], {}, 230, 104)
     spec["config"]["axis"] |= {"labelFontSize": 10, "titleFontSize": 10, "grid": False}
     return vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE)
 
@@ -133,71 +130,85 @@ def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name:
 def rates_svg(rows: list[Row], title: str) -> str:
     """A bar for each version's rate, with its interval. One with no rate keeps its place."""
     order = [row["version"] for row in rows]
-    x = alt.X("version:N", scale=alt.Scale(domain=order), title=None, axis={"labelOverlap": True})
-    base = alt.Chart({"values": [row for row in rows if "rate" in row]}).encode(x=x)
-    leaky, clean = (series.colour for series in PAIR_SERIES)
-    colour = alt.Color("leaky:N", legend=None).scale(domain=[True, False], range=[leaky, clean])
-    y = alt.Y("rate:Q", title=title)
+    x = _name("version", scale={"domain": order}, title=None, axis={"labelOverlap": True})
+    scale = {"domain": [True, False], "range": [series.colour for series in PAIR_SERIES]}
+    colour, y = _name("leaky", legend=None, scale=scale), _number("rate", title=title)
     layers = [
-        base.mark_bar(opacity=0.75).encode(y=y, color=colour),
-        base.mark_circle(size=36, opacity=1).encode(y=y, color=colour),
-        base.mark_rule(color=_INK).encode(y="low:Q", y2="high:Q"),
+        _layer({"type": "bar", "opacity": 0.75}, [], x=x, y=y, color=colour),
+        _layer({"type": "circle", "size": 36, "opacity": 1}, [], x=x, y=y, color=colour),
+        _layer({"type": "rule", "color": _INK}, [], x=x, y=_number("low"), y2={"field": "high"}),
     ]
-    spec = _finish(layers, {}, 900, 300) | {"padding": 12}
-    return vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE)
+    spec = _chart([row for row in rows if "rate" in row], layers, {}, 900, 300)
+    return vl_convert.vegalite_to_svg(spec | {"padding": 12}, vl_version=VEGA_LITE)
 
 
 def _unit_for(counter: Counter, highest: float) -> tuple[str, int]:
     return byte_unit(highest) if counter.unit == "bytes" else ("count", 1)
 
 
-def _by_arm(curves: Curves, rows: list[Row]) -> alt.Chart:
-    scale = alt.Scale(
-        domain=[series.arm for series in curves.series],
-        range=[series.colour for series in curves.series],
-    )
-    return alt.Chart({"values": rows}).encode(color=alt.Color("arm:N", scale=scale, legend=None))
+def _number(field: str, **options: object) -> Spec:
+    return {"field": field, "type": "quantitative", **options}
 
 
-def _dashes(curves: Curves) -> alt.StrokeDash:
-    scale = alt.Scale(
-        domain=[series.arm for series in curves.series],
-        range=[list(series.dashes) for series in curves.series],
-    )
-    return alt.StrokeDash("arm:N", scale=scale, legend=None)
+def _name(field: str, **options: object) -> Spec:
+    return {"field": field, "type": "nominal", **options}
 
 
-def _x_axis(curves: Curves) -> alt.Axis:
+def _calculated(**expressions: str) -> list[Spec]:
+    return [{"calculate": expression, "as": name} for name, expression in expressions.items()]
+
+
+def _layer(mark: Spec, transforms: list[Spec], **encoding: object) -> Spec:
+    return {"mark": mark, "transform": transforms, "encoding": encoding}
+
+
+def _by_arm(curves: Curves, looks: list[Any]) -> Spec:
+    domain = [series.arm for series in curves.series]
+    return _name("arm", legend=None, scale={"domain": domain, "range": looks})
+
+
+def _colours(curves: Curves) -> Spec:
+    return _by_arm(curves, [series.colour for series in curves.series])
+
+
+def _dashes(curves: Curves) -> Spec:
+    return _by_arm(curves, [list(series.dashes) for series in curves.series])
+
+
+def _x_axis(curves: Curves) -> Spec:
     if not curves.x_names:
         ticks = min(8, max(1, *(row["x"] for row in curves.rows)))
-        return alt.Axis(title=curves.x_title, tickCount=ticks, format=",d")
+        return {"title": curves.x_title, "tickCount": ticks, "format": ",d"}
     positions = list(range(len(curves.x_names)))
     words = "split(names[datum.value], ' ')"
-    return alt.Axis(title=curves.x_title, values=positions, labelExpr=words)
+    return {"title": curves.x_title, "values": positions, "labelExpr": words}
 
 
-def _budget(size_bytes: int, factor: str, when: str) -> list[alt.Chart]:
-    base = alt.Chart({"values": [{"bytes": size_bytes}]}).transform_filter(when)
-    base = base.transform_calculate(budget=f"datum.bytes / {factor}").encode(y="budget:Q")
-    label = base.mark_text(text="budget", align="left", baseline="bottom", x=4, dy=-2, color=_INK)
-    return [base.mark_rule(color=_INK, opacity=0.7), label]
+def _budget(size_bytes: int | None, factor: str, when: str = "true") -> list[Spec]:
+    transforms = [{"filter": when}, *_calculated(budget=f"datum.bytes / {factor}")]
+    label = {"text": "budget", "align": "left", "baseline": "bottom", "x": 4, "dy": -2}
+    marks: list[Spec] = [{"type": "rule", "opacity": 0.7}, {"type": "text", **label}]
+    return [
+        _layer(mark | {"color": _INK}, transforms, y=_number("budget"))
+        | {"data": {"values": [{"bytes": size_bytes}]}}
+        for mark in (marks if size_bytes else [])
+    ]
 
 
-def _finish(
-    layers: list[alt.Chart], signals: dict[str, Any], width: int | str, height: int
+def _chart(
+    rows: list[Row], layers: list[Spec], signals: dict[str, Any], width: int | str, height: int
 ) -> Spec:
-    params = [alt.param(name=name, value=value) for name, value in signals.items()]
-    params.append(alt.param(name="hidden", value=[]))
-    chart = (
-        alt.layer(*layers)
-        .add_params(*params)
-        .properties(width=width, height=height, background="transparent", padding=2)
-        .properties(autosize=alt.AutoSizeParams(type="fit", contains="padding"))
-        .configure(font="system-ui, sans-serif")
-        .configure_view(stroke=None)
-        .configure_axis(labelColor=_INK, titleColor=_INK, titleFontWeight="normal")
-    )
-    spec: Spec = chart.to_dict(validate=False)
-    spec["config"]["axis"] |= {"gridColor": _INK, "gridOpacity": 0.12}
-    spec["config"]["axis"] |= {"labelFontSize": 12, "titleFontSize": 12}
-    return spec
+    signals = signals | {"hidden": []}
+    axis = {"labelColor": _INK, "titleColor": _INK, "gridColor": _INK, "gridOpacity": 0.12}
+    axis |= {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal"}
+    return {
+        "data": {"values": rows},
+        "layer": layers,
+        "params": [{"name": n, "value": value} for n, value in signals.items()],
+        "width": width,
+        "height": height,
+        "autosize": {"type": "fit", "contains": "padding"},
+        "background": "transparent",
+        "padding": 2,
+        "config": {"font": "system-ui, sans-serif", "view": {"stroke": None}, "axis": axis},
+    }

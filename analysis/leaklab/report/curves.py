@@ -1,6 +1,7 @@
 """The rows that the charts draw, thinned so that a page stays small."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from leaklab.measure.samples import OWN_PREFIX, own_counters
 from leaklab.report.findings import Finding, JudgedCell
 from leaklab.units import StepWords
 from leaklab.verdict.model import ArmRuns
+from leaklab.verdict.series import Floats
 from leaklab.verdict.tables import at_steps, step_peaks
 
 MAX_POINTS = 64
@@ -44,7 +46,8 @@ class Curves:
     x_names: list[str]
     """The phases, where the positions on the x axis stand for them."""
     rows: list[Row]
-    """For each arm and position, each counter's lowest, median and highest value over the runs."""
+    """For each arm and position, each counter's lowest, median and highest value over the runs.
+    The highest is that of all samples since the position before, so thinning loses no peak."""
     highest: dict[str, float]
     """For each counter that was seen."""
     counters: dict[str, Counter]
@@ -86,8 +89,11 @@ def curves_from(
         table["x"] = table["x"].map(names.index)
     own = {name: name.removeprefix(OWN_PREFIX) for name in own_counters(table.columns)}
     described = COUNTERS | {name: _own_counter(word, declared) for name, word in own.items()}
-    counters = {name: counter for name, counter in described.items() if table[name].notna().any()}
-    highest = {name: float(table[name].max()) for name in counters}
+    tops = np.fmax.reduce(table[[*described]].to_numpy(float), initial=np.nan)
+    highest = {
+        name: float(top) for name, top in zip(described, tops, strict=True) if not math.isnan(top)
+    }
+    counters = {name: described[name] for name in highest}
     beside = [name for name, word in own.items() if name in counters and word.lower() in declared]
     x_title = "Phase" if names else f"{words.name.capitalize()} (0 is set-up)"
     if words.tick_s:
@@ -109,30 +115,38 @@ def _by_phase(samples: pd.DataFrame) -> pd.DataFrame:
     return first.assign(x=first["phase"].fillna("set up"), order=first.groupby("repeat").cumcount())
 
 
-def _thinned(points: pd.DataFrame, shared_x: int) -> pd.DataFrame:
-    """Evenly spaced positions of the longest run. Other runs give their latest sample at each."""
-    runs = [run.sort_values("x") for _, run in points.groupby("repeat")]
-    sampled = np.unique(max(runs, key=lambda run: run["x"].max())["x"])
+def _thinned(x: Floats, shared_x: int) -> Floats:
+    """Evenly spaced ones among the positions of a run."""
+    sampled = np.unique(x)
     ends = [end for end in (sampled[-1], shared_x) if end] or [0]
     wanted = np.concatenate([np.linspace(0, end, MAX_POINTS) for end in ends])
-    kept = np.unique(sampled[np.searchsorted(sampled, wanted).clip(max=len(sampled) - 1)])
-    return pd.concat(
-        pd.merge_asof(pd.DataFrame({"x": kept[kept <= run["x"].max()]}), run, on="x")
-        for run in runs
-    )
+    return np.unique(sampled[np.searchsorted(sampled, wanted).clip(max=len(sampled) - 1)])
 
 
 def _spread(table: pd.DataFrame, counters: list[str], shared_x: int) -> list[Row]:
+    """At positions of an arm's longest run. Its other runs give their latest sample at each."""
     rows: list[Row] = []
-    for arm, points in table.groupby("arm", sort=False):
-        spread = _thinned(points, shared_x).groupby("x")[counters].agg(["min", "median", "max"])
-        for x, values in zip(
-            spread.index, spread.to_numpy().reshape(len(spread), -1, 3), strict=True
-        ):
+    everything, arms = table[["repeat", "x", *counters]].to_numpy(float), table["arm"].to_numpy()
+    for arm in dict.fromkeys(arms):
+        points = everything[arms == arm]
+        points = points[np.argsort(points[:, 1], kind="stable")]
+        runs = [points[points[:, 0] == repeat, 1:] for repeat in np.unique(points[:, 0])]
+        kept = _thinned(max(runs, key=lambda run: run[-1, 0])[:, 0], shared_x)
+        levels = np.full((len(runs), len(kept), len(counters)), np.nan)
+        for level, run in zip(levels, runs, strict=True):
+            latest = np.searchsorted(run[:, 0], kept, "right") - 1
+            there = (latest >= 0) & (kept <= run[-1, 0])
+            level[there] = run[latest[there], 1:]
+        peaks = np.fmax.reduce(levels)
+        windows = np.searchsorted(kept, points[:, 1]).clip(max=len(kept) - 1)
+        np.fmax.at(peaks, windows, points[:, 2:])
+        with warnings.catch_warnings(action="ignore"):  # of counters that no run has
+            spread = np.stack([np.fmin.reduce(levels), np.nanmedian(levels, 0), peaks], axis=-1)
+        for x, values in zip(kept, spread.tolist(), strict=True):
             seen = {
-                name: [round(value) for value in three]
-                for name, three in zip(counters, values, strict=True)
-                if not math.isnan(three[0])
+                name: [round(low), round(median), round(high)]
+                for name, (low, median, high) in zip(counters, values, strict=True)
+                if not math.isnan(low)
             }
             rows.append({"arm": arm, "x": int(x), **seen})
     return rows
@@ -142,12 +156,19 @@ def timeline_of(arms: Mapping[str, ArmRuns], curves: Curves) -> list[Row]:
     """Each run's memory against the clock. Of samples that lie close, the highest is kept."""
     rows: list[Row] = []
     for one in curves.series:
-        samples = arms[one.arm].samples.dropna(subset="tree_memory_bytes")
-        for repeat, run in samples.groupby("repeat"):
-            window = run["time_s"] // (max(run["time_s"].max(), 1) / MAX_POINTS)
-            peaks = run.loc[run.groupby(window)["tree_memory_bytes"].idxmax()]
+        points = arms[one.arm].samples[["repeat", "time_s", "tree_memory_bytes"]].to_numpy(float)
+        points = points[~np.isnan(points[:, 2])]
+        for repeat in np.unique(points[:, 0]):
+            time_s, size = points[points[:, 0] == repeat, 1:].T
+            window = time_s // (max(time_s.max(), 1) / MAX_POINTS)
+            order = np.lexsort((-size, window))
             rows += [
-                {"arm": one.arm, "run": repeat, "s": round(time_s, 2), "bytes": int(size)}
-                for time_s, size in zip(peaks["time_s"], peaks["tree_memory_bytes"], strict=True)
+                {
+                    "arm": one.arm,
+                    "run": int(repeat),
+                    "s": round(time_s[i], 2),
+                    "bytes": int(size[i]),
+                }
+                for i in order[np.unique(window[order], return_index=True)[1]]
             ]
     return rows

@@ -11,7 +11,7 @@ from leaklab.verdict import judge
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Finding:
     name: str
     comparison: Comparison
@@ -33,7 +33,7 @@ class Finding:
         return self.has_run and expected not in (None, self.pair.verdict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class JudgedCell:
     stored: StoredCell
     arms: dict[str, ArmRuns]
@@ -62,7 +62,7 @@ class JudgedCell:
 
 
 def judge_cell(stored: StoredCell) -> JudgedCell:
-    case, samples = stored.cell.definition, stored.samples
+    case, samples = stored.cell.definition, stored.read_samples()
     arms = {
         arm: ArmRuns(
             arm, tuple(r for r in stored.records if r.arm == arm), samples[samples["arm"] == arm]

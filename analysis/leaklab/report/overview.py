@@ -1,71 +1,72 @@
 """The overview: a row for each comparison, and what the rows can be filtered by."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from leaklab.cases.model import Comparison
+from markupsafe import Markup
+
+from leaklab.cases.model import Case, Comparison
+from leaklab.measure.result import Host
 from leaklab.report.curves import PAIR_SERIES
-from leaklab.report.findings import Finding, JudgedCell
+from leaklab.report.findings import JudgedCell
 from leaklab.report.pages import templates
-from leaklab.report.records import Cell
 
 FACETS = ("library", "verdict", "evidence", "kind")
 
 
 @dataclass(frozen=True)
 class Row:
+    """It holds no samples, so the overview of many cases stays small."""
+
     address: str
-    cell: Cell
+    name: str
+    scale: str
+    case: Case
     comparison: Comparison
-    findings: dict[str, tuple[JudgedCell, Finding]]
-    """By target."""
+    verdicts: dict[str, str]
+    results: dict[str, Markup]
+    """Both by target."""
 
     @property
     def facets(self) -> dict[str, list[str]]:
         """A row counts as not run only if it ran on no target."""
-        findings = [finding for _, finding in self.findings.values()]
-        verdicts = dict.fromkeys(finding.pair.verdict for finding in findings if finding.has_run)
-        case = self.cell.definition
+        verdicts = [one for one in dict.fromkeys(self.verdicts.values()) if one != "not-run"]
         return {
-            "library": [case.library] if case.library else [],
-            "verdict": [*verdicts] or ["not-run"],
+            "library": [self.case.library] if self.case.library else [],
+            "verdict": verdicts or ["not-run"],
             "evidence": [self.comparison.evidence],
-            "kind": [case.kind] if case.kind else [],
+            "kind": [self.case.kind] if self.case.kind else [],
         }
 
 
-def overview_page(pages: Mapping[str, Sequence[JudgedCell]]) -> str:
-    """`pages` has each case page's address, and its cells."""
-    cells = [cell for page in pages.values() for cell in page]
-    rows = [
-        _row(address, page, name)
-        for address, page in pages.items()
-        for name in page[0].stored.cell.definition.comparisons
-    ]
+def rows_of(address: str, cells: Sequence[JudgedCell]) -> Iterator[Row]:
+    """Of one page and its cells."""
+    cell = cells[0].stored.cell
+    result = vars(templates().get_template("parts.html").module)["result"]
+    for name, comparison in cell.definition.comparisons.items():
+        found = {
+            str(judged.stored.cell.target): (judged, finding)
+            for judged in cells
+            for finding in judged.findings
+            if finding.name == name
+        }
+        verdicts = {target: str(finding.pair.verdict) for target, (_, finding) in found.items()}
+        results = {target: result(*pair) for target, pair in found.items()}
+        yield Row(address, cell.case, cell.scale, cell.definition, comparison, verdicts, results)
+
+
+def overview_page(rows: Sequence[Row], runs: Sequence[tuple[str, Host]]) -> str:
+    """`runs` has the start and the machine of each."""
     choices = {
         facet: sorted({value for row in rows for value in row.facets[facet]}, key=str.lower)
         for facet in FACETS
     }
-    return (
-        templates()
-        .get_template("overview.html")
-        .render(
-            rows=rows,
-            choices=choices,
-            pair_series=PAIR_SERIES,
-            targets=sorted({cell.stored.cell.target for cell in cells}, reverse=True),
-            findings=[finding for cell in cells for finding in cell.findings],
-            records=[record for cell in cells for record in cell.stored.records if record.was_run],
-        )
+    page = templates().get_template("overview.html")
+    return page.render(
+        rows=rows,
+        choices=choices,
+        pair_series=PAIR_SERIES,
+        targets=sorted({target for row in rows for target in row.results}, reverse=True),
+        verdicts=[verdict for row in rows for verdict in row.verdicts.values()],
+        runs=runs,
     )
-
-
-def _row(address: str, cells: Sequence[JudgedCell], name: str) -> Row:
-    cell = cells[0].stored.cell
-    findings: dict[str, tuple[JudgedCell, Finding]] = {
-        judged.stored.cell.target: (judged, finding)
-        for judged in cells
-        for finding in judged.findings
-        if finding.name == name
-    }
-    return Row(address, cell, cell.definition.comparisons[name], findings)

@@ -61,6 +61,7 @@ class Drawing:
         return charts.interactive(self.curves, self.counter, timeline, self._budget_bytes)
 
 
+@functools.lru_cache(maxsize=8)  # for its case's page, and for its row in the overview
 def _drawing(judged: JudgedCell, finding: Finding) -> Drawing | None:
     if not finding.has_curves or not any(record.ready for record in judged.stored.records):
         return None

@@ -1,43 +1,114 @@
-"""Write a report folder from stored results."""
+"""Write a report folder from stored results, case by case."""
 
+import functools
+import multiprocessing
+import os
+import signal
+import sys
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
 
-import pandas as pd
-
-from leaklab.counters import COUNTERS
+from leaklab.errors import LeaklabError
 from leaklab.files import write_atomically
-from leaklab.measure.samples import own_counters
+from leaklab.measure.result import Host
 from leaklab.report.badges import write_addresses
 from leaklab.report.chart_library import chart_library
 from leaklab.report.findings import JudgedCell, judge_cell
 from leaklab.report.layout import Layout, is_our_page
-from leaklab.report.overview import overview_page
+from leaklab.report.overview import Row, overview_page, rows_of
 from leaklab.report.pages import TracedPages, case_page
-from leaklab.report.store import StoredCell, tidy_table
-from leaklab.report.summary import summary_json
+from leaklab.report.store import read_cell
+from leaklab.report.summary import Entries, entries_of, summary_json
+from leaklab.report.tidy import Labelled, labelled, tidy_csv
+
+# A worker takes a second to start, and 300 MB.
+CASES_FOR_A_WORKER, MOST_WORKERS = 10, 4
 
 
-def render(layout: Layout, cells: Sequence[StoredCell]) -> None:
+@dataclass(frozen=True)
+class _Part:
+    """What a case adds to the files that all cases share."""
+
+    files: set[Path]
+    rows: list[Row]
+    entries: Entries
+    runs: list[Labelled]
+    made: list[tuple[str, Host]]
+
+
+def render(layout: Layout, cells: Sequence[tuple[str, Path]]) -> None:
+    """`cells` has the case and the folder of each."""
     for stamp in layout.stamps():
         stamp.unlink()
-    pages: dict[str, list[JudgedCell]] = {}
-    for stored in cells:
-        address = layout.page(stored.cell.case, stored.cell.scale).relative_to(layout.root)
-        pages.setdefault(address.as_posix(), []).append(judge_cell(stored))
-    everything = [cell for page in pages.values() for cell in page]
-    traced = _traced_pages(layout, everything)
-    for name, judged in pages.items():
-        judged.sort(key=lambda cell: (not cell.stored.has_run, cell.stored.cell.target != "llvm"))
-        write_atomically(layout.root / name, case_page(judged, traced))
-    if any(stored.has_run for stored in cells):
+    cases: dict[str, list[Path]] = {}
+    for case, folder in cells:
+        cases.setdefault(case, []).append(folder)
+    parts = _parts(layout, [*cases.values()])
+    if made := [run for part in parts for run in part.made]:
         write_atomically(layout.chart_library, chart_library())
-    current = {layout.root / name for name in pages} | write_addresses(layout, pages)
+    current = {path for part in parts for path in part.files}
     for path in (*layout.pages.glob("*.html"), *layout.pages.glob("*.svg")):
         if path not in current and is_our_page(path):
             path.unlink()
-    write_atomically(layout.samples, _csv([stored.samples for stored in cells]))
-    write_atomically(layout.summary, summary_json(everything))
-    write_atomically(layout.index, overview_page(pages))
+    write_atomically(layout.samples, tidy_csv([run for part in parts for run in part.runs]))
+    write_atomically(layout.summary, summary_json([part.entries for part in parts]))
+    write_atomically(layout.index, overview_page([r for part in parts for r in part.rows], made))
+
+
+def _parts(layout: Layout, cases: Sequence[list[Path]]) -> list[_Part]:
+    write = functools.partial(_write_case, layout)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    workers = min(cores, MOST_WORKERS, len(cases) // CASES_FOR_A_WORKER)
+    if workers < 2:
+        return [*map(write, cases)]
+    # Not forked, since the chart library may have threads already.
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _in_a_worker)
+    try:
+        return [*pool.map(write, cases)]
+    except BrokenExecutor:
+        raise LeaklabError(
+            f"{layout.root}: a process that renders it was ended. Run again."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _in_a_worker() -> None:
+    from leaklab.keeper import end_with_parent  # which only Linux can import
+
+    end_with_parent(signal.SIGKILL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = multiprocessing.parent_process()
+    if parent and parent.pid != os.getppid():
+        os._exit(1)
+
+
+def _write_case(layout: Layout, folders: Sequence[Path]) -> _Part:
+    cells = [judge_cell(read_cell(folder)) for folder in folders]
+    pages: dict[str, list[JudgedCell]] = {}
+    for judged in cells:
+        page = layout.page(judged.stored.cell.case, judged.stored.cell.scale)
+        pages.setdefault(page.relative_to(layout.root).as_posix(), []).append(judged)
+    entries = entries_of([judged for page in pages.values() for judged in page])
+    traced, rows = _traced_pages(layout, cells), list[Row]()
+    for name, shown in pages.items():
+        shown.sort(key=lambda cell: (not cell.stored.has_run, cell.stored.cell.target != "llvm"))
+        write_atomically(layout.root / name, case_page(shown, traced))
+        rows += rows_of(name, shown)
+    runs = [
+        (stored.folder / name, record)
+        for stored in (judged.stored for judged in cells)
+        for name, record in zip(stored.cell.runs, stored.records, strict=True)
+    ]
+    return _Part(
+        {layout.root / name for name in pages} | write_addresses(layout, pages),
+        rows,
+        entries,
+        [labelled(*run) for run in runs],
+        [(record.started, record.host) for _, record in runs if record.was_run],
+    )
 
 
 def _traced_pages(layout: Layout, cells: Sequence[JudgedCell]) -> TracedPages:
@@ -49,9 +120,3 @@ def _traced_pages(layout: Layout, cells: Sequence[JudgedCell]) -> TracedPages:
             if arm in judged.stored.traces:
                 traced[cell.case, cell.target, arm] = cell.scale, page
     return traced
-
-
-def _csv(tables: Sequence[pd.DataFrame]) -> str:
-    table = tidy_table(tables)
-    table = table.astype(dict.fromkeys([*COUNTERS, *own_counters(table.columns)], "Int64"))
-    return table.to_csv(index=False, lineterminator="\n")

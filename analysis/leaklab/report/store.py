@@ -2,22 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
 
-from leaklab.counters import COUNTERS
 from leaklab.errors import InputError
 from leaklab.files import encoding_of, write_atomically
 from leaklab.measure.result import RunRecord
-from leaklab.measure.samples import SAMPLE_COLUMNS, Sample, own_counters
 from leaklab.report.layout import CELL_FILE, Layout, trace_beside
 from leaklab.report.records import Cell, DamagedError, TraceRecord, read_record, read_stored
+from leaklab.report.tidy import samples_of
 
-TIDY_COLUMNS = ("case", "scale", "target", "arm", "repeat", *SAMPLE_COLUMNS)
-_SAMPLE_TYPES = {"time_s": "float64", "kind": "str", "step": "int64", "phase": "str"}
-_SAMPLE_TYPES |= dict.fromkeys(COUNTERS, "float64")
 MAX_SOURCE_BYTES = 64 * 2**10
 
 
@@ -31,9 +26,12 @@ class StoredCell:
     cell: Cell
     records: tuple[RunRecord, ...]
     """In the order of `cell.runs`."""
-    samples: pd.DataFrame
     traces: Mapping[str, TraceRecord]
     """By arm."""
+
+    def read_samples(self) -> pd.DataFrame:
+        """A report holds these for one case at a time."""
+        return samples_of([self.folder / name for name in self.cell.runs], self.records)
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -64,32 +62,18 @@ def write_cell(folder: Path, cell: Cell) -> None:
     write_atomically(folder / CELL_FILE, cell.model_dump_json(indent=1) + "\n")
 
 
-def read_run(path: Path) -> tuple[RunRecord, pd.DataFrame]:
-    record = read_record(path)
-    return record, _samples(path.with_suffix(".csv"), record)
-
-
 def read_cell(folder: Path) -> StoredCell:
     cell = read_stored(folder / CELL_FILE, Cell)
-    runs = {folder / name: read_run(folder / name) for name in cell.runs}
-    records = tuple(record for record, _ in runs.values())
+    runs = {folder / name: read_record(folder / name) for name in cell.runs}
+    records = tuple(runs.values())
     if cell.runs and {record.arm for record in records} != cell.definition.arms.keys():
         raise DamagedError(folder / CELL_FILE, "its runs are not its arms'")
     traces = {
         record.arm: read_stored(trace_beside(path), TraceRecord)
-        for path, (record, _) in runs.items()
+        for path, record in runs.items()
         if trace_beside(path).exists()
     }
-    samples = tidy_table([table for _, table in runs.values()])
-    return StoredCell(folder, cell, records, samples, traces)
-
-
-def tidy_table(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """A row for each sample of each run, and a column for each counter."""
-    filled = [table for table in tables if not table.empty]
-    if not filled:
-        return pd.DataFrame(columns=list(TIDY_COLUMNS)).astype(_SAMPLE_TYPES)
-    return pd.concat(filled, ignore_index=True)
+    return StoredCell(folder, cell, records, traces)
 
 
 def cells_in(place: Path) -> list[StoredCell]:
@@ -141,38 +125,8 @@ def _cell_folders(place: Path) -> list[Path]:
     return [path.parent for path in found]
 
 
-def _samples(path: Path, record: RunRecord) -> pd.DataFrame:
-    try:
-        table = pd.read_csv(path, dtype=_SAMPLE_TYPES, keep_default_na=False, na_values=[""])
-        table = table.astype(dict.fromkeys(own_counters(table.columns), "float64"))
-        finished = table.loc[table["kind"] == "step", "step"].tolist()
-    except OSError as error:
-        raise DamagedError(path, error.strerror) from None
-    except (ValueError, KeyError):
-        raise DamagedError(path) from None
-    in_order = all(a < b for a, b in pairwise([0, *finished, record.steps + 1]))
-    if len(finished) != record.sampled_steps or not in_order:
-        raise DamagedError(path, f"does not have its run's {record.steps} steps")
-    return _tidy(table, record)
-
-
-def table_of(record: RunRecord, samples: Sequence[Sample]) -> pd.DataFrame:
-    """The tidy table of a run that is not stored."""
-    rows = [
-        {"time_s": s.time_s, "kind": s.kind, "step": s.step, "phase": s.phase, **s.counters}
-        for s in samples
-    ]
-    own = own_counters(name for sample in samples for name in sample.counters)
-    return _tidy(pd.DataFrame(rows, columns=[*SAMPLE_COLUMNS, *own]).astype(_SAMPLE_TYPES), record)
-
-
 def source_text(path: Path) -> str:
     """A script as a page shows it."""
     raw = path.read_bytes()
     text = raw[:MAX_SOURCE_BYTES].decode(encoding_of(raw), errors="replace").replace("\r\n", "\n")
     return text + ("\n# (cut short)\n" if len(raw) > MAX_SOURCE_BYTES else "")
-
-
-def _tidy(table: pd.DataFrame, record: RunRecord) -> pd.DataFrame:
-    run = record.model_dump(include={"case", "scale", "target", "arm", "repeat"})
-    return table.assign(**run).reindex(columns=[*TIDY_COLUMNS, *own_counters(table.columns)])

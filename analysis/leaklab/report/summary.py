@@ -20,7 +20,11 @@ _FAILURE_KEYS = {
 }
 
 
-def summary_json(cells: Sequence[JudgedCell]) -> str:
+Entries = tuple[list[dict[str, object]], list[dict[str, object]]]
+"""Comparisons and failures."""
+
+
+def entries_of(cells: Sequence[JudgedCell]) -> Entries:
     comparisons = [comparison_entry(cell, finding) for cell in cells for finding in cell.findings]
     failures = [
         record.model_dump(include=_FAILURE_KEYS)
@@ -28,6 +32,11 @@ def summary_json(cells: Sequence[JudgedCell]) -> str:
         for record in cell.stored.records
         if record.failed
     ]
+    return comparisons, failures
+
+
+def summary_json(parts: Sequence[Entries]) -> str:
+    comparisons, failures = ([entry for part in parts for entry in part[i]] for i in (0, 1))
     summary = {"format": FORMAT, "comparisons": comparisons, "failures": failures}
     return json.dumps(summary, indent=1, allow_nan=False) + "\n"
 

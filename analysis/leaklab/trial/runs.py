@@ -20,7 +20,7 @@ from leaklab.measure.program import Program
 from leaklab.measure.result import Host, RunRecord
 from leaklab.measure.samples import Sample
 from leaklab.measure.supervisor import Progress, supervise
-from leaklab.report.store import table_of
+from leaklab.report.tidy import table_of
 from leaklab.report.trial import Trial, TrialArm
 from leaklab.trial.request import Request
 from leaklab.trial.shadows import refuse_shadowing

@@ -14,7 +14,7 @@ from leaklab.measure.scrub import SECRET_NAME, scrub
 from leaklab.report.layout import trace_beside
 from leaklab.report.records import Cell, read_record
 from leaklab.report.render import render
-from leaklab.report.store import read_cell, source_text, write_cell
+from leaklab.report.store import source_text, write_cell
 from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun
 from leaklab.workflow.settings import Settings
 
@@ -31,7 +31,7 @@ def collect_and_render(plan: Plan) -> None:
     for planned in plan.cells:
         write_cell(planned.path, describe_cell(planned, plan.settings))
         _drop_replaced(planned)
-    render(plan.layout, [read_cell(planned.path) for planned in plan.cells])
+    render(plan.layout, [(planned.folder.name, planned.path) for planned in plan.cells])
 
 
 def _note_obstacle(run: PlannedRun) -> None:

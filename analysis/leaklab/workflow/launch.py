@@ -1,6 +1,7 @@
 """Run the Snakefile from any folder."""
 
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -28,6 +29,11 @@ def run_workflow(
     """Jobs print their progress to standard output. Snakemake's own account goes to a log."""
     if slurm and not find_spec("snakemake_executor_plugin_slurm"):
         raise LeaklabError("--slurm needs leaklab's slurm extra: pip install 'leaklab[slurm]'")
+    if slurm and shlex.quote(sys.executable) != sys.executable:
+        raise LeaklabError(
+            f"{sys.executable}: Snakemake's SLURM executor cannot start a Python whose path needs "
+            "quotes. Install leaklab in a folder with a plain name."
+        )
     plan = make_plan(settings, slurm=slurm)
     with calling(plan.layout) as state:
         plan = with_retries(plan, force=force, forced=state.forced_runs())

@@ -48,6 +48,8 @@ def _without_traceback() -> Iterator[None]:
 
 class Rules:
     def __init__(self, config: Mapping[str, object], *, slurm: bool) -> None:
+        # Snakemake fails on a user with no name, as containers have them.
+        os.environ.setdefault("USER", str(os.getuid()))
         with _without_traceback():
             require_linux()
             if PLAN_VARIABLE in os.environ:

@@ -14,8 +14,8 @@ from leaklab.measure.performing import PrepareFailed, staged
 from leaklab.measure.result import Host
 from leaklab.measure.run import site_of
 from leaklab.measure.spec import RunSpec
-from leaklab.report.records import TraceRecord
-from leaklab.report.store import read_run, tidy_table
+from leaklab.report.records import TraceRecord, read_record
+from leaklab.report.tidy import samples_of
 from leaklab.trace.model import Trace
 from leaklab.trace.run import extent_of, scrubbed, trace
 from leaklab.verdict.judge import growth_question, judge_arm
@@ -29,12 +29,14 @@ def make_trace(
     """Whatever happens to it is a result."""
     started, started_s = datetime.now(UTC), time.monotonic()
     case = spec.folder.case
-    records, tables = zip(*map(read_run, runs), strict=True)
-    arm = ArmRuns(spec.arm, records, tidy_table(tables))
+    records = tuple(map(read_record, runs))
+    arm = ArmRuns(spec.arm, records, samples_of(runs, records))
     found = Trace("none", "it showed no leak")
     if judge_arm(arm, growth_question(case.step_words)).verdict == "leak":
         say("tracing")
-        steps = at_steps(tables[0])[["step", "time_s"]].itertuples(index=False)
+        steps = at_steps(arm.samples[arm.samples["repeat"] == 1])[["step", "time_s"]].itertuples(
+            index=False
+        )
         extent = extent_of(list(steps), case.scales[spec.scale].time_budget)
         try:
             with cache.in_use(), site_of(spec) as site, staged(spec.job, site) as (program, places):
