@@ -2,7 +2,6 @@
 name: leaklab
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python >=3.11,<3.14
   - pip

@@ -90,8 +90,10 @@ def environments(scratch: Path) -> Iterator[Line]:
     pip = {"pip": [f"{p.name}=={p.version}" for p in lock.pip]}
     pins = [*(f"{p.name}={p.version}={p.build}" for p in lock.conda), "pip", pip]
     file, prefix = scratch / "environment.yml", scratch / "theirs"
-    file.write_text(json.dumps({"channels": ["conda-forge", "nodefaults"], "dependencies": pins}))
-    os.environ["PIP_NO_DEPS"] = "1"
+    file.write_text(json.dumps({"channels": ["conda-forge"], "dependencies": pins}))
+    os.environ |= {"PIP_NO_DEPS": "1", "CONDA_CHANNELS": "conda-forge"}
+    if certificates := os.environ.get("SSL_CERT_FILE"):
+        os.environ["MAMBA_SSL_VERIFY"] = certificates
     ours = cache.cache_root() / "environments" / lock.key
     flags = ("env", "create", "--yes", "--quiet", "--file", file, "--prefix", prefix)
     small = solve(Environment(python="3.12", pip=("cowsay==6.1",)), ROOT).pip
