@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+# A case with more steps is paced. Sampling each would take hours, and fill the memory.
+EVERY_STEP_UP_TO = 10_000
+
 Unit = Literal["bytes", "count"]
 
 

@@ -48,6 +48,13 @@ def test_growing_free_heap_is_fragmentation_and_no_leak():
     assert (found.verdict, found.families[0].shape) == ("no-leak", "fragmentation")
 
 
+@pytest.mark.parametrize(("free_bytes", "verdict"), [(MB // 2, "leak"), (MB, "inconclusive")])
+def test_pages_that_the_free_heap_could_hold_prove_no_leak(free_bytes, verdict):
+    free = [free_bytes] * 33
+    found = judge(lambda n: 25_000 * n, counter="other_resident_bytes", free_heap_bytes=free)
+    assert found.verdict == verdict
+
+
 def test_pages_of_a_bundled_allocator_show_a_leak_inside_its_reserve():
     found = judge(lambda n: MB * n, counter="other_resident_bytes")
     assert (found.verdict, found.families[0].resource) == ("leak", "other_resident")

@@ -9,6 +9,7 @@ from pathlib import Path
 from leaklab.cases.documents import Document, Key, Problem, suggestion
 from leaklab.cases.fields import TargetName
 from leaklab.cases.model import Case
+from leaklab.counters import EVERY_STEP_UP_TO
 from leaklab.errors import InputError
 from leaklab.files import hash_files
 
@@ -162,6 +163,10 @@ def _wrong_question(case: Case) -> Iterator[Problem]:
         owned.append((("scales", name, "allowance"), scale.allowance, "retention"))
         if scale.steps is None and case.question != "growth":
             yield ("scales", name, "steps"), f"is missing; a {case.question} question needs it"
+    counts = {("scales", name): scale.steps for name, scale in case.scales.items()}
+    for place, steps in (counts | {("arms", n): arm.steps for n, arm in case.arms.items()}).items():
+        if (steps or 0) > EVERY_STEP_UP_TO and case.question != "growth":
+            yield (*place, "steps"), f"a {case.question} question takes up to {EVERY_STEP_UP_TO:,}"
     for key, value, question in owned:
         if value is None and case.question == question:
             yield key, f"is missing; a {question} question needs it"

@@ -30,8 +30,6 @@ EACH_OF_THE_FIRST = 16
 JITTER = 0.3
 # Growth on the way to a ceiling, or a fixed number of steps, gets at least this many samples.
 SAMPLES_TO_THE_END = 48
-# A case with more steps is paced. Sampling each would take hours, and fill the memory.
-EVERY_STEP_UP_TO = 10_000
 SHORTEST_BATCH_S = 0.02
 MAX_MAPPINGS = 65_530  # the kernel's default vm.max_map_count
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import leaklab
+from leaklab.counters import EVERY_STEP_UP_TO
 from leaklab.errors import LeaklabError
 from leaklab.measure.building import BuildFailed, built_variables
 from leaklab.measure.gpu import gpu_to_ourselves
 from leaklab.measure.host import describe_host
 from leaklab.measure.job import Job, Site, gpu_variable, has_gpu, obstacle_of, this_machine
 from leaklab.measure.launch import base_variables, places_of, scratch_copy
-from leaklab.measure.pace import EVERY_STEP_UP_TO, Pace, StopRule
+from leaklab.measure.pace import Pace, StopRule
 from leaklab.measure.program import Program, Reproduction
 from leaklab.measure.samples import Sample
 from leaklab.measure.scrub import scrub

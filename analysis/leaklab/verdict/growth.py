@@ -10,7 +10,7 @@ import numpy as np
 from leaklab.counters import COUNTERS
 from leaklab.measure.samples import Sample
 from leaklab.units import StepWords, share
-from leaklab.verdict.memory import CLEAREST_FIRST, judge_memory
+from leaklab.verdict.memory import CLEAREST_FIRST, in_doubt, judge_memory
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairOutcome, PairVerdict, Trend
 from leaklab.verdict.series import Series
 from leaklab.verdict.tables import (
@@ -90,7 +90,10 @@ def _judge(
         # A sample can miss a counter when a child ends in the middle of it.
         if any(len(s) <= max(MIN_STEPS, len(w) * 0.9) for s, w in zip(seen, whole, strict=True)):
             return None
-        return judge_counter(counter, seen)
+        trend = judge_counter(counter, seen)
+        if counter == "other_resident_bytes" and trend.verdict == "leak":
+            return trend if all(map(_outgrows_the_heap, runs)) else in_doubt(trend)
+        return trend
 
     needed = memory_counters(samples)
     memory, parts = judge_memory(needed, judge)
@@ -118,6 +121,16 @@ def _judge(
     return ArmVerdict(
         families[0].verdict, reason, steps, tuple(families), (*parts, *others), unseen
     )
+
+
+def _outgrows_the_heap(run: pd.DataFrame | Columns) -> bool:
+    """Pages that malloc has had all along count as other pages when they are first touched."""
+    other, live, free = (
+        np.array(run[name], float)[1:]
+        for name in ("other_resident_bytes", "heap_bytes", "free_heap_bytes")
+    )
+    untouched = np.fmax.reduce(live + free) - live[0]
+    return not np.fmax.reduce(other) - other[0] <= untouched
 
 
 def _rate(per_step: float, trend: Trend, words: StepWords) -> str:

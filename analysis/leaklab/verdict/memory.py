@@ -54,12 +54,11 @@ def _sees_more(second: Trend, first: Trend, exact: Sequence[Trend]) -> bool:
 def _without_idle_tables(parts: Sequence[Trend]) -> list[Trend]:
     """A table doubles on schedule until its entries stop, and only they show when that is."""
     ending = any(trend.shape == "slowing" or trend.ended_late for trend in parts)
-    return [
-        dataclasses.replace(trend, verdict="inconclusive", shape="irregular")
-        if ending and trend.shape == "staircase"
-        else trend
-        for trend in parts
-    ]
+    return [in_doubt(trend) if ending and trend.shape == "staircase" else trend for trend in parts]
+
+
+def in_doubt(trend: Trend) -> Trend:
+    return dataclasses.replace(trend, verdict="inconclusive", shape="irregular")
 
 
 def _together(trends: Sequence[Trend]) -> Trend:
