@@ -9,6 +9,10 @@ import sys
 
 from small_cases import ROOT, call, comparisons, leaklab, stored_runs
 
+from leaklab.cases.folder import load_folder
+from leaklab.environments.build import interpreter_for
+from leaklab.environments.lockfile import Lock, read_lock
+
 
 def test_jobs_that_want_one_environment_share_one_build(locked_case, tmp_path):
     case = locked_case(tmp_path / "case")
@@ -98,3 +102,15 @@ def test_an_arm_can_run_in_the_users_own_interpreter(locked_case, tmp_path):
     assert "2 of 2 runs to measure" in leaklab(*arguments, cwd=tmp_path).stdout
     assert "The environment of after is not locked" in comparisons(tmp_path)["case"]["reason"]
     assert "1 of 2 runs to measure" in leaklab(*arguments, cwd=tmp_path).stdout
+
+
+def test_environments_share_bytecode_and_compile_none_in_a_run(locked_case, tmp_path):
+    case = locked_case(tmp_path / "case")
+    lock = read_lock(load_folder(case), "small")
+    fewer = [package for package in lock.conda if package.name != "tk"]
+    other = Lock.model_validate(lock.model_dump() | {"conda": fewer})
+    pythons = [interpreter_for(one, case) for one in (lock, other)]
+    ask = "import os, six; print(os.stat(six.__cached__).st_ino, six.add_move.__code__.co_filename)"
+    first, second = (subprocess.check_output([p, "-c", ask], text=True).split() for p in pythons)
+    assert first[0] == second[0]
+    assert second[1].startswith(str(pythons[1].parents[1]))

@@ -196,3 +196,48 @@ def test_a_budget_whose_reference_is_off_is_undecided_and_no_failure(tmp_path):
     entry = comparisons(tmp_path)["case"]
     assert entry["verdict"] == "inconclusive"
     assert "alone was not run. The environment large needs --extra big." in entry["reason"]
+
+
+def test_a_long_run_is_paced_and_a_thinned_chart_keeps_its_peaks(tmp_path):
+    source = """
+        import itertools
+        steps, kept = itertools.count(1), []
+
+        def step():
+            kept[:] = [b"x" * 50_000_000] if next(steps) == 77 else []
+    """
+    arms = {"before": {"steps": 300}, "after": {}}
+    scales = {"quick": {"steps": 200_000, "repeats": 1}}
+    write_case(tmp_path / "repros/case", source, arms=arms, scales=scales)
+    assert leaklab("run", cwd=tmp_path).returncode == 0
+    table = pd.read_csv(tmp_path / "reports/latest/samples.csv").query("arm == 'after'")
+    assert (table["step"].max(), len(table) < 5000) == (200_000, True)
+    page = (tmp_path / "reports/latest/cases/case.quick.html").read_text()
+    charts = json.loads(page.partition('"application/json">')[2].partition("</script>")[0])
+    rows = [row for row in charts["steps"]["data"]["values"] if row["arm"] == "before"]
+    assert 77 not in [row["x"] for row in rows]
+    assert max(row["heap_bytes"][2] for row in rows) > 50_000_000
+
+
+def test_jobs_share_the_machines_memory(tmp_path):
+    write_case(
+        tmp_path / "repros/case",
+        limits={"memory": "1TiB"},
+        scales={"quick": {"steps": 9, "repeats": 1}},
+    )
+    done = call("snakemake", "--cores", 4, "-s", ROOT / "Snakefile", cwd=tmp_path)
+    assert (done.returncode, done.stderr.count("Execute 1 jobs")) == (0, 3)
+
+
+def test_many_cases_render_in_parallel_as_they_do_alone(small_report, tmp_path):
+    for number in range(20):
+        copy = shutil.copytree(small_report.root / "results/reduced", tmp_path / f"all/c{number}")
+        for path in copy.rglob("*.json"):
+            path.write_text(json.dumps(json.loads(path.read_text()) | {"case": copy.name}))
+    assert leaklab("report", "all", cwd=tmp_path).returncode == 0
+    alone = comparisons(small_report.project)["reduced"]
+    assert comparisons(tmp_path) == {f"c{n}": alone | {"case": f"c{n}"} for n in range(20)}
+    damaged = next(tmp_path.glob("reports/latest/results/c7/*/*/after*.csv"))
+    damaged.write_text(damaged.read_text().replace(",step,3,", ",step,three,"))
+    done = leaklab("report", cwd=tmp_path)
+    assert (done.returncode, f"{damaged.name}: is damaged" in done.stderr) == (2, True)

@@ -20,8 +20,8 @@ _MODULES = {
     "": "__init__ counters errors files keeper units",
     "bundle": "__init__ runner",
     "environments": "__init__ copies patches",
-    "measure": "__init__ building cgroup drivers gpu host job launch mishaps pace performing "
-    "probe program recorder samples scrub supervisor tree",
+    "measure": "__init__ building cgroup drivers gpu host job launch limits mishaps pace "
+    "performing probe program recorder samples scrub supervisor tree",
 }
 _FIRST_LINE = b"#!/usr/bin/env python3\n"
 # The probe and the keeper are started as files, so nothing runs from inside the archive.

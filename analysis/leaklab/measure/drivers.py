@@ -7,19 +7,14 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from leaklab.measure.limits import Ending, past_limit
 from leaklab.measure.pace import Batch, Pace, Pacer
 from leaklab.measure.probe import digest, is_digested
-from leaklab.measure.program import Bounds, Program
+from leaklab.measure.program import Program
 from leaklab.measure.recorder import Recorder
-from leaklab.measure.samples import OWN_PREFIX, Sample, Status
-from leaklab.units import amount
-
-if TYPE_CHECKING:
-    from leaklab.cases.recipes import Limits
-
-Ending = tuple[Status, str]
+from leaklab.measure.samples import OWN_PREFIX, Sample
 
 # What the probe reads from inside, and so what a program may report in its place.
 _INSIDE = (
@@ -34,18 +29,6 @@ _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", r
 HOLD_OUTPUT_S = 1.0
 # Freezing has distorted a run if it kept this share of the growth from being collected.
 THAWED_SHARE = 0.1
-
-
-def past_memory_limit(limits: Limits | Bounds) -> Ending:
-    return "memory-limit", f"passed its memory limit of {amount(limits.memory)}"
-
-
-def past_limit(limits: Limits | Bounds, counters: Mapping[str, int]) -> Ending | None:
-    if counters.get("tree_memory_bytes", 0) > limits.memory:
-        return past_memory_limit(limits)
-    if counters.get("children", 0) >= limits.processes:
-        return "process-limit", f"passed its limit of {limits.processes} processes"
-    return None
 
 
 class Driver:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from leaklab.files import is_full
 from leaklab.measure.cgroup import counted
-from leaklab.measure.drivers import Ending
 from leaklab.measure.gpu import is_out_of_memory
+from leaklab.measure.limits import Ending
 
 _NO_SPACE = re.compile(r"no space left on device|disk quota exceeded", re.IGNORECASE)
 _LAST_LINES = 5

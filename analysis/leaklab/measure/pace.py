@@ -15,7 +15,7 @@ from leaklab.measure.samples import Sample
 
 if TYPE_CHECKING:
     from leaklab.cases.recipes import Limits
-    from leaklab.measure.program import Bounds
+    from leaklab.measure.limits import Bounds
 
 # Sampling takes this share of the time. Levels that fall hide small leaks, and get a closer look.
 QUIET_SHARE, NOISY_SHARE = 0.015, 0.25

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from leaklab.measure.host import usable_memory_bytes
+from leaklab.measure.limits import Bounds
 from leaklab.measure.pace import Pace
 
 if TYPE_CHECKING:
@@ -16,29 +16,6 @@ if TYPE_CHECKING:
     from leaklab.cases.recipes import Limits
 
 PROBE = Path(__file__).with_name("probe.py")
-MAX_DEFAULT_MEMORY_BYTES = 8 * 2**30
-MAX_PROCESSES = 256
-# Beyond the budget, for set-up and for dear steps.
-EXTRA_TIME_S = 900
-# Beyond its limit, for the table of all that is live in a traced run.
-TRACING_MEMORY_BYTES = 2 * 2**30
-
-
-@dataclass(frozen=True)
-class Bounds:
-    """A case's `limits`, for a program that has no case."""
-
-    memory: int
-    processes: int
-    time: float
-
-
-def default_bounds(budget_s: float, memory_bytes: int | None, timeout_s: float | None) -> Bounds:
-    return Bounds(
-        memory_bytes or min(usable_memory_bytes() // 2, MAX_DEFAULT_MEMORY_BYTES),
-        MAX_PROCESSES,
-        timeout_s or budget_s + EXTRA_TIME_S,
-    )
 
 
 @dataclass(frozen=True)

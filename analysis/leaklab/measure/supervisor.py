@@ -16,15 +16,9 @@ from typing import Any
 
 from leaklab.keeper import read_number, start
 from leaklab.measure import cgroup
-from leaklab.measure.drivers import (
-    MAX_LINE_BYTES,
-    Ending,
-    UnchangedDriver,
-    driver_for,
-    past_limit,
-    past_memory_limit,
-)
+from leaklab.measure.drivers import MAX_LINE_BYTES, UnchangedDriver, driver_for
 from leaklab.measure.gpu import GpuWatch, gpus
+from leaklab.measure.limits import Ending, past_limit, past_memory_limit
 from leaklab.measure.mishaps import Mishaps
 from leaklab.measure.program import Program
 from leaklab.measure.recorder import Recorder

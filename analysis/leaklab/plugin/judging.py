@@ -15,8 +15,9 @@ import pytest
 
 from leaklab.counters import COUNTERS
 from leaklab.measure.launch import caller_variables, scratch_folder
+from leaklab.measure.limits import default_bounds
 from leaklab.measure.pace import Look, Pace
-from leaklab.measure.program import Program, Reproduction, default_bounds
+from leaklab.measure.program import Program, Reproduction
 from leaklab.measure.samples import Sample
 from leaklab.measure.supervisor import Outcome, supervise
 from leaklab.plugin.marker import Options

@@ -13,7 +13,8 @@ import numpy as np
 from leaklab.environments.tools import memray_for
 from leaklab.errors import LeaklabError
 from leaklab.measure.launch import scratch_folder
-from leaklab.measure.program import TRACING_MEMORY_BYTES, Bounds, Program, Reproduction
+from leaklab.measure.limits import TRACING_MEMORY_BYTES, Bounds
+from leaklab.measure.program import Program, Reproduction
 from leaklab.measure.scrub import scrub
 from leaklab.measure.supervisor import supervise
 from leaklab.trace.frames import Namer

@@ -15,7 +15,8 @@ from leaklab.cases.quantities import DEFAULT_BUDGET_S
 from leaklab.environments.sources import Source, parse_source
 from leaklab.errors import InputError
 from leaklab.measure.host import require_linux
-from leaklab.measure.program import Bounds, Reproduction, default_bounds
+from leaklab.measure.limits import Bounds, default_bounds
+from leaklab.measure.program import Reproduction
 
 DEFAULT_TICK_S = 0.1
 MAX_SCRIPT_BYTES = 16 * 2**20

@@ -16,7 +16,7 @@ from leaklab.errors import EXIT_FAILED, LeaklabError, message_of
 from leaklab.files import hash_files, hash_value
 from leaklab.measure.host import require_linux
 from leaklab.measure.job import this_machine
-from leaklab.measure.program import TRACING_MEMORY_BYTES
+from leaklab.measure.limits import TRACING_MEMORY_BYTES
 from leaklab.report.closing import closing_line, read_summary
 from leaklab.report.layout import TRACE_SUFFIX, trace_beside
 from leaklab.workflow.attempts import drop_damaged, with_retries
