@@ -80,6 +80,14 @@ def test_an_interrupted_call_cancels_its_jobs_and_resumes(tmp_path, number):
     assert comparisons(tmp_path)["case"]["verdict"] == "fixed"
 
 
+def test_an_arm_that_leaks_is_traced_in_a_job_of_its_own(tmp_path):
+    write_case(tmp_path / "repros/case", scales=ONCE)
+    with one_node() as variables:
+        assert leaklab("run", "--slurm", "--explain", cwd=tmp_path, env=variables).returncode == 0
+        assert sorted(job["MinMemoryNode"] for job in jobs(variables))[2:] == ["3472M"] * 2
+    assert comparisons(tmp_path)["case"]["before"]["share_explained"] == pytest.approx(1, abs=0.05)
+
+
 def test_an_unknown_partition_is_refused(tmp_path):
     write_case(tmp_path / "repros/case")
     (tmp_path / "leaklab.yaml").write_text("partitions: [mian]\n")

@@ -197,7 +197,7 @@ def test_a_case_is_traced_once_and_its_trace_goes_with_its_runs(tmp_path, locked
     assert traces("copy").keys() == first.keys()
 
     assert "before: traced in" in leaklab("run", "--explain", "--force", cwd=tmp_path).stdout
-    assert traces().keys() == first.keys()
+    assert traces().keys() == {name.replace("-1.trace", "-2.trace") for name in first}
 
     (case / "repro.py").write_text((case / "repro.py").read_text() + "\n")
     assert leaklab("run", cwd=tmp_path).returncode == 0

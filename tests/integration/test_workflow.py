@@ -204,7 +204,7 @@ def test_a_long_run_is_paced_and_a_thinned_chart_keeps_its_peaks(tmp_path):
         steps, kept = itertools.count(1), []
 
         def step():
-            kept[:] = [b"x" * 50_000_000] if next(steps) == 77 else []
+            kept[:] = [b"x" * 50_000_000] if next(steps) == 78 else []
     """
     arms = {"before": {"steps": 300}, "after": {}}
     scales = {"quick": {"steps": 200_000, "repeats": 1}}
@@ -215,7 +215,7 @@ def test_a_long_run_is_paced_and_a_thinned_chart_keeps_its_peaks(tmp_path):
     page = (tmp_path / "reports/latest/cases/case.quick.html").read_text()
     charts = json.loads(page.partition('"application/json">')[2].partition("</script>")[0])
     rows = [row for row in charts["steps"]["data"]["values"] if row["arm"] == "before"]
-    assert 77 not in [row["x"] for row in rows]
+    assert 78 not in [row["x"] for row in rows]
     assert max(row["heap_bytes"][2] for row in rows) > 50_000_000
 
 
