@@ -9,8 +9,10 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from types import SimpleNamespace
 
+import psutil
 import pytest
 from small_cases import NATIVE_LEAK, ROOT, comparisons, failures, leaklab, stored_runs, write_case
 
@@ -58,6 +60,19 @@ def test_seeded_kills_lose_nothing_and_leave_no_process():
     command = [sys.executable, ROOT / "benchmarks/kills.py", "--kills=3", "--seed=1"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert done.stdout.endswith("3 kills lost no run, repeated none, and left no process.\n"), done
+
+
+def test_a_job_ends_whose_snakemake_dies_as_it_begins(tmp_path):
+    write_case(tmp_path / "repros/case", "import time\ndef step(): time.sleep(2)")
+    command = [sys.executable, "-m", "snakemake", "--cores=1", "-s", ROOT / "Snakefile"]
+    with psutil.Popen(command, cwd=tmp_path) as snakemake:
+        jobs = []
+        while snakemake.poll() is None and not jobs:
+            with suppress(psutil.Error):
+                jobs = [child for child in snakemake.children() if "measure" in child.cmdline()]
+        snakemake.kill()
+    assert jobs
+    assert [job for job in psutil.wait_procs(jobs, 20)[1] if job.status() != "zombie"] == []
 
 
 def test_a_forced_call_keeps_the_old_results_and_keeps_other_commands_out(tmp_path):

@@ -25,6 +25,8 @@ from leaklab.report.layout import Layout
 from leaklab.workflow.plan import Plan
 
 PLAN_VARIABLE = "LEAKLAB_PLAN"
+STARTER_VARIABLE = "LEAKLAB_SNAKEMAKE"
+"""Its process id. A job that asked for its parent would miss one that died as the job began."""
 _WATCH_S = 0.1
 
 
@@ -120,7 +122,7 @@ def shared_plan() -> Plan:
 
 def end_with_the_call() -> None:
     """Interrupt this job once its plan or the Snakemake that started it is gone."""
-    plan, parent = Path(os.environ[PLAN_VARIABLE]), os.getppid()
+    plan, parent = Path(os.environ[PLAN_VARIABLE]), int(os.environ[STARTER_VARIABLE])
 
     def watch() -> None:
         while os.getppid() == parent and plan.exists():

@@ -20,7 +20,14 @@ from leaklab.measure.limits import TRACING_MEMORY_BYTES
 from leaklab.report.closing import closing_line, read_summary
 from leaklab.report.layout import TRACE_SUFFIX, trace_beside
 from leaklab.workflow.attempts import drop_damaged, with_retries
-from leaklab.workflow.calls import PLAN_VARIABLE, State, calling, share, shared_plan
+from leaklab.workflow.calls import (
+    PLAN_VARIABLE,
+    STARTER_VARIABLE,
+    State,
+    calling,
+    share,
+    shared_plan,
+)
 from leaklab.workflow.cluster import MIB, NodeKind
 from leaklab.workflow.plan import PlannedRun, make_plan, memory_bytes_of
 from leaklab.workflow.settings import load_settings
@@ -75,7 +82,7 @@ class Rules:
         # Jobs call the leaklab that planned them, whether or not it is on PATH.
         python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
         function = f'leaklab() {{{{ exec {python} -P -m leaklab "$@"; }}}}'
-        self.shell_prefix = f"set -euo pipefail; {function}; "
+        self.shell_prefix = f"export {STARTER_VARIABLE}={os.getpid()}; {function}; "
 
     def start(self) -> None:
         """Where Snakemake itself is the command. A dry run does not come here."""
