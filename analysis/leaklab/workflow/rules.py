@@ -4,6 +4,7 @@ import atexit
 import math
 import os
 import shlex
+import signal
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -91,7 +92,15 @@ class Rules:
             atexit.register(stack.close)
             with _without_traceback():
                 stack.enter_context(calling(self._plan.layout))
-                share(self._plan)
+                shared = share(self._plan)
+
+            def interrupt(*_: object) -> None:
+                shared.unlink(missing_ok=True)
+                raise KeyboardInterrupt
+
+            # Snakemake's own answer to SIGTERM is to wait for its jobs, and that can hang.
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, interrupt)
 
     def runs_of_arm(self, wildcards: RunWildcards) -> list[str]:
         return [str(run.path) for run in self._plan.runs_of_arm(self._run(wildcards))]
