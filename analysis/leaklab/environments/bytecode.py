@@ -16,7 +16,7 @@ from contextlib import suppress
 from importlib.util import MAGIC_NUMBER, cache_from_source
 from typing import Iterator, List, Tuple
 
-# A third of the sources of the scientific libraries, and no reproduction imports them.
+# Scientific libraries ship many tests, which a reproduction hardly ever imports.
 _LEFT_OUT = {"tests", "__pycache__"}
 _WORTH_A_POOL = 20
 Work = Tuple[str, str, str]

@@ -24,6 +24,8 @@ Status = Literal[
     "no-environment",
     "not-run",
 ]
+BROKEN: tuple[Status, ...] = ("raised", "crashed", "killed", "disk-full")
+"""It ended by no limit of ours, so a lone script or test gets no verdict from its samples."""
 SampleKind = Literal["ready", "step", "phase", "time"]
 SAMPLE_COLUMNS = ("time_s", "kind", "step", "phase", *COUNTERS)
 OWN_PREFIX = "own_"

@@ -18,7 +18,7 @@ from leaklab.measure.launch import caller_variables, scratch_folder
 from leaklab.measure.limits import default_bounds
 from leaklab.measure.pace import Look, Pace
 from leaklab.measure.program import Program, Reproduction
-from leaklab.measure.samples import Sample
+from leaklab.measure.samples import BROKEN, Sample
 from leaklab.measure.supervisor import Outcome, supervise
 from leaklab.plugin.marker import Options
 from leaklab.plugin.repeating import names_of
@@ -67,7 +67,7 @@ def judge(item: pytest.Item, options: Options) -> Ruling:
         outcome = supervise(dataclasses.replace(program, pace=pace))
     levels = [sample for sample in outcome.samples if sample.kind in ("ready", "step")]
     verdict = judge_levels(levels, WORDS.name) if levels else None
-    broke = outcome.status in ("raised", "crashed", "killed", "disk-full")
+    broke = outcome.status in BROKEN
     rulings = {_ruling(trend, options) for trend in verdict.families} if verdict else set()
     if verdict is None or broke or (outcome.status != "finished" and "fail" not in rulings):
         return Ruling("fail", _failure(outcome))

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from leaklab.errors import LeaklabError
 from leaklab.files import write_atomically
+from leaklab.keeper import end_with_parent
+from leaklab.measure.host import usable_cores
 from leaklab.measure.result import Host
 from leaklab.report.badges import write_addresses
 from leaklab.report.chart_library import chart_library
@@ -59,7 +61,7 @@ def render(layout: Layout, cells: Sequence[tuple[str, Path]]) -> None:
 
 def _parts(layout: Layout, cases: Sequence[list[Path]]) -> list[_Part]:
     write = functools.partial(_write_case, layout)
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    cores = usable_cores() if sys.platform == "linux" else 1
     workers = min(cores, MOST_WORKERS, len(cases) // CASES_FOR_A_WORKER)
     if workers < 2:
         return [*map(write, cases)]
@@ -76,8 +78,6 @@ def _parts(layout: Layout, cases: Sequence[list[Path]]) -> list[_Part]:
 
 
 def _in_a_worker() -> None:
-    from leaklab.keeper import end_with_parent  # which only Linux can import
-
     end_with_parent(signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()

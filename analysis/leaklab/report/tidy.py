@@ -27,7 +27,7 @@ def labelled(path: Path, record: RunRecord) -> Labelled:
 
 
 def samples_of(paths: Sequence[Path], records: Sequence[RunRecord]) -> pd.DataFrame:
-    """Of stored runs. They are parsed as one, which takes a tenth of the time."""
+    """Of stored runs. They are parsed as one, which is faster than one by one."""
     text = "".join(tidy_csv([labelled(*run) for run in zip(paths, records, strict=True)]))
     try:
         table = _parsed(text)

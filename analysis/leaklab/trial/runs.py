@@ -18,7 +18,7 @@ from leaklab.measure.pace import Pace
 from leaklab.measure.probe import DIGESTED_STEPS
 from leaklab.measure.program import Program
 from leaklab.measure.result import Host, RunRecord
-from leaklab.measure.samples import Sample
+from leaklab.measure.samples import BROKEN, Sample
 from leaklab.measure.supervisor import Progress, supervise
 from leaklab.report.tidy import table_of
 from leaklab.report.trial import Trial, TrialArm
@@ -130,7 +130,7 @@ def judged(
     runs = ArmRuns(record.arm, (record,), table_of(record, samples))
     verdict = judge_arm(runs, growth_question(words))
     # A script that breaks is its author's first concern, whatever its samples show.
-    if record.status in ("raised", "crashed", "killed", "disk-full"):
+    if record.status in BROKEN:
         verdict = ArmVerdict("error", verdict.reason, verdict.steps)
     return runs, verdict
 
