@@ -65,9 +65,6 @@ environments:
     <<: *gotch-cuda
     go: [github.com/sugarme/gotch@v0.9.1]
 
-extras:
-  cuda: That downloads libtorch's CUDA build, of several gigabytes.
-
 arms:
   before:
     description: gotch 0.9.0, ten goroutines, one shared model.
@@ -125,7 +122,6 @@ comparisons:
 targets:
   llvm:
   cuda:
-    extra: cuda
     environments: {v0-9-0: v0-9-0-cuda, v0-9-1: v0-9-1-cuda}
 
 scales:

@@ -44,9 +44,6 @@ environments:
     python: "3.13"
     pip: [torch==2.14.1, numpy, transformers]  # conda-forge has no CUDA build of it
 
-extras:
-  cuda: That downloads PyTorch's CUDA builds, of several gigabytes.
-
 arms:
   before:
     description: PyTorch 1.11 and transformers 4.18, with no clearing.
@@ -80,7 +77,6 @@ comparisons:
 targets:
   llvm:
   cuda:
-    extra: cuda
     environments: {april-2022: april-2022-cuda, latest: latest-cuda}
 
 scales:

@@ -5,21 +5,17 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 
 MODE = os.environ["MODE"]
-TARGET = os.environ["LEAKLAB_TARGET"]
 TASKS = os.environ["TASKS"].split()  # model:batch:target, with the largest last
-tasks = iter(TASKS[-1:] if MODE == "largest-alone" else TASKS)
+tasks = iter(TASKS[::-1] if MODE in ("reversed", "largest-alone") else TASKS)
 
 
 def work(task: str) -> list[float]:
-    """The imports are here, so that only a process that works on a task loads PyTorch and TVM."""
+    """The import is here, so that only a process that works on a task loads PyTorch and TVM."""
+    from task import compile_and_run
+
     model, batch, target = task.split(":")
-    if TARGET == "cuda":
-        import with_relax
-
-        return with_relax.compile_and_run(model, int(batch), target)
-    import with_relay
-
-    return with_relay.compile_and_run(model, int(batch))
+    on_cuda = os.environ["LEAKLAB_TARGET"] == "cuda"
+    return compile_and_run(model, int(batch), target if on_cuda else "llvm")
 
 
 def step() -> list[float]:

@@ -34,7 +34,6 @@ notes:
   - >-
     That wheel has no CUDA back end. On cuda, an add-on brings one: TVM's own CUDA runtime, compiled
     from the wheel's sources, and a few lines of ours that pass its code generator's output to nvcc.
-    It needs `--extra compiled-tvm`.
 
 question: retention
 step_name: executor
@@ -58,7 +57,7 @@ environments:
       TOPHUB_LOCATION: NONE  # or a build downloads tuning logs
   tvm-cuda:
     <<: *tvm
-    cuda: "12.9"
+    cuda: "13.0"
     conda:
       - pytorch ==2.1.2 cpu*
       - torchvision ==0.16.1 cpu*
@@ -68,17 +67,12 @@ environments:
       - psutil
       - pytest
       - gxx 9.*
-      - cuda-nvcc-impl
+      - cuda-nvcc-tools
+      - cuda-nvvm-impl
+      - cuda-crt-dev_linux-64
       - cuda-cudart-dev
       - cuda-driver-dev
     build: {command: [sh, cuda.sh]}
-    extra: compiled-tvm
-
-extras:
-  cuda: That downloads the CUDA toolkit.
-  compiled-tvm: >-
-    That compiles and loads a part of TVM, and machines have restarted during such runs, for an
-    unknown reason.
 
 arms:
   before:
@@ -95,13 +89,11 @@ arms:
           - find: "  SetParams(exec.get(), this->params_);\n"
             replace: "  SetParams(exec.get(), this->params_);\n  this->params_.clear();\n"
     build: &compile {command: [sh, build.sh]}
-    extra: compiled-tvm
     variables: {DROP_FACTORY: "no"}
   unedited:
     description: TVM 0.19 with the unedited file compiled as for after, keeping the factory.
     patches: [{<<: *factory, edits: []}]
     build: *compile
-    extra: compiled-tvm
     variables: {DROP_FACTORY: "no"}
   workaround:
     description: TVM 0.19, dropping the factory and loading a new one for the second executor.
@@ -121,8 +113,11 @@ comparisons:
 targets:
   llvm:
   cuda:
-    extra: cuda
     environments: {tvm: tvm-cuda}
+    without_gpu: [before, after, unedited, workaround]
+    without_gpu_note: >-
+      TVM generated CUDA and nvcc compiled it. No kernel ran: the executors' buffers were on the
+      host, and the outputs are the weights read back from them.
 
 scales:
   quick:

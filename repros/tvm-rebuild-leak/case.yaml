@@ -44,7 +44,6 @@ notes:
   - >-
     That wheel has no CUDA back end. On cuda, an add-on brings one: TVM's own CUDA runtime, compiled
     from the wheel's sources, and a few lines of ours that pass its code generator's output to nvcc.
-    It needs `--extra compiled-tvm`.
 
 question: growth
 step_name: build
@@ -66,7 +65,7 @@ environments:
       TOPHUB_LOCATION: NONE  # or a build downloads tuning logs
   tvm-cuda:
     <<: *tvm
-    cuda: "12.9"
+    cuda: "13.0"
     conda:
       - pytorch ==2.1.2 cpu*
       - torchvision ==0.16.1 cpu*
@@ -76,11 +75,12 @@ environments:
       - psutil
       - pytest
       - gxx 9.*
-      - cuda-nvcc-impl
+      - cuda-nvcc-tools
+      - cuda-nvvm-impl
+      - cuda-crt-dev_linux-64
       - cuda-cudart-dev
       - cuda-driver-dev
     build: {command: [sh, cuda.sh]}
-    extra: compiled-tvm
   latest:
     python: "3.12"
     conda: [pytorch * cpu*, torchvision >=0.28 cpu*]
@@ -94,19 +94,15 @@ environments:
       - pytorch * cpu*
       - torchvision >=0.28 cpu*
       - gxx 13.*
-      - cuda-nvcc-impl
+      - cuda-nvcc-tools
+      - cuda-nvvm-impl
+      - cuda-crt-dev_linux-64
       - cuda-cudart-dev
       - cuda-driver-dev
     pip: [apache-tvm]
     variables:
       TVM_FFI_DISABLE_TORCH_C_DLPACK: 1
       TVM_CUDA_COMPILE_MODE: nvcc
-
-extras:
-  cuda: That downloads the CUDA toolkit.
-  compiled-tvm: >-
-    That compiles and loads a part of TVM, and machines have restarted during such runs, for an
-    unknown reason.
 
 arms:
   before:
@@ -121,22 +117,26 @@ arms:
           - {find: "*value[lhs].operator->()", replace: "value[lhs].ToDLPack()->dl_tensor"}
           - {find: "*value[rhs].operator->()", replace: "value[rhs].ToDLPack()->dl_tensor"}
     build: &compile {command: [sh, build.sh]}
-    extra: compiled-tvm
     variables: {CREATE_EXECUTOR: "yes"}
   after:
     description: TVM 0.19, which has the fix.
     environment: tvm
     variables: {CREATE_EXECUTOR: "yes"}
+  no-cse:
+    description: TVM 0.19, with the pass CommonSubexprElimTIR turned off.
+    environment: tvm
+    variables: {CREATE_EXECUTOR: "yes", DISABLED_PASSES: tir.CommonSubexprElimTIR}
   unedited:
     description: TVM 0.19, with the unedited file compiled as for before.
     environment: tvm
     patches: [{<<: *factory, edits: []}]
     build: *compile
-    extra: compiled-tvm
+    repeats: 1
     variables: {CREATE_EXECUTOR: "yes"}
   control:
     description: TVM 0.19, building without creating an executor.
     environment: tvm
+    repeats: 1
     variables: {CREATE_EXECUTOR: "no"}
   latest:
     description: Apache's TVM 0.27, with Relax.
@@ -148,6 +148,12 @@ comparisons:
     description: Pull request 7960
     evidence: forward-ported
     expected: reduced
+  workaround:
+    description: Turning off the pass that leaks the rest
+    before: after
+    after: no-cse
+    evidence: workaround
+    expected: fixed
   upgrade:
     description: From TVM 0.19 to 0.27, the latest in December 2026
     before: after
@@ -158,19 +164,22 @@ comparisons:
 targets:
   llvm:
   cuda:
-    extra: cuda
     environments: {tvm: tvm-cuda, latest: latest-cuda}
-    without_gpu: [after, latest]  # the fault of before strikes only when an executor is created
+    without_gpu: [before, after, no-cse, unedited, control, latest]
+    without_gpu_note: >-
+      TVM generated CUDA and nvcc compiled it. No kernel ran, and any executor's buffers were on
+      the host.
 
 scales:
   quick:
     description: One dense layer with 16 MiB of weights.
     steps: 16
+    repeats: 2
     variables: {MODEL: dense}
   faithful:
     description: resnet50 on one 224 by 224 image, built 11 times, as reported.
     steps: 11
-    repeats: 2
+    repeats: 1
     variables: {MODEL: resnet50}
 
 limits: {memory: 4GiB, time: 60min}

@@ -16,6 +16,8 @@ from leaklab.files import hash_files
 CASE_FILE_NAMES = ("case.yaml", "case.yml")
 LOCKS_FOLDER = "locks"
 WHEELS_FOLDER = "wheels"
+SHARED_FOLDER = "_shared"
+"""Lies beside cases, which may link to its files."""
 # Every run hashes and copies the folder; `prepare` is the place for large inputs.
 MAX_FOLDER_BYTES = 64 * 2**20
 MAX_FOLDER_FILES = 1000
@@ -77,8 +79,12 @@ def _files_for_runs(folder: Path) -> tuple[Path, ...]:
         path = pending.pop()
         if path.name.startswith(".") or path.name == "__pycache__":
             continue
-        if _leaves(path, folder):
-            raise InputError(f"{path}: is a link that leaves the case's folder. Put a copy there.")
+        is_shared = path.is_file() and not _leaves(path, folder.resolve().parent / SHARED_FOLDER)
+        if _leaves(path, folder) and not is_shared:
+            raise InputError(
+                f"{path}: is a link that leaves the case's folder. "
+                f"Put a copy there, or link to a file in ../{SHARED_FOLDER}."
+            )
         if path.is_dir() and not path.is_symlink():
             pending.extend(path.iterdir())
         elif path.is_file():

@@ -54,6 +54,8 @@ class Arm(Record):
     """Replaces the case's script in this arm."""
     steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
     """Replaces the scale's number of steps in this arm."""
+    repeats: Repeats | None = None
+    """Replaces the scale's number of runs in this arm."""
     patches: tuple[Patch, ...] = ()
     """Edits to this arm's own copy of Python packages and Go modules."""
     build: Build | None = None
@@ -81,6 +83,8 @@ class Target(Record):
     """Locked environments are installed for this target only when this extra is turned on."""
     without_gpu: tuple[Name, ...] = ()
     """cuda only: the arms that run with no GPU too. They then compile, and execute nothing."""
+    without_gpu_note: Text | None = None
+    """What those arms then do and leave out. It goes into each of their verdicts."""
     variables: Variables = Field(default_factory=dict)
 
 
@@ -247,6 +251,9 @@ class Case(Record):
 
     def steps_of(self, arm: str, scale: ScaleName) -> int | None:
         return self.arms[arm].steps or self.scales[scale].steps
+
+    def repeats_of(self, arm: str, scale: ScaleName) -> int:
+        return self.arms[arm].repeats or self.scales[scale].repeats
 
     def build_of(self, arm: str) -> Build | None:
         return self.arms[arm].build or self.build

@@ -25,7 +25,7 @@ def add_choices(parser: argparse.ArgumentParser) -> None:
         action="append",
         dest="extras",
         metavar="NAME",
-        help="also run what a case leaves off under this name, such as cuda",
+        help="also run what a case leaves off under this name",
     )
 
 

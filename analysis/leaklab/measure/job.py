@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from leaklab.cases.model import Sampling
     from leaklab.cases.recipes import Build, Limits, Patch
 
-NO_GPU = "The machine has no NVIDIA GPU."
+NO_GPU = "It needs a GPU, and the machine has no NVIDIA GPU."
 Keep = Callable[[str, str, Callable[[Path], None]], Path]
 """Given a section, a key and what fills a folder: that folder, filled once for each key."""
 

@@ -28,6 +28,8 @@ from leaklab.workflow.cluster import NodeKind, choose, node_kinds
 from leaklab.workflow.settings import Settings
 
 _EnvironmentOf = Callable[[CaseFolder, str], Lock | Path]
+# Released flags. What they turned on in the archive is on by default.
+_EXTRAS_WITH_NO_EFFECT = ("compiled-tvm", "cuda")
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,8 @@ def _plan(
     kinds: Sequence[NodeKind] = (),
 ) -> Plan:
     for extra in settings.extras:
-        _require_known(extra, folders)
+        if extra not in _EXTRAS_WITH_NO_EFFECT:
+            _require_known(extra, folders)
     cells = [
         _cell(folder.on(target), target, settings, layout, environment_of, kinds)
         for folder in folders
@@ -211,7 +214,7 @@ def _cell(
     runs, attempts = [], _last_attempts(path)
     for arm in case.arms:
         environment = environment_of(folder, arm)
-        for repeat in range(1, (settings.repeats or case.scales[scale].repeats) + 1):
+        for repeat in range(1, (settings.repeats or case.repeats_of(arm, scale)) + 1):
             spec = RunSpec(
                 folder, target, scale, arm, repeat, environment, settings.extras, machine
             )
