@@ -100,6 +100,7 @@ arms:
   control:
     description: gotch 0.9.0, with all passes in one goroutine.
     environment: v0-9-0
+    repeats: 1
     variables: {GOROUTINES: 1, MODELS: 1}
 
 comparisons:

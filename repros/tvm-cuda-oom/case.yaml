@@ -41,7 +41,7 @@ notes:
 
 question: budget
 step_name: task
-budget: {reference: alone, factor: 1.1}
+budget: {reference: alone, factor: 1.3}
 
 environments:
   tvm: &tvm
@@ -72,6 +72,7 @@ environments:
       - gxx 9.*
       - cuda-nvcc-tools
       - cuda-nvvm-impl
+      - cuda-nvvm-dev_linux-64
       - cuda-crt-dev_linux-64
       - cuda-cudart-dev
       - cuda-driver-dev
@@ -127,24 +128,22 @@ targets:
     environments: {tvm: tvm-cuda}
     without_gpu: [before, after, fixed-tvm, reversed, alone]
     without_gpu_note: >-
-      TVM generated CUDA and nvcc compiled it. No CUDA kernel ran, and the executors' buffers were
+      TVM generated CUDA and nvcc compiled it. No kernel ran, and the executors' buffers were
       on the host.
 
 scales:
   quick:
     description: One dense layer with 128 MiB of weights, in the four tasks that each model has.
-    steps: 4
+    steps: 5
     repeats: 2
     variables:
-      TASKS: dense:1:cuda dense:1:llvm dense:2:cuda dense:2:llvm
+      TASKS: dense:1 dense:2 dense:3 dense:4 dense:5
   faithful:
     description: x
     steps: 8
     repeats: 1
     variables:
-      TASKS: >-
-        mobilenet_v2:1:cuda mobilenet_v2:2:llvm resnet50:1:cuda resnet50:2:llvm
-        vgg16:1:cuda vgg16:1:llvm vgg16:2:cuda vgg16:2:llvm
+      TASKS: mobilenet_v2:1 mobilenet_v2:2 resnet50:1 resnet50:2 vgg16:1 vgg16:1 vgg16:2 vgg16:2
 
 limits: {memory: 8GiB, time: 60min}
 

@@ -5,7 +5,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 
 MODE = os.environ["MODE"]
-TASKS = os.environ["TASKS"].split()  # model:batch:target, with the largest last
+TASKS = os.environ["TASKS"].split()  # model:batch, with the largest last
 tasks = iter(TASKS[::-1] if MODE in ("reversed", "largest-alone") else TASKS)
 
 
@@ -13,9 +13,8 @@ def work(task: str) -> list[float]:
     """The import is here, so that only a process that works on a task loads PyTorch and TVM."""
     from task import compile_and_run
 
-    model, batch, target = task.split(":")
-    on_cuda = os.environ["LEAKLAB_TARGET"] == "cuda"
-    return compile_and_run(model, int(batch), target if on_cuda else "llvm")
+    model, batch = task.split(":")
+    return compile_and_run(model, int(batch))
 
 
 def step() -> list[float]:

@@ -10,8 +10,8 @@ from backend import can_run, target_and_device
 from tvm import relay
 from tvm.contrib import graph_executor
 
-# Every process of the cuda target loads CUDA, so the budget has room for that.
-BACK_ENDS = {name: target_and_device(name) for name in ("llvm", os.environ["LEAKLAB_TARGET"])}
+TARGET = os.environ["LEAKLAB_TARGET"]
+target, device = target_and_device(TARGET)
 
 
 def network_and_input(name: str, batch: int) -> tuple[torch.nn.Module, torch.Tensor]:
@@ -21,8 +21,7 @@ def network_and_input(name: str, batch: int) -> tuple[torch.nn.Module, torch.Ten
     return torchvision.models.get_model(name).eval(), torch.randn(batch, 3, 224, 224)
 
 
-def compile_and_run(name: str, batch: int, back_end: str) -> list[float]:
-    target, device = BACK_ENDS[back_end]
+def compile_and_run(name: str, batch: int) -> list[float]:
     network, data = network_and_input(name, batch)
     traced = torch.jit.trace(network, data)
     model, params = relay.frontend.from_pytorch(traced, [("input0", data.shape)])
@@ -30,7 +29,7 @@ def compile_and_run(name: str, batch: int, back_end: str) -> list[float]:
     with tvm.transform.PassContext(opt_level=3):
         factory = relay.build(model, target=target, params=params)
     executor = graph_executor.GraphModule(factory["default"](device))
-    if not can_run(back_end):
+    if not can_run(TARGET):
         return []
     executor.run(input0=data.numpy())
     return executor.get_output(0).numpy().ravel().tolist()

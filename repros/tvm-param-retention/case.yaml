@@ -69,6 +69,7 @@ environments:
       - gxx 9.*
       - cuda-nvcc-tools
       - cuda-nvvm-impl
+      - cuda-nvvm-dev_linux-64
       - cuda-crt-dev_linux-64
       - cuda-cudart-dev
       - cuda-driver-dev

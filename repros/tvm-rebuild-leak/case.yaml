@@ -77,6 +77,7 @@ environments:
       - gxx 9.*
       - cuda-nvcc-tools
       - cuda-nvvm-impl
+      - cuda-nvvm-dev_linux-64
       - cuda-crt-dev_linux-64
       - cuda-cudart-dev
       - cuda-driver-dev
@@ -96,6 +97,7 @@ environments:
       - gxx 13.*
       - cuda-nvcc-tools
       - cuda-nvvm-impl
+      - cuda-nvvm-dev_linux-64
       - cuda-crt-dev_linux-64
       - cuda-cudart-dev
       - cuda-driver-dev
@@ -132,11 +134,13 @@ arms:
     patches: [{<<: *factory, edits: []}]
     build: *compile
     repeats: 1
+    targets: [llvm]
     variables: {CREATE_EXECUTOR: "yes"}
   control:
     description: TVM 0.19, building without creating an executor.
     environment: tvm
     repeats: 1
+    targets: [llvm]
     variables: {CREATE_EXECUTOR: "no"}
   latest:
     description: Apache's TVM 0.27, with Relax.
@@ -165,7 +169,7 @@ targets:
   llvm:
   cuda:
     environments: {tvm: tvm-cuda, latest: latest-cuda}
-    without_gpu: [before, after, no-cse, unedited, control, latest]
+    without_gpu: [before, after, no-cse, latest]
     without_gpu_note: >-
       TVM generated CUDA and nvcc compiled it. No kernel ran, and any executor's buffers were on
       the host.

@@ -61,7 +61,7 @@ def load_folder(path: Path) -> CaseFolder:
     files = _files_for_runs(path)
     problems = [*_wrong_names(case), *_wrong_question(case), *_wrong_scripts(case, path, files)]
     problems += [*_wrong_environments(case, path), *_wrong_patches(case), *_wrong_extras(case)]
-    problems += _wrong_targets(case)
+    problems += [*_wrong_targets(case), *_wrong_arm_targets(case)]
     if not problems:
         for moved in map(case.on, case.targets):
             problems += [*_wrong_environments(moved, path), *_wrong_patches(moved)]
@@ -142,6 +142,16 @@ def _wrong_extras(case: Case) -> Iterator[Problem]:
         if name not in named.values():
             cause = "turns nothing off; name it as an `extra`, or remove it"
             yield ("extras", name), cause
+
+
+def _wrong_arm_targets(case: Case) -> Iterator[Problem]:
+    needed = [*case.compared_arms, *([case.budget.reference] if case.budget else [])]
+    for name, arm in case.arms.items():
+        key = ("arms", name, "targets")
+        if arm.targets and name in needed:
+            yield key, "would leave a comparison without this arm; remove it"
+        for target in arm.targets:
+            yield from _unknown(key, target, "target", {str(one): None for one in case.targets})
 
 
 def _wrong_targets(case: Case) -> Iterator[Problem]:

@@ -56,6 +56,8 @@ class Arm(Record):
     """Replaces the scale's number of steps in this arm."""
     repeats: Repeats | None = None
     """Replaces the scale's number of runs in this arm."""
+    targets: tuple[TargetName, ...] = ()
+    """For an arm that nothing is compared with: the only targets that it runs on."""
     patches: tuple[Patch, ...] = ()
     """Edits to this arm's own copy of Python packages and Go modules."""
     build: Build | None = None
@@ -234,14 +236,17 @@ class Case(Record):
         return [arm for arm in self.arms if any(arm in pair for pair in pairs)]
 
     def on(self, target: TargetName) -> Self:
-        """The case with each arm in the environment that it has on this target."""
+        """The case with the arms of this target, each in the environment that it has there."""
         others = self.targets[target].environments if target in self.targets else {}
-        moved = {
+        arms = {
             name: arm.model_copy(update={"environment": others[self.environment_of(name)]})
-            for name, arm in self.arms.items()
             if self.environment_of(name) in others
+            else arm
+            for name, arm in self.arms.items()
+            if target in (arm.targets or [target])
         }
-        return self.model_copy(update={"arms": self.arms | moved})
+        reported = tuple(figure for figure in self.reported if figure.arm in arms)
+        return self.model_copy(update={"arms": arms, "reported": reported})
 
     def environment_of(self, arm: str) -> str:
         return self.arms[arm].environment or self.own_environments[0]
