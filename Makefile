@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report test test-slow test-cluster lint
+.PHONY: report gpu-bundle test test-slow test-cluster lint
 .PHONY: bench bench-verdicts bench-kills bench-speed bench-explain bench-plugin bench-targets bench-workflow
 
 report: .venv/.installed
 	@$(BIN)/leaklab run $(ARGS)
+
+gpu-bundle: .venv/.installed
+	@$(BIN)/leaklab bundle tests/gpu-checks default --target cuda --python-version 3.12 $(ARGS)
 
 # Two workers, with each file whole on one of them, so the archive's cases run one at a time.
 test: lint

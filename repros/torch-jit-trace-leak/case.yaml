@@ -43,6 +43,7 @@ environments:
   latest-cuda:
     python: "3.13"
     pip: [torch==2.14.1, numpy, transformers]  # conda-forge has no CUDA build of it
+    carry: []  # any recent PyTorch will do, and the verdict names it
 
 arms:
   before:

@@ -1,15 +1,19 @@
 """Pack planned runs into one file, with all the code that makes them."""
 
 import io
+import itertools
 import json
 import zipfile
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
 import leaklab
-from leaklab.bundle.runner import CASES, MANIFEST
+from leaklab.bundle import CASES, MANIFEST
+from leaklab.bundle.carrying import Pins, pack, pins_of
+from leaklab.bundle.pieces import Pieces, names_beside
 from leaklab.errors import InputError
 from leaklab.files import write_atomically
 from leaklab.workflow.collect import describe_cell
@@ -18,7 +22,7 @@ from leaklab.workflow.plan import Plan, PlannedCell
 # What the runner imports, and what that starts. All of it needs Python 3.10 and pynvml alone.
 _MODULES = {
     "": "__init__ counters errors files keeper units",
-    "bundle": "__init__ runner",
+    "bundle": "__init__ cells interpreters pieces results runner",
     "environments": "__init__ copies patches",
     "measure": "__init__ building cgroup drivers gpu host job launch limits mishaps pace "
     "performing probe program recorder samples scrub supervisor tree",
@@ -42,14 +46,22 @@ with tempfile.TemporaryDirectory(prefix="leaklab-") as folder:
 """
 
 
-def export(plan: Plan, path: Path) -> list[PlannedCell]:
-    """Returns the cells that the bundle holds."""
+def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int) -> list[Path]:
+    """Returns the pieces. Packages are carried only if the other machine's Python is known."""
     cells = [cell for cell in plan.cells if cell.runs]
     if not cells:
         reasons = "".join(f"{cell.folder.name}: {cell.not_run}\n" for cell in plan.cells)
         raise InputError(f"{reasons}That leaves nothing to bundle. Choose other cases or targets.")
     if path.exists() and not _is_a_bundle(path):
         raise InputError(f"{path}: is no bundle, and would be lost. Choose another --output.")
+    stale = list(itertools.takewhile(Path.exists, names_beside(path)))
+    pins = [_pins(cell, packed=bool(python_version)) for cell in cells]
+    wanted = [one for of_cell in pins for one in of_cell.values() if one]
+    packed = pack(wanted, python_version or "", path, piece_bytes)
+    entries = [
+        _entry(cell, plan, python_version, {name: packed.get(one, {}) for name, one in own.items()})
+        for cell, own in zip(cells, pins, strict=True)
+    ]
     package, nvml = Path(leaklab.__file__).parent, find_spec("pynvml")
     assert nvml and nvml.origin
     files = {"pynvml.py": Path(nvml.origin)}
@@ -61,19 +73,40 @@ def export(plan: Plan, path: Path) -> list[PlannedCell]:
     content = io.BytesIO(_FIRST_LINE)
     with zipfile.ZipFile(content, "a", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         archive.writestr("__main__.py", _MAIN)
-        archive.writestr(MANIFEST, json.dumps([_entry(cell, plan) for cell in cells]))
+        archive.writestr(MANIFEST, json.dumps(entries))
         for name, file in files.items():
             archive.write(file, name)
     write_atomically(path, content.getvalue())
-    return cells
+    written = [path.with_name(name) for pieces in packed.values() for name in pieces]
+    for piece in stale[len(written) :]:
+        piece.unlink()
+    return written
 
 
-def _entry(planned: PlannedCell, plan: Plan) -> object:
-    case = planned.folder.case
+def _pins(cell: PlannedCell, *, packed: bool) -> dict[str, Pins]:
+    """For each environment that the other machine's Python may stand in for."""
+    case = cell.folder.case
+    carries = {name: case.environments[name].carry for name in map(case.environment_of, case.arms)}
+    return {
+        name: pins_of(cell.folder, name)
+        for name, carry in carries.items()
+        if carry is not None and (packed or not carry)
+    }
+
+
+def _entry(
+    planned: PlannedCell, plan: Plan, python_version: str | None, carried: Mapping[str, Pieces]
+) -> object:
+    case, cell = planned.folder.case, describe_cell(planned, plan.settings, bundled=True)
+    if any(carried.values()):
+        command = f"{cell.command} --python-version {python_version}"
+        cell = cell.model_copy(update={"command": command})
     return to_jsonable_python(
         {
             "place": planned.path.relative_to(plan.layout.root),
-            "cell": describe_cell(planned, plan.settings, bundled=True),
+            "cell": cell,
+            "python_version": python_version,
+            "carried": carried,
             "environments": {arm: case.environment_of(arm) for arm in case.arms},
             "time_budget_s": case.scales[plan.settings.scale].time_budget,
             "runs": [

@@ -51,6 +51,8 @@ class Environment(Record):
     """Completes the environment for each arm in it, before the arm's own build."""
     extra: Name | None = None
     """Arms in this environment are run only when this extra is turned on."""
+    carry: tuple[Text, ...] | None = None
+    """In a bundle, the machine's Python may stand in for it, given these of its pip packages."""
     interpreter: Text | None = None
     """An installed interpreter to use as it is, in place of python, conda and pip."""
     variables: Variables = Field(default_factory=dict)

@@ -1,8 +1,11 @@
 """Render stored results again, merge several, or compare two, without measuring."""
 
 import argparse
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from leaklab.errors import InputError
 
 if TYPE_CHECKING:
     from leaklab.report.layout import Layout
@@ -15,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="RESULTS",
-        help="a report's folder, or a folder below its results/ (default: the output). "
-        "Two that ran the same case are compared",
+        help="a report's folder, a folder below its results/, or a bundle's .zip "
+        "(default: the output). Two that ran the same case are compared",
     )
     parser.add_argument(
         "--output", metavar="FOLDER", help="where the report goes (default: reports/latest)"
@@ -25,7 +28,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from leaklab.report.layout import Layout
-    from leaklab.report.store import cells_in
     from leaklab.workflow.calls import alone_in
     from leaklab.workflow.settings import load_settings
 
@@ -33,9 +35,23 @@ def execute(arguments: argparse.Namespace) -> int:
     layout = Layout(Path(settings.output).expanduser())
     layout.require_usable()
     places: list[Path] = arguments.results or [layout.root]
-    reports = [cells_in(place) for place in places]
-    with alone_in(layout):
-        return _report(layout, places, reports)
+    with tempfile.TemporaryDirectory(prefix="leaklab-") as scratch:
+        reports = [_cells(place, Path(scratch, str(i))) for i, place in enumerate(places)]
+        with alone_in(layout):
+            return _report(layout, places, reports)
+
+
+def _cells(place: Path, scratch: Path) -> "list[StoredCell]":
+    from leaklab.bundle.results import unpack
+    from leaklab.report.layout import CELL_FILE
+    from leaklab.report.store import cells_in
+
+    if place.suffix.lower() != ".zip" or not place.is_file():
+        return cells_in(place)
+    unpack(place, scratch)
+    if not any(scratch.rglob(CELL_FILE)):
+        raise InputError(f"{place}: has no finished case. Start the bundle again; it resumes.")
+    return cells_in(scratch)
 
 
 def _report(layout: "Layout", places: list[Path], reports: "list[list[StoredCell]]") -> int:

@@ -48,6 +48,16 @@ class Sample:
         return sum(self.counters.get(name, 0) for name in parts)
 
 
+def is_final(status: Status, ready: bool) -> bool:
+    """Whether a run stands, or gets another attempt.
+
+    A failure inside a step is a finding: retrying until it passes would hide a rare crash.
+    """
+    if status in ("not-run", "timeout", "killed", "disk-full"):
+        return False
+    return status == "finished" or ready
+
+
 def own_counters(names: Iterable[str]) -> list[str]:
     return sorted({name for name in names if name.startswith(OWN_PREFIX)})
 

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+from leaklab.measure.samples import is_final
 from leaklab.report.layout import CELL_FILE, trace_beside
 from leaklab.report.records import (
     Cell,
@@ -40,15 +41,12 @@ def _refuse_later_formats(cell: PlannedCell) -> None:
 
 
 def _stands(run: PlannedRun) -> bool:
-    """A failure inside a step is a finding: retrying until it passes would hide a rare crash."""
     record = run.stored()
     if record is None or record.own_interpreter:
         return False
     if not record.was_run:
         return bool(run.spec.obstacle)
-    if record.status in ("timeout", "killed", "disk-full"):
-        return False
-    return record.status == "finished" or record.failed_in_step
+    return is_final(record.status, record.ready)
 
 
 def drop_damaged(plan: Plan) -> None:

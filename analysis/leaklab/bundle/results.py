@@ -1,0 +1,37 @@
+"""A bundle's results as one file. It goes back to `leaklab report`, or on to another machine."""
+
+import io
+import zipfile
+import zlib
+from pathlib import Path
+
+from leaklab.errors import InputError
+from leaklab.files import write_atomically
+
+MAX_UNPACKED_BYTES = 2**30
+
+
+def zip_beside(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.zip")
+
+
+def pack(folder: Path) -> None:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path in sorted(folder.glob("results/*/*/*/*")):
+            archive.write(path, path.relative_to(folder))
+    write_atomically(zip_beside(folder), content.getvalue())
+
+
+def unpack(path: Path, folder: Path) -> None:
+    """Files that the folder has already stay as they are."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+            if not all(member.filename.startswith("results/") for member in members):
+                raise InputError(f"{path}: is not a bundle's results. Move it, or name another.")
+            if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+                raise InputError(f"{path}: holds over 1 GiB. Unpack it, and name the folder.")
+            archive.extractall(folder, [m for m in members if not (folder / m.filename).exists()])
+    except (zipfile.BadZipFile, zlib.error):
+        raise InputError(f"{path}: is cut short or damaged. Copy it again.") from None
