@@ -2,14 +2,19 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
 ROOT = Path(__file__).resolve().parents[1]
+ARCHIVE = {path.parent.name for path in ROOT.glob("repros/*/case.yaml")}
+TVM_CASES = {"tvm-cuda-oom", "tvm-param-retention", "tvm-rebuild-leak"}
+NEEDS_A_GPU = "It needs a GPU, and the machine has no NVIDIA GPU."
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"> {{ 7 }} [red]"
 
@@ -44,6 +49,16 @@ def write_case(folder, source=NATIVE_LEAK, before=100_000, after=0, **keys):
     YAML(typ="safe", pure=True).dump(case, folder / "case.yaml")
     (folder / "repro.py").write_text(textwrap.dedent(source))
     return folder
+
+
+@contextmanager
+def edited_copy(name, folder):
+    """Of one of the archive's cases. What the block does to its keys is saved."""
+    shutil.copytree(ROOT / "repros" / name, folder)
+    yaml = YAML(typ="safe", pure=True)
+    case = yaml.load(folder / "case.yaml")
+    yield case
+    yaml.dump(case, folder / "case.yaml")
 
 
 def call(module, *arguments, cwd, timeout=1200, **options):
@@ -97,13 +112,17 @@ def failures(project):
     return _summary(project / "reports/latest")["failures"]
 
 
-def entries_on_llvm(report, scale="quick"):
+def entries_on(target, report, scale="quick"):
     """The comparisons in the report's folder, by case and name."""
     return {
         (entry["case"], entry["name"]): entry
         for entry in _summary(report)["comparisons"]
-        if (entry["scale"], entry["target"]) == (scale, "llvm")
+        if (entry["scale"], entry["target"]) == (scale, target)
     }
+
+
+def entries_on_llvm(report, scale="quick"):
+    return entries_on("llvm", report, scale)
 
 
 def stored_runs(project):
@@ -111,13 +130,18 @@ def stored_runs(project):
     return {(path.parents[2].name, path.name, path.stat().st_mtime_ns) for path in paths}
 
 
-def steps_with_children(report, case, arm):
+def steps_with_children(report, case, arm, scale="quick"):
     """On cuda, TVM starts no child but nvcc."""
-    rows = csv.DictReader((report / "samples.csv").open())
-    ours = (row for row in rows if (row["case"], row["target"], row["arm"]) == (case, "cuda", arm))
-    return {int(row["step"]) for row in ours if int(row["children"] or 0)} - {0}
+    paths = report.glob(f"results/{case}/{scale}/cuda/{arm}.*.csv")
+    rows = (row for path in paths for row in csv.DictReader(path.open()))
+    return {int(row["step"]) for row in rows if int(row["children"] or 0)} - {0}
 
 
-def assert_left_off(entry):
-    assert entry["verdict"] == "not-run"
-    assert "needs --extra compiled-tvm" in entry["reason"]
+def assert_wide_margins(entry):
+    """Every run lies a tenth or more from the budget, also with the tasks in the worst order."""
+    (backwards,) = (arm for arm in entry["controls"] if arm["arm"] == "reversed")
+    assert (
+        min(entry["before"]["peak_bytes"] + backwards["peak_bytes"])
+        > 1.1 * entry["threshold_bytes"]
+    )
+    assert max(entry["after"]["peak_bytes"]) < 0.9 * entry["threshold_bytes"]

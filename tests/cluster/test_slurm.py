@@ -9,7 +9,16 @@ import time
 
 import pytest
 from one_node import one_node
-from small_cases import NATIVE_LEAK, ROOT, call, comparisons, leaklab, stored_runs, write_case
+from small_cases import (
+    NATIVE_LEAK,
+    NEEDS_A_GPU,
+    ROOT,
+    call,
+    comparisons,
+    leaklab,
+    stored_runs,
+    write_case,
+)
 
 ONCE = {"quick": {"steps": 24, "repeats": 1}}
 # It never answers. It is there to be of another kind.
@@ -42,7 +51,7 @@ def test_snakemake_takes_the_profile_and_only_cuda_asks_for_a_gpu(tmp_path):
     assert comparisons(tmp_path)["case"]["verdict"] == "fixed"
     # The node has no GPU behind the name, so its jobs must not pass for cuda runs.
     on_cuda = comparisons(tmp_path, target="cuda")["case"]
-    assert (on_cuda["verdict"], on_cuda["reason"]) == ("not-run", "The machine has no NVIDIA GPU.")
+    assert (on_cuda["verdict"], on_cuda["reason"]) == ("not-run", NEEDS_A_GPU)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

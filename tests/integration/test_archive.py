@@ -7,8 +7,13 @@ import sys
 
 import pytest
 from small_cases import (
+    ARCHIVE,
+    NEEDS_A_GPU,
     ROOT,
-    assert_left_off,
+    TVM_CASES,
+    assert_wide_margins,
+    edited_copy,
+    entries_on,
     entries_on_llvm,
     leaklab,
     steps_with_children,
@@ -18,6 +23,8 @@ from uv import find_uv_bin
 
 from leaklab.cases.folder import load_folder
 from leaklab.environments.installer import mirror_settings
+from leaklab.environments.lockfile import read_lock
+from leaklab.measure.gpu import gpus
 from leaklab.report.store import read_cell
 
 MIB = 2**20
@@ -28,10 +35,35 @@ def assert_compiling_changes_nothing(entry, stock, figure, key):
     assert entry[stock][figure]["low"] <= unedited[key] <= entry[stock][figure]["high"]
 
 
-def test_dropping_tvms_factory_saves_a_copy_of_the_weights(tmp_path):
-    assert leaklab("run", "tvm-param-retention", "--repeats", 2, cwd=tmp_path).returncode == 0
+@pytest.mark.parametrize("target", ["llvm", "cuda"])
+def test_pull_request_7960_ends_tvms_loss_of_the_weights_in_each_build(tmp_path, target):
+    with edited_copy("tvm-rebuild-leak", tmp_path / "repros/tvm") as case:
+        case["arms"] = {arm: case["arms"][arm] for arm in ("before", "after")}
+        case["comparisons"] = {"fix": case["comparisons"]["fix"]}
+        case["environments"] = {name: case["environments"][name] for name in ("tvm", "tvm-cuda")}
+        case["targets"]["cuda"] |= {
+            "environments": {"tvm": "tvm-cuda"},
+            "without_gpu": [*case["arms"]],
+        }
+        case["scales"]["quick"] |= {"steps": 10, "repeats": 1}
+        del case["reported"]
+    assert leaklab("run", "--target", target, cwd=tmp_path).returncode == 0
+    report = tmp_path / "reports/latest"
+    entry = entries_on(target, report)["tvm", "fix"]
+    assert entry["verdict"] == "reduced"
+    removed = entry["before"]["rate"]["per_step"] - entry["after"]["rate"]["per_step"]
+    assert removed == pytest.approx(16 * MIB, rel=0.02)
+    if target == "cuda":
+        assert entry["compiled_only"] == ("No kernel ran" in entry["reason"]) == (not gpus())
+        assert steps_with_children(report, "tvm", "before") == set(range(1, 11))
+
+
+def test_tvms_patch_and_dropping_its_factory_both_save_a_copy_and_only_one_is_safe(tmp_path):
+    flags = ("--target", "llvm", "--repeats", 2, "--extra", "compiled-tvm", "--extra", "cuda")
+    assert leaklab("run", "tvm-param-retention", *flags, cwd=tmp_path).returncode == 0
     fix, workaround = entries_on_llvm(tmp_path / "reports/latest").values()
-    assert_left_off(fix)
+    assert (fix["verdict"], fix["after"]["verdict"]) == ("breaks-behaviour", "no-leak")
+    assert_compiling_changes_nothing(fix, "before", "held", "value")
     assert (workaround["verdict"], workaround["outputs"]) == ("fixed", "same")
     assert workaround["before"]["held"]["value"] == pytest.approx(64 * MIB, rel=0.02)
     assert workaround["after"]["held"]["value"] == pytest.approx(32 * MIB, rel=0.02)
@@ -73,7 +105,7 @@ def test_the_published_results_give_the_published_verdicts(tmp_path):
 def test_the_published_findings_are_decided_and_measure_upstreams_code():
     published = ROOT / "reports/published"
     entries = entries_on_llvm(published) | entries_on_llvm(published, "faithful")
-    assert {case for case, _ in entries} == {path.name for path in (ROOT / "repros").iterdir()}
+    assert {case for case, _ in entries} == ARCHIVE
     for entry in entries.values():
         assert entry["verdict"] == entry["expected"]
         assert entry["evidence"] != "emulated"
@@ -85,23 +117,52 @@ def test_the_published_findings_are_decided_and_measure_upstreams_code():
     )
 
 
-def test_the_published_cuda_cells_are_from_nvcc_or_say_why_they_did_not_run():
+@pytest.mark.parametrize("scale", ["quick", "faithful"])
+def test_the_published_cuda_cells_are_from_nvcc_or_need_a_gpu(scale):
     published = ROOT / "reports/published"
-    entries = json.loads((published / "summary.json").read_text())["comparisons"]
-    on_cuda = [entry for entry in entries if entry["target"] == "cuda"]
-    compiled = {entry["case"] for entry in on_cuda if entry["compiled_only"]}
-    assert compiled == {"tvm-cuda-oom", "tvm-rebuild-leak"}
-    for entry in on_cuda:
-        words = "compiled, not executed" if entry["compiled_only"] else "no nvidia gpu"
-        assert words in entry["reason"].lower()
-    assert steps_with_children(published, "tvm-cuda-oom", "before") == {2, 4, 6}
-    assert steps_with_children(published, "tvm-rebuild-leak", "latest") == set(range(1, 12))
+    on_cuda = entries_on("cuda", published, scale)
+    assert {case for (case, _), entry in on_cuda.items() if entry["compiled_only"]} == TVM_CASES
+    for entry in on_cuda.values():
+        if entry["case"] in TVM_CASES:
+            assert entry["reason"].startswith("Compiled, not executed: TVM generated CUDA")
+            assert entry["verdict"] == entry["expected"]
+        else:
+            assert (entry["verdict"], entry["reason"]) == ("not-run", NEEDS_A_GPU)
+    for case, name in [("tvm-cuda-oom", "fix"), *(k for k in on_cuda if "rebuild" in k[0])]:
+        for arm in (on_cuda[case, name][side] for side in ("before", "after")):
+            compiling = steps_with_children(published, case, arm["arm"], scale)
+            assert compiling == set(range(1, arm["steps"] + 1))
 
 
-@pytest.mark.parametrize("name", ["tvm-rebuild-leak", "tvm-param-retention"])
-def test_the_arms_that_no_test_runs_are_still_those_that_were_published(name):
-    folder = load_folder(ROOT / "repros" / name)
-    stored = read_cell(ROOT / "reports/published/results" / name / "faithful/llvm")
-    assert stored.cell.command.endswith("--extra compiled-tvm")
+@pytest.mark.parametrize("target", ["llvm", "cuda"])
+def test_the_published_scales_agree_and_keep_clear_of_the_budget(target):
+    published = ROOT / "reports/published"
+    quick, faithful = (entries_on(target, published, scale) for scale in ("quick", "faithful"))
+    assert len(faithful) == 12
+    for key, entry in faithful.items():
+        assert quick[key]["verdict"] == entry["verdict"], key
+        if entry["question"] == "budget":
+            assert_wide_margins(entry)
+            assert_wide_margins(quick[key])
+
+
+@pytest.mark.parametrize("name", sorted(TVM_CASES))
+@pytest.mark.parametrize("target", ["llvm", "cuda"])
+def test_the_tvm_cases_are_still_those_that_were_published(name, target):
+    folder = load_folder(ROOT / "repros" / name).on(target)
+    stored = read_cell(ROOT / "reports/published/results" / name / "faithful" / target)
     assert stored.cell.definition.arms == folder.case.arms
-    assert stored.cell.sources["build.sh"] == (folder.path / "build.sh").read_text()
+    assert {record.reproduction_sha256 for record in stored.records} == {folder.files_sha256}
+
+
+def test_the_tvm_cases_have_one_cuda_toolkit_and_none_on_llvm():
+    toolkits = {"llvm": set(), "cuda": set()}
+    for name in TVM_CASES:
+        for target, found in toolkits.items():
+            folder = load_folder(ROOT / "repros" / name).on(target)
+            for lock in (
+                read_lock(folder, folder.case.environment_of(a)) for a in folder.case.arms
+            ):
+                found.add(frozenset(p.sha256 for p in lock.conda if p.name.startswith("cuda")))
+    assert toolkits["llvm"] == {frozenset()}
+    assert len(toolkits["cuda"]) == 1

@@ -2,12 +2,12 @@ import os
 import shutil
 
 import pytest
-from small_cases import ROOT, comparisons, leaklab, write_case
+from small_cases import ARCHIVE, NEEDS_A_GPU, comparisons, leaklab, write_case
 
 
 def test_list_shows_the_archive_in_any_folder(tmp_path):
     listing = leaklab("list", cwd=tmp_path).stdout
-    assert all(folder.name in listing for folder in (ROOT / "repros").iterdir())
+    assert all(name in listing for name in ARCHIVE)
 
 
 def test_doctor_makes_a_trial_run(tmp_path):
@@ -53,7 +53,7 @@ def test_cuda_without_a_gpu_is_not_run_and_no_failure(tmp_path):
     write_case(tmp_path / "repros/gpu", targets={"cuda": {}})
     assert leaklab("run", "--repeats", 1, cwd=tmp_path).returncode == 0
     entry = comparisons(tmp_path, target="cuda")["gpu"]
-    assert (entry["verdict"], entry["reason"]) == ("not-run", "The machine has no NVIDIA GPU.")
+    assert (entry["verdict"], entry["reason"]) == ("not-run", NEEDS_A_GPU)
 
 
 def test_a_case_runs_from_inside_its_folder_in_an_ascii_locale(tmp_path):

@@ -52,8 +52,8 @@ def test_a_chart_has_a_choice_of_counter_and_hover_values(visit, small_report):
 def test_the_pages_say_where_growth_is_allocated_and_what_is_held(visit):
     cases = ROOT / "reports/published/cases"
     traces = visit(cases / "tvm-rebuild-leak.faithful.html").locator("#traces-llvm")
-    expect(traces).to_contain_text("that needs --explain --extra compiled-tvm")
-    link = traces.get_by_role("link", name="where it grows at the quick scale")
+    expect(traces).to_contain_text("Not traced at this scale")
+    link = traces.get_by_role("link", name="where it grows at the quick scale").nth(1)
     page = visit(cases / link.get_attribute("href").partition("#")[0])
     expect(page.locator(".flames")).to_contain_text("CommonSubexpressionEliminator")
     page = visit(cases / "torch-jit-trace-leak.faithful.html")
@@ -87,8 +87,10 @@ def test_a_programs_own_counter_is_charted_beside_its_memory(visit):
 
 def test_a_page_shows_an_arms_build_and_folds_a_long_list_of_packages(visit):
     page = visit(ROOT / "reports/published/cases/tvm-rebuild-leak.faithful.html")
-    fix, upgrade, on_cuda = page.locator(".comparison").all()
+    fix, _, upgrade, on_cuda, *_ = page.locator(".comparison").all()
     expect(on_cuda).to_contain_text("Curves on cuda")
+    expect(fix.locator(".arms tbody tr")).to_have_count(4)
+    expect(on_cuda.locator(".arms tbody tr")).to_have_count(2)
     expect(fix).to_contain_text("Only before is built with sh build.sh.")
     expect(upgrade).to_contain_text("after (here the before side)")
     package = upgrade.get_by_text("apache-tvm", exact=True)
@@ -175,6 +177,35 @@ def test_merged_cells_of_two_revisions_each_show_their_own_notes_and_code(visit,
     for target in ("llvm", "cuda"):
         source = page.locator("details", has_text=f"repro.py, as run on {target}")
         expect(source).to_contain_text(f"code of {target}")
+
+
+def test_a_card_has_upstreams_fix_and_each_page_says_what_the_other_scale_found(visit, tmp_path):
+    write_case(
+        tmp_path / "repros/case",
+        tags=["default"],
+        comparisons={
+            "avoid": {"evidence": "workaround", "description": "Avoiding it"},
+            "fix": {"evidence": "script", "description": HOSTILE},
+        },
+        scales={
+            "quick": {"steps": 3, "repeats": 1, "description": "Three steps."},
+            "faithful": {"steps": 24, "repeats": 1},
+        },
+    )
+    for scale in ("quick", "faithful"):
+        flags = ("--scale", scale, "--target", "llvm", "--target", "cuda")
+        assert leaklab("run", *flags, cwd=tmp_path).returncode == 0
+    assert leaklab("report", cwd=tmp_path).returncode == 0
+    overview = visit(tmp_path / "reports/latest/index.html")
+    expect(overview.locator(".card")).to_contain_text(HOSTILE)
+    expect(overview.locator(".card .badge")).to_have_text("fixed")
+    expect(overview.locator(".overview tbody tr")).to_contain_text("Avoiding it")
+    expect(overview.locator("main")).not_to_contain_text("cuda")
+    page = visit(tmp_path / "reports/latest/cases/case.faithful.html")
+    expect(page.locator(".other-scale").first).to_contain_text(
+        "The quick scale says inconclusive, of another workload: Three steps."
+    )
+    expect(page.locator("main")).not_to_contain_text("cuda")
 
 
 def test_users_text_stays_text(visit, small_report):

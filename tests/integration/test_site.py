@@ -25,7 +25,7 @@ def site(tmp_path):
 
 
 def shown(page, facet):
-    rows = page.locator(".overview tbody tr:visible")
+    rows = page.locator("[data-words]:visible")
     return rows.evaluate_all("(rows, facet) => rows.map(row => row.dataset[facet])", facet)
 
 
@@ -45,14 +45,33 @@ def test_the_overview_is_searched_filtered_and_sorted_and_its_address_keeps_the_
     expect(page.locator("output")).to_contain_text("2 of")
     page.get_by_label("Library", exact=True).select_option("")
     page.get_by_label("Order").select_option("kind")
-    assert shown(page, "kind") == sorted(shown(page, "kind"))
+    for group in page.locator(".group").all():
+        assert shown(group, "kind") == sorted(shown(group, "kind"))
+    page.get_by_label("Search").fill("ujson")
+    expect(page.locator(".group:visible h2")).to_have_text("The rest of the archive")
+
+
+def test_the_first_screen_has_a_card_for_each_founding_bug_with_llvm_beside_cuda(visit):
+    page = visit(PUBLISHED / "index.html")
+    cards = page.locator(".card").all()
+    assert len(cards) == 5
+    for card in cards:
+        llvm, cuda = (card.locator(f"[data-target={target}]") for target in ("llvm", "cuda"))
+        left, right = llvm.bounding_box(), cuda.bounding_box()
+        assert left["y"] == right["y"] and left["x"] < right["x"]
+        expect(llvm.locator(".badge")).to_be_in_viewport(ratio=1)
+        expect(llvm.locator("figure")).to_be_in_viewport()
+        on_tvm = card.get_attribute("data-library") == "TVM"
+        expect(cuda).to_contain_text("No kernel ran" if on_tvm else "needs a GPU")
+        expect(cuda.locator("figure")).to_have_count(int(on_tvm))
+    expect(page.locator(".group").last).not_to_contain_text("cuda")
 
 
 def test_with_scripts_off_the_overview_has_every_row_and_curve_and_no_dead_control(browser):
     page = browser.new_page(java_script_enabled=False)
     page.goto((PUBLISHED / "index.html").as_uri())
     expect(page.locator("form")).to_be_hidden()
-    rows = page.locator(".overview tbody tr:visible").count()
+    rows = page.locator("[data-words]:visible").count()
     assert page.locator("figure svg:visible").count() >= rows > 30
     page.close()
 

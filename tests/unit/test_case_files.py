@@ -57,6 +57,8 @@ def load(folder, content, name="case.yaml"):
         ),
         (GOOD.replace("20", "0"), ":13: scales.quick.steps: should be greater than or equal to 1"),
         (GOOD.replace("title: A leak\n", ""), ": title: is missing; add it"),
+        (GOOD.replace("  after:", "  after: {targets: [llvm]}"), "comparison without this arm"),
+        (GOOD.replace("  after:", "  after:\n  c: {targets: [cuda]}"), "there is no target 'cuda'"),
         (GOOD.replace("growth", "retention"), ": phase: is missing; a retention question needs it"),
         (GOOD.replace("script}", "script, after: afetr}"), "no arm 'afetr'; did you mean 'after'"),
         (GOOD.replace("script}", "script, after: before}"), "compares an arm with itself"),
@@ -147,6 +149,28 @@ def test_a_link_that_leaves_the_folder_is_refused(tmp_path, name):
         load(folder, GOOD.replace("3.10", f"3.10{wheels}"))
 
 
+def test_a_case_may_link_to_a_shared_file_and_changes_with_it(tmp_path):
+    for name in ("_shared", "case"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "case/helper.py").symlink_to("../_shared/helper.py")
+    hashes = set()
+    for text in ("one", "two"):
+        (tmp_path / "_shared/helper.py").write_text(text)
+        hashes.add(load(tmp_path / "case", GOOD).files_sha256)
+    assert len(hashes) == 2
+    (tmp_path / "_shared/helper.py").unlink()
+    (tmp_path / "_shared/helper.py").symlink_to(__file__)
+    with pytest.raises(InputError, match="leaves the case's folder"):
+        load(tmp_path / "case", GOOD)
+
+
+def test_a_control_has_its_own_repeats_and_targets(tmp_path):
+    text = GOOD.replace("  after:", "  after:\n  control: {repeats: 1, targets: [CPU]}")
+    case = load(tmp_path, text + "targets: {llvm: , cuda: }").case
+    assert [case.repeats_of(arm, "quick") for arm in case.on("llvm").arms] == [3, 3, 1]
+    assert list(case.on("cuda").arms) == ["before", "after"]
+
+
 @pytest.mark.parametrize(
     ("limits", "memory", "time"),
     [("memory: 2GB, time: 90s", 2e9, 90), ("memory: 2 GiB, time: 1.5 min", 2**31, 90)],
@@ -154,13 +178,6 @@ def test_a_link_that_leaves_the_folder_is_refused(tmp_path, name):
 def test_sizes_and_times_are_read_as_people_type_them(tmp_path, limits, memory, time):
     read = load(tmp_path, GOOD + f"limits: {{{limits}}}").case.limits
     assert (read.memory, read.time) == (memory, time)
-
-
-@pytest.mark.parametrize("name", ["backend.py", "cuda.cc", "cuda.sh", "devices.py"])
-def test_tvm_cases_that_share_a_file_have_the_same_one(name):
-    """Each has a copy, because a case is one folder."""
-    copies = [path.read_bytes() for path in ROOT.glob(f"repros/tvm-*/{name}")]
-    assert copies == [copies[0]] * 2
 
 
 def test_the_published_schema_is_current():

@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from small_cases import ROOT, write_case
+from small_cases import ARCHIVE, ROOT, write_case
 
 from leaklab.cases.archive import load_cases
 from leaklab.environments.lockfile import read_lock
@@ -20,7 +20,7 @@ def names(*words):
 
 
 def test_every_archived_case_has_current_locks_without_addresses(archive):
-    assert len(archive) == len(list((ROOT / "repros").iterdir()))
+    assert len(archive) == len(ARCHIVE)
     for folder in archive:
         for name in folder.case.environments:
             assert read_lock(folder, name).conda

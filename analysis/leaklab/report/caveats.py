@@ -18,18 +18,39 @@ _REQUEST = re.compile(r"(?P<name>[\w.-]+)(\[.*\])?\s*(?P<versions>[<>=!~]\S+)")
 _NAMES_ON_PYPI = {"pytorch": "torch"}
 
 
-def with_caveats(
+@dataclasses.dataclass(frozen=True)
+class Caveats:
+    leading: tuple[str, ...] = ()
+    """What must be read before the figures."""
+    trailing: tuple[str, ...] = ()
+    undecided: bool = False
+    """They leave no verdict."""
+
+    @property
+    def text(self) -> str:
+        return " ".join([*self.leading, *self.trailing])
+
+    def applied_to(self, pair: PairVerdict) -> PairVerdict:
+        if self.undecided:
+            pair = dataclasses.replace(pair, verdict="inconclusive", removed=None)
+        reason = " ".join([*self.leading, pair.reason, *self.trailing])
+        return dataclasses.replace(pair, reason=reason)
+
+
+def caveats_of(
     pair: PairVerdict, case: Case, comparison: Comparison, arms: Sequence[ArmRuns]
-) -> PairVerdict:
+) -> Caveats:
     if pair.verdict == "not-run":
-        return pair
-    sentences = [pair.reason]
+        return Caveats()
+    leading, sentences, undecided = [], [], False
     if pair.verdict != "error":
         if any(record.compiled_only for arm in arms for record in arm.records):
-            sentences.insert(0, "Compiled, not executed: with no GPU, only the host is measured.")
-        elif all(map(_left_the_gpu_idle, arms)):
-            sentences.insert(0, "No run was seen to use the GPU, so this says nothing of cuda.")
-            pair = dataclasses.replace(pair, verdict="inconclusive", removed=None)
+            note = (
+                case.targets["cuda"].without_gpu_note or "with no GPU, only the host is measured."
+            )
+            leading.append(f"Compiled, not executed: {note}")
+        elif undecided := all(map(_left_the_gpu_idle, arms)):
+            leading.append("No run was seen to use the GPU, so this says nothing of cuda.")
         if comparison.evidence == "emulated":
             sentences.append("The fault is emulated, so this is no proof of upstream's fix.")
     if len({_kind_of(r.host) for arm in arms for r in arm.records}) > 1:
@@ -41,7 +62,7 @@ def with_caveats(
             more = " and others" if len(others) > MOST_VERSIONS else ""
             listing = ", ".join(others[:MOST_VERSIONS])
             sentences.append(f"In place of the case's versions it has {listing}{more}.")
-    return dataclasses.replace(pair, reason=" ".join(sentences))
+    return Caveats(tuple(leading), tuple(sentences), undecided)
 
 
 def _kind_of(host: Host) -> tuple[object, ...]:

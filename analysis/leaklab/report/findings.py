@@ -1,10 +1,10 @@
 """Judge each stored cell."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from leaklab.cases.model import Case, Comparison
-from leaklab.report.caveats import lone_arm_sentence, with_caveats
+from leaklab.report.caveats import Caveats, caveats_of, lone_arm_sentence
 from leaklab.report.store import StoredCell
 from leaklab.trace.explanation import Explanation
 from leaklab.verdict import judge
@@ -15,9 +15,15 @@ from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
 class Finding:
     name: str
     comparison: Comparison
-    pair: PairVerdict
+    measured: PairVerdict
+    """Without its caveats."""
+    caveats: Caveats = field(default_factory=Caveats)
     lone_arm: str | None = None
     """The one of its arms that was run, if no other finding shows it."""
+
+    @property
+    def pair(self) -> PairVerdict:
+        return self.caveats.applied_to(self.measured)
 
     @property
     def has_run(self) -> bool:
@@ -109,8 +115,8 @@ def _with_lone_arms(
 def _alone(finding: Finding, arm: ArmRuns, verdict: ArmVerdict) -> Finding:
     reason = f"{lone_arm_sentence(arm, verdict)} {finding.pair.reason}"
     counter = verdict.families[0].counter if verdict.families else "tree_memory_bytes"
-    pair = replace(finding.pair, reason=reason, counter=counter)
-    return replace(finding, pair=pair, lone_arm=arm.name)
+    pair = replace(finding.measured, reason=reason, counter=counter)
+    return replace(finding, measured=pair, lone_arm=arm.name)
 
 
 def _finding(
@@ -123,4 +129,4 @@ def _finding(
     comparison = case.comparisons[name]
     before, after = arms[comparison.before], arms[comparison.after]
     pair = judge.judge_pair(before, verdicts[before.name], after, verdicts[after.name], question)
-    return Finding(name, comparison, with_caveats(pair, case, comparison, (before, after)))
+    return Finding(name, comparison, pair, caveats_of(pair, case, comparison, (before, after)))

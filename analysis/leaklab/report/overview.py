@@ -1,17 +1,32 @@
-"""The overview: a row for each comparison, and what the rows can be filtered by."""
+"""The overview: a card for each default case, a row for each other comparison, and the filters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from leaklab.cases.archive import DEFAULT_TAG
 from leaklab.cases.model import Case, Comparison
 from leaklab.measure.result import Host
 from leaklab.report.curves import PAIR_SERIES
-from leaklab.report.findings import JudgedCell
+from leaklab.report.findings import Finding, JudgedCell
 from leaklab.report.pages import templates
 
 FACETS = ("library", "verdict", "evidence", "kind")
+
+
+_Found = tuple[str, JudgedCell, Finding]
+"""With the address of its page."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """One comparison on one target."""
+
+    address: str
+    scale: str
+    verdict: str
+    html: Markup
 
 
 @dataclass(frozen=True)
@@ -23,14 +38,18 @@ class Row:
     scale: str
     case: Case
     comparison: Comparison
-    verdicts: dict[str, str]
-    results: dict[str, Markup]
-    """Both by target."""
+    results: dict[str, Result]
+    """By target."""
+
+    @property
+    def targets(self) -> set[str]:
+        return {*self.results, *self.case.targets}
 
     @property
     def facets(self) -> dict[str, list[str]]:
         """A row counts as not run only if it ran on no target."""
-        verdicts = [one for one in dict.fromkeys(self.verdicts.values()) if one != "not-run"]
+        found = dict.fromkeys(result.verdict for result in self.results.values())
+        verdicts = [one for one in found if one != "not-run"]
         return {
             "library": [self.case.library] if self.case.library else [],
             "verdict": verdicts or ["not-run"],
@@ -39,24 +58,55 @@ class Row:
         }
 
 
-def rows_of(address: str, cells: Sequence[JudgedCell]) -> Iterator[Row]:
-    """Of one page and its cells."""
-    cell = cells[0].stored.cell
-    result = vars(templates().get_template("parts.html").module)["result"]
-    for name, comparison in cell.definition.comparisons.items():
-        found = {
-            str(judged.stored.cell.target): (judged, finding)
-            for judged in cells
-            for finding in judged.findings
-            if finding.name == name
-        }
-        verdicts = {target: str(finding.pair.verdict) for target, (_, finding) in found.items()}
-        results = {target: result(*pair) for target, pair in found.items()}
-        yield Row(address, cell.case, cell.scale, cell.definition, comparison, verdicts, results)
+def rows_of(pages: Mapping[str, Sequence[JudgedCell]]) -> list[Row]:
+    """Of one case's pages. A default case has one row for a comparison, whatever its scales."""
+    groups: dict[tuple[str, str], list[_Found]] = {}
+    for address, cells in pages.items():
+        is_default = DEFAULT_TAG in cells[0].stored.cell.definition.tags
+        for judged in cells:
+            for finding in judged.findings:
+                key = (finding.name, "" if is_default else address)
+                groups.setdefault(key, []).append((address, judged, finding))
+    return [_row(sorted(group, key=_strongest_first)) for group in groups.values()]
+
+
+def _strongest_first(found: _Found) -> tuple[bool, int, bool]:
+    _, judged, finding = found
+    return not finding.has_run, -judged.stored.rank, judged.stored.cell.scale != "faithful"
+
+
+def _row(group: Sequence[_Found]) -> Row:
+    html_of = vars(templates().get_template("parts.html").module)["result"]
+    results: dict[str, Result] = {}
+    for address, judged, finding in group:
+        cell = judged.stored.cell
+        if cell.target not in results:
+            html = html_of(judged, finding)
+            results[cell.target] = Result(address, cell.scale, finding.pair.verdict, html)
+    address, judged, finding = group[0]
+    cell = judged.stored.cell
+    return Row(address, cell.case, cell.scale, cell.definition, finding.comparison, results)
+
+
+def _cards_among(rows: Sequence[Row]) -> list[Row]:
+    """For each case its first comparison of upstream's fix, or else its first workaround."""
+    cases: dict[str, list[Row]] = {}
+    for row in rows:
+        cases.setdefault(row.name, []).append(row)
+    return [
+        min(own, key=lambda row: row.comparison.evidence == "workaround") for own in cases.values()
+    ]
+
+
+def _targets_of(rows: Sequence[Row]) -> list[str]:
+    """Those with any result, llvm first."""
+    return sorted({target for row in rows for target in row.results}, reverse=True)
 
 
 def overview_page(rows: Sequence[Row], runs: Sequence[tuple[str, Host]]) -> str:
     """`runs` has the start and the machine of each."""
+    default = [row for row in rows if DEFAULT_TAG in row.case.tags]
+    cards = _cards_among(default)
     choices = {
         facet: sorted({value for row in rows for value in row.facets[facet]}, key=str.lower)
         for facet in FACETS
@@ -64,9 +114,12 @@ def overview_page(rows: Sequence[Row], runs: Sequence[tuple[str, Host]]) -> str:
     page = templates().get_template("overview.html")
     return page.render(
         rows=rows,
+        cards=cards,
+        further=[row for row in default if row not in cards],
+        rest=[row for row in rows if DEFAULT_TAG not in row.case.tags],
+        targets_of=_targets_of,
         choices=choices,
         pair_series=PAIR_SERIES,
-        targets=sorted({target for row in rows for target in row.results}, reverse=True),
-        verdicts=[verdict for row in rows for verdict in row.verdicts.values()],
+        verdicts=[result.verdict for row in rows for result in row.results.values()],
         runs=runs,
     )

@@ -1,7 +1,7 @@
 """Fill the templates."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -119,8 +119,10 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def case_page(cells: Sequence[JudgedCell], traced: TracedPages) -> str:
-    """One case at one scale, on each of its targets."""
+def case_page(
+    cells: Sequence[JudgedCell], traced: TracedPages, others: Mapping[str, Sequence[JudgedCell]]
+) -> str:
+    """One case at one scale, on each of its targets. `others` are its pages at other scales."""
     has_charts = any(finding.has_curves for cell in cells for finding in cell.findings)
     library = f'<script src="{CHART_LIBRARY}"></script>' if has_charts else ""
     described = [
@@ -132,6 +134,13 @@ def case_page(cells: Sequence[JudgedCell], traced: TracedPages) -> str:
     return page.render(
         cells=cells,
         traced=traced,
+        at_other_scale={
+            (judged.stored.cell.target, finding.name): (name, judged.stored.cell, finding)
+            for name, shown in others.items()
+            for judged in shown
+            for finding in judged.findings
+            if finding.has_run
+        },
         notes=notes,
         sources=list(_sources(described)),
         library=Markup(library),

@@ -92,11 +92,17 @@ def _write_case(layout: Layout, folders: Sequence[Path]) -> _Part:
         page = layout.page(judged.stored.cell.case, judged.stored.cell.scale)
         pages.setdefault(page.relative_to(layout.root).as_posix(), []).append(judged)
     entries = entries_of([judged for page in pages.values() for judged in page])
-    traced, rows = _traced_pages(layout, cells), list[Row]()
     for name, shown in pages.items():
-        shown.sort(key=lambda cell: (not cell.stored.has_run, cell.stored.cell.target != "llvm"))
-        write_atomically(layout.root / name, case_page(shown, traced))
-        rows += rows_of(name, shown)
+        # A target that the case does not have is shown only if nothing else was asked for.
+        own = [c for c in shown if c.stored.cell.target in c.stored.cell.definition.targets]
+        pages[name] = sorted(
+            own or shown,
+            key=lambda cell: (not cell.stored.has_run, cell.stored.cell.target != "llvm"),
+        )
+    traced = _traced_pages(layout, cells)
+    for name, shown in pages.items():
+        others = {Path(other).name: pages[other] for other in pages if other != name}
+        write_atomically(layout.root / name, case_page(shown, traced, others))
     runs = [
         (stored.folder / name, record)
         for stored in (judged.stored for judged in cells)
@@ -104,7 +110,7 @@ def _write_case(layout: Layout, folders: Sequence[Path]) -> _Part:
     ]
     return _Part(
         {layout.root / name for name in pages} | write_addresses(layout, pages),
-        rows,
+        rows_of(pages),
         entries,
         [labelled(*run) for run in runs],
         [(record.started, record.host) for _, record in runs if record.was_run],

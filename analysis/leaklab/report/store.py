@@ -46,11 +46,11 @@ class StoredCell:
         return any(record.compiled_only for record in self.records)
 
     def outranks(self, other: "StoredCell") -> bool:
-        """From the top: executed, only compiled, failed in set-up, not run."""
-        return self._rank > other._rank
+        return self.rank > other.rank
 
     @property
-    def _rank(self) -> int:
+    def rank(self) -> int:
+        """From the top: executed, only compiled, failed in set-up, not run."""
         if not self.has_run:
             return 0
         if not any(record.ready for record in self.records):

@@ -1,4 +1,4 @@
-"""The budget question: at which step does the job pass a memory budget?"""
+"""The budget question: at which step does the job exceed a memory budget?"""
 
 from statistics import median
 
@@ -28,11 +28,11 @@ def judge_budget(arm: ArmRuns, budget_bytes: int, step_name: str) -> ArmVerdict:
         reason = f"stays within the budget for {counted(steps, step_name)} and {peak}"
         return ArmVerdict("no-leak", reason, steps, peak_bytes=peaks)
     if len(passed_at) < len(peaks):
-        reason = f"passes the budget in only {len(passed_at)} of {len(peaks)} runs"
+        reason = f"exceeds the budget in only {len(passed_at)} of {len(peaks)} runs"
         return ArmVerdict("inconclusive", reason, steps, peak_bytes=peaks, passed_at=passed_at)
     first, last = min(passed_at), max(passed_at)
     when = f"{step_name} {first}{f' to {last}' if last > first else ''}" if last else "set-up"
-    reason = f"passes the budget in {when} and {peak}"
+    reason = f"exceeds the budget in {when} and {peak}"
     return ArmVerdict("leak", reason, steps, peak_bytes=peaks, passed_at=passed_at)
 
 

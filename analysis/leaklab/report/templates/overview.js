@@ -1,7 +1,6 @@
-// Search, filter and sort the overview's rows. The choices stand in the address, to be shared.
+// Search, filter and sort the overview's cards and rows. The choices stand in the address, to be shared.
 const form = document.querySelector("form.find");
-const body = document.querySelector(".overview tbody");
-const rows = [...body.rows];
+const rows = [...document.querySelectorAll("[data-words]")];
 const texts = new Map(rows.map((row) => [row, `${row.innerText} ${row.dataset.words}`.toLowerCase()]));
 
 function update() {
@@ -15,7 +14,7 @@ function update() {
   }
   const order = (a, b) =>
     !a.dataset[sort] - !b.dataset[sort] || a.dataset[sort].localeCompare(b.dataset[sort]);
-  body.append(...(sort ? [...rows].sort(order) : rows));
+  for (const row of sort ? [...rows].sort(order) : rows) row.parentNode.append(row);
   const shown = rows.filter((row) => !row.hidden).length;
   form.querySelector("output").textContent = shown ? `${shown} of ${rows.length}` : "Nothing matches";
   const chosen = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
