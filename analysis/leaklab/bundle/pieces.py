@@ -4,6 +4,7 @@ import compileall
 import hashlib
 import shutil
 import tempfile
+import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -55,7 +56,9 @@ def unpacked(pieces: Pieces, bundle: Path) -> Path:
             for member in archive.infolist():
                 Path(archive.extract(member, unfinished)).chmod(member.external_attr >> 16 & 0o755)
     # Or the first run would compile them, and be larger than its repeats.
-    compileall.compile_dir(unfinished, quiet=2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        compileall.compile_dir(unfinished, quiet=2)
     return unfinished.rename(folder)
 
 
