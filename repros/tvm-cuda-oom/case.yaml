@@ -8,6 +8,8 @@ bug:
     A benchmark compiled and ran one PyTorch model after another with TVM, in one process, until
     a cuda build died with "Cannot allocate memory". The same task was fine alone. What ran out
     was the host's memory and not the GPU's: the error came from Python forking to start nvcc.
+  related:
+    - https://github.com/apache/tvm/pull/7960
 fix:
   url: https://github.com/VertexC/dl-infer-perf/commit/109fa8c
   status: merged
@@ -17,27 +19,29 @@ notes:
     Whether a fork fails depends on the kernel's overcommit setting, which leaklab leaves alone.
     So the failure is reproduced as a budget on the memory of all processes together.
   - >-
-    On cuda the list mixes llvm and cuda tasks, as the report's did, and nvcc's memory counts
-    towards the budget. Every process loads CUDA, so the budget has room for that. On llvm every
-    task is built for llvm.
+    The reporter's TVM, of February 2021, kept the weights of every build until pull request 7960
+    fixed that in May. Both arms run on TVM 0.19 with that fix taken back out, as in
+    tvm-rebuild-leak. With the fix in, one process stays within the budget, so the workaround is no
+    longer needed.
   - >-
-    On cuda the order matters. In a separate run, compiled only, that built each model for cuda
-    first, one process peaked only 7% above a process for each task, which the budget would allow.
+    The order of the tasks does not decide it. Whatever the order, the largest model's last task
+    starts with the weights of its earlier ones still held. The reversed arm has the order in which
+    nothing else is.
   - >-
-    On llvm the margin can be thin. At the faithful scale the largest task alone peaks near 3050 MiB
-    in most runs, and in some about one copy of vgg16's weights higher. The budget follows the
-    highest run, and one process then passes it by less than 1%.
+    The budget leaves room for what a long-lived process keeps without that leak, which is mostly
+    memory that was freed and that malloc still holds. That is why the fixed TVM peaks above a
+    process for each task at the faithful scale; the quick scale's one layer leaves no such gaps.
   - >-
-    The reporter's TVM still kept the weights of every build, and ours do not. On llvm, most of what
-    earlier tasks leave behind is memory that was freed and that malloc still holds: choose
-    the counter "Free heap" to see it.
+    Upstream's benchmark gave each model four tasks: batch 1 and 2, on cuda and on llvm. Here each
+    target builds all tasks for itself, since an llvm build needs more copies of the weights and
+    would set the budget for both. nvcc's memory counts towards the budget.
   - >-
-    On llvm, TVM is 0.19.0 (commit c4dc0c29ff) as built by a third party, the XTC project, and pinned
+    TVM is 0.19.0 (commit c4dc0c29ff) as built by a third party, the XTC project, and pinned
     by hash. Apache's own wheels on PyPI have no Relay. To measure your own build, add
     `--python ARM=/path/to/python` to the command below.
   - >-
-    That wheel has no CUDA back end, so the cuda target uses Apache's TVM 0.27 with Relax, on a
-    later PyTorch. Its figures cannot be compared with those on llvm.
+    That wheel has no CUDA back end. On cuda, an add-on brings one: TVM's own CUDA runtime, compiled
+    from the wheel's sources, and a few lines of ours that pass its code generator's output to nvcc.
 
 question: budget
 step_name: task
@@ -134,13 +138,15 @@ targets:
 
 scales:
   quick:
-    description: One dense layer with 128 MiB of weights, in the four tasks that each model has.
+    description: One dense layer with 128 MiB of weights, at batch 1 to 5.
     steps: 5
     repeats: 2
     variables:
       TASKS: dense:1 dense:2 dense:3 dense:4 dense:5
   faithful:
-    description: x
+    description: >-
+      The report's mobilenet_v2, resnet50 and vgg16, at batch 1 and 2. vgg16, which decides the
+      peak, has all four of its tasks.
     steps: 8
     repeats: 1
     variables:
@@ -154,9 +160,8 @@ reported:
     arm: before
     step: 1
     explanation: &another-process >-
-      Upstream's process executed its cuda tasks, on a TVM that kept the weights of every build.
-      Ours keeps no weights, and our first four tasks need not be upstream's four. That is the
-      likely reason where the levels are lower.
+      Upstream's process held a CUDA context and executed its cuda tasks, and our first four tasks
+      need not be upstream's four. That is the likely reason where the levels are lower.
   - {label: RSS after task 2, value: 1376MiB, arm: before, step: 2, explanation: *another-process}
   - {label: RSS after task 3, value: 1462MiB, arm: before, step: 3, explanation: *another-process}
   - {label: RSS after task 4, value: 1732MiB, arm: before, step: 4, explanation: *another-process}
