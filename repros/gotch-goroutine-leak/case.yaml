@@ -135,6 +135,7 @@ scales:
   faithful:
     description: resnet18 on a 224 by 224 image, as reported. A round is 50 passes.
     steps: 32
+    repeats: 2
     variables: {IMAGE_SIDE: 224, PASSES_PER_STEP: 50}
 
 limits: {memory: 4GiB, time: 20min}

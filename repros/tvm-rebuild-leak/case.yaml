@@ -128,9 +128,9 @@ arms:
     environment: tvm
     variables: {CREATE_EXECUTOR: "yes"}
   no-cse:
-    description: TVM 0.19, with the pass CommonSubexprElimTIR turned off.
+    description: TVM 0.19 without the pass CommonSubexprElimTIR, or the constant folding that runs it too.
     environment: tvm
-    variables: {CREATE_EXECUTOR: "yes", DISABLED_PASSES: tir.CommonSubexprElimTIR}
+    variables: {CREATE_EXECUTOR: "yes", DISABLED_PASSES: tir.CommonSubexprElimTIR FoldConstant}
   unedited:
     description: TVM 0.19, with the unedited file compiled as for before.
     environment: tvm
