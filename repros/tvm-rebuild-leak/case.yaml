@@ -30,10 +30,19 @@ notes:
     same amount, so it lies in `relay.build`. Upstream saw that arm's RSS level off; here too RSS
     can stand still for several builds, while the live heap rises with each.
   - >-
-    The likely cause of that remainder is the pass `CommonSubexprElimTIR`, which is later than the
-    report and has a cache for each thread that it never clears. At the quick scale, the two
-    largest stacks of the trace lie in that pass. In a separate run of 8 builds of resnet50, each on
-    a thread of its own, the live heap rose by only 264 KiB per build.
+    That remainder comes from the pass `CommonSubexprElimTIR`, which is later than the report and
+    has a cache for each thread that it never clears. Constant folding runs the pass in builds of
+    its own, which `disabled_pass` does not reach, so the no-cse arm turns off both. In a separate
+    run of resnet50 with only the pass off, 7.8 MiB per build stayed on llvm and 6.5 MiB on cuda.
+  - >-
+    To avoid it, build with `disabled_pass=["tir.CommonSubexprElimTIR", "FoldConstant"]`, which
+    leaves constants to be computed in each inference. Or keep both passes, and call `relay.build`
+    on a new thread each time, since the cache ends with its thread: in a separate run of 8 builds
+    of resnet50, the live heap then rose by 264 KiB per build.
+  - >-
+    The remainder grows with the amount of generated code, and the fault with the weights. The quick
+    scale has large weights and hardly any code, so there the fix removes a larger share, and the
+    workaround a smaller one.
   - >-
     TVM 0.27 has neither Relay nor the graph executor. The latest arm builds the same model with
     Relax, on a later PyTorch, so it shows what an upgrade gives and tests no single change.
@@ -128,7 +137,7 @@ arms:
     environment: tvm
     variables: {CREATE_EXECUTOR: "yes"}
   no-cse:
-    description: TVM 0.19 without the pass CommonSubexprElimTIR, or the constant folding that runs it too.
+    description: TVM 0.19, with CommonSubexprElimTIR and constant folding turned off.
     environment: tvm
     variables: {CREATE_EXECUTOR: "yes", DISABLED_PASSES: tir.CommonSubexprElimTIR FoldConstant}
   unedited:
@@ -156,7 +165,7 @@ comparisons:
     evidence: forward-ported
     expected: reduced
   workaround:
-    description: Turning off the pass that leaks the rest
+    description: Turning off the passes that leak the rest
     before: after
     after: no-cse
     evidence: workaround
