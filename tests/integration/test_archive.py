@@ -97,7 +97,8 @@ def test_the_published_results_give_the_published_verdicts(tmp_path):
     assert leaklab("report", published, cwd=tmp_path).returncode == 0
     again = (tmp_path / "reports/latest/summary.json").read_text()
     assert json.loads(again) == json.loads((published / "summary.json").read_text())
-    assert sum(path.stat().st_size for path in published.rglob("*") if path.is_file()) < 25e6
+    # So that a clone and one piece of a bundle fit into 64 MiB.
+    assert sum(path.stat().st_size for path in published.rglob("*") if path.is_file()) < 30e6
     for page in tmp_path.glob("reports/latest/cases/*.html"):
         assert "[unexplained]" not in page.read_text(), page.name
 
