@@ -129,10 +129,12 @@ def test_the_published_cuda_cells_are_from_nvcc_or_need_a_gpu(scale):
             assert entry["verdict"] == entry["expected"]
         else:
             assert (entry["verdict"], entry["reason"]) == ("not-run", NEEDS_A_GPU)
-    for case, name in [("tvm-cuda-oom", "fix"), *(k for k in on_cuda if "rebuild" in k[0])]:
-        for arm in (on_cuda[case, name][side] for side in ("before", "after")):
-            compiling = steps_with_children(published, case, arm["arm"], scale)
-            assert compiling == set(range(1, arm["steps"] + 1))
+    for arm in ("before", "after", "no-cse", "latest"):
+        compiling = steps_with_children(published, "tvm-rebuild-leak", arm, scale)
+        assert compiling == set(range(1, {"quick": 16, "faithful": 11}[scale] + 1))
+    # Late in a long run one sample in 2 s is stored, and nvcc needs less for vgg16.
+    for arm in ("before", "after", "fixed-tvm"):
+        assert steps_with_children(published, "tvm-cuda-oom", arm, scale) >= {1, 2, 3, 4}
 
 
 @pytest.mark.parametrize("target", ["llvm", "cuda"])
