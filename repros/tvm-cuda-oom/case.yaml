@@ -140,7 +140,7 @@ scales:
   quick:
     description: One dense layer with 128 MiB of weights, at batch 1 to 5.
     steps: 5
-    repeats: 2
+    repeats: 1
     variables:
       TASKS: dense:1 dense:2 dense:3 dense:4 dense:5
   faithful:

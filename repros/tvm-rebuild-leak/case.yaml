@@ -190,7 +190,7 @@ scales:
   quick:
     description: One dense layer with 16 MiB of weights.
     steps: 16
-    repeats: 2
+    repeats: 1
     variables: {MODEL: dense}
   faithful:
     description: resnet50 on one 224 by 224 image, built 11 times, as reported.
