@@ -129,10 +129,10 @@ def test_the_published_cuda_cells_are_from_nvcc_or_need_a_gpu(scale):
             assert entry["verdict"] == entry["expected"]
         else:
             assert (entry["verdict"], entry["reason"]) == ("not-run", NEEDS_A_GPU)
+    # nvcc runs for about 1 s. The faithful scale's later steps store a sample every 2 to 4 s.
+    builds = set(range(1, {"quick": 16, "faithful": 4}[scale] + 1))
     for arm in ("before", "after", "no-cse", "latest"):
-        compiling = steps_with_children(published, "tvm-rebuild-leak", arm, scale)
-        assert compiling == set(range(1, {"quick": 16, "faithful": 11}[scale] + 1))
-    # Late in a long run one sample in 2 s is stored, and nvcc needs less for vgg16.
+        assert steps_with_children(published, "tvm-rebuild-leak", arm, scale) >= builds
     for arm in ("before", "after", "fixed-tvm"):
         assert steps_with_children(published, "tvm-cuda-oom", arm, scale) >= {1, 2, 3, 4}
 

@@ -25,11 +25,24 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"sync"
 
 	"github.com/hashicorp/golang-lru/simplelru"
 )
 
 func main() {
+	// Go starts threads at will and keeps them, so a late one would look like growth.
+	var started sync.WaitGroup
+	started.Add(16)
+	for i := 0; i < 16; i++ {
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			started.Done()
+			started.Wait()
+		}()
+	}
+	started.Wait()
 	descriptor, _ := strconv.Atoi(os.Getenv("LEAKLAB_FD"))
 	channel := os.NewFile(uintptr(descriptor), "")
 	cache, _ := simplelru.NewLRU(1, nil)
