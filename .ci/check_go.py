@@ -7,10 +7,10 @@ from pathlib import Path
 from leaklab.cases.archive import load_cases
 from leaklab.cases.folder import CaseFolder
 from leaklab.cases.recipes import Build
+from leaklab.engine.spec import RunSpec
+from leaklab.engine.workspaces import cache_build
 from leaklab.environments.lockfile import read_lock
 from leaklab.errors import LeaklabError
-from leaklab.measure.run import cache_build
-from leaklab.measure.spec import RunSpec
 
 # go vet needs the compiler settings that build.sh exports. gofmt -d exits with 0 whatever it finds.
 # Go's cache holds cgo's output with the paths of an earlier build, which go vet would open. A file

@@ -11,16 +11,16 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from leaklab.cases.recipes import Limits
 from leaklab.environments.on_demand import environment_with
 from leaklab.measure.launch import scratch_folder
-from leaklab.measure.program import Program, Reproduction
-from leaklab.measure.supervisor import supervise
+from leaklab.measure.process.limits import RunLimits
+from leaklab.measure.process.program import Program, Reproduction
+from leaklab.measure.process.supervisor import supervise
 
 HERE = Path(__file__).resolve().parent
 PACKAGES = ("psleak==0.1.7", "pytest-memray==1.11.0", "pyarrow==21.0.0")
 # A peer is bounded like any leaking program. One that passes a bound has not decided.
-PEER_LIMITS = Limits(memory=8 * 2**30, processes=5000, time=60)
+PEER_LIMITS = RunLimits(memory=8 * 2**30, processes=5000, time=60)
 
 Answer = dict[str, Any]
 """leaklab's JSON, or a peer's `verdict` alone, with `took_s`."""

@@ -21,7 +21,7 @@ from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
 from leaklab.environments.build import interpreter_for, solve
 from leaklab.environments.lockfile import Lock, read_lock
-from leaklab.report.store import cells_in
+from leaklab.results.store import cells_in
 from leaklab.workflow.plan import make_plan
 from leaklab.workflow.settings import Settings
 

@@ -45,8 +45,8 @@ def script_in(folder: Path, source: str) -> Path:
 
 
 def speed(folder: Path) -> None:
-    dear = "import time\nkept = []\ndef step(): time.sleep(5); kept.append(b'x' * 10**7)"
-    found = leaklab("check", script_in(folder, dear))
+    slow = "import time\nkept = []\ndef step(): time.sleep(5); kept.append(b'x' * 10**7)"
+    found = leaklab("check", script_in(folder, slow))
     row("10 MB per step, steps of 5 s", f"{found['verdict']} after {found['steps']} steps")
     for body in ("libc.malloc(4096)", "libc.malloc(16)", "bytes(4096)"):
         script = script_in(folder, f"{LIBC}def step(): {body}")

@@ -9,10 +9,20 @@ from typing import TYPE_CHECKING
 from leaklab.errors import InputError, LeaklabError
 
 if TYPE_CHECKING:
-    from leaklab.api import Check, Rate, Verification, check, verify
+    from leaklab.api import Check, Rate, Tables, Verification, check, load, verify
 
 __version__ = "0.1.0"
-__all__ = ["Check", "InputError", "LeaklabError", "Rate", "Verification", "check", "verify"]
+__all__ = [
+    "Check",
+    "InputError",
+    "LeaklabError",
+    "Rate",
+    "Tables",
+    "Verification",
+    "check",
+    "load",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -1,5 +1,5 @@
 import sys
 
-from leaklab.cli import main
+from leaklab.commands import main
 
 sys.exit(main())

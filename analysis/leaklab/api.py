@@ -1,12 +1,17 @@
-"""`check` and `verify` for programs. All of it is public: add to it, and change nothing."""
+"""`check`, `verify` and `load` for programs. All of it is public: add to it, and change nothing."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-from leaklab.trial import runs
-from leaklab.trial.request import Request, make_request
+import pandas as pd
+
+from leaklab.results.layout import DEFAULT_OUTPUT
+from leaklab.scripts.runs import Display, run_script
+from leaklab.scripts.script import make_script
+from leaklab.tables.aggregate import load_tables
 
 Place = str | os.PathLike[str]
 Specs = Place | Sequence[Place]
@@ -71,32 +76,45 @@ class Verification:
     after: Check
 
 
+@dataclass(frozen=True)
+class Tables:
+    samples: pd.DataFrame
+    """A row for each sample of each run."""
+    verdicts: pd.DataFrame
+    """A row for each comparison."""
+
+
 def check(script: Place | None, **options: Unpack[Options]) -> Check:
     """Does the script leak? With no script, `arguments` are a command.
 
     A run that fails is the verdict "error". Bad input raises InputError, and an environment that
     cannot be built raises LeaklabError.
     """
-    return _check(runs.check(_request(script, {}, options), runs.Display()).as_json())
+    return _check(_run(script, {}, options))
 
 
 def verify(
     script: Place | None, *, before: Specs, after: Specs, **options: Unpack[Options]
 ) -> Verification:
     """Did the fix work? It fails as `check` does."""
-    request = _request(script, {"before": before, "after": after}, options)
-    data = runs.verify(request, runs.Display()).as_json()
+    data = _run(script, {"before": before, "after": after}, options)
     data |= {arm: _check(data[arm]) for arm in ("before", "after")}
     return Verification(**{field.name: data[field.name] for field in fields(Verification)})
 
 
-def _request(script: Place | None, arms: Mapping[str, Specs], options: Options) -> Request:
+def load(folder: Place = DEFAULT_OUTPUT) -> Tables:
+    """The tables of a report, or of a folder of stored results. Bad input raises InputError."""
+    return Tables(*load_tables(Path(folder).expanduser()))
+
+
+def _run(script: Place | None, arms: Mapping[str, Specs], options: Options) -> dict[str, Any]:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     rest: dict[str, Any] = dict(options)
     given = {"with": rest.pop("packages", ()), **arms}
     specs = {flag: _specs(typed) for flag, typed in given.items()}
-    return make_request(script, rest.pop("arguments", ()), rest.pop("python", None), specs, rest)
+    made = make_script(script, rest.pop("arguments", ()), rest.pop("python", None), specs, rest)
+    return run_script(made, Display()).as_json()
 
 
 def _specs(typed: Specs) -> list[str]:

@@ -1,6 +1,7 @@
 """Write files whole, lock them, tell their encoding, and name content by its hash."""
 
 import errno
+import functools
 import hashlib
 import json
 import os
@@ -91,3 +92,17 @@ def hash_file(path: Path) -> str:
 def hash_files(root: Path, paths: Iterable[Path]) -> str:
     """One SHA-256 over the files' bytes and their names below `root`."""
     return hash_value({path.relative_to(root).as_posix(): hash_file(path) for path in paths})
+
+
+@functools.cache
+def code_sha256(*parts: str) -> str:
+    """Of leaklab's own files and folders of these names."""
+    root = Path(__file__).parent
+    paths = (path for part in parts for path in (root / part, *(root / part).rglob("*")))
+    return hash_files(root, (path for path in paths if path.is_file() and path.suffix != ".pyc"))
+
+
+def find_program(name: str, base: Path = Path()) -> Path | None:
+    """By its path, or on PATH. Not resolved: a virtual environment's Python is a link."""
+    found = shutil.which(base.absolute() / Path(name).expanduser() if os.sep in name else name)
+    return Path(found).absolute() if found else None

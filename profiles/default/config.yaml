@@ -1,10 +1,13 @@
 # Snakemake reads this by itself. With it, a killed call resumes with no unlocking and no cleaning.
 
-# leaklab holds a lock that the kernel drops with its holder.
+# Snakemake's lock outlives a killed call. leaklab holds one that the kernel drops with its holder.
 nolock: true
 # A result is written whole or not at all, so one that exists is finished, whatever befell its job.
 ignore-incomplete: true
 keep-incomplete: true
-# A result's name holds all that decides it.
-rerun-triggers: [mtime]
-drop-metadata: true
+# The other triggers would measure a stored run again for an edited rule or a moved case.
+rerun-triggers: [mtime, params]
+# For the `run:` of judge and aggregate, which would each start a new Snakemake.
+force-use-threads: true
+# The default starts a solver for each choice of jobs.
+scheduler: greedy

@@ -22,10 +22,10 @@ from small_cases import (
 from uv import find_uv_bin
 
 from leaklab.cases.folder import load_folder
-from leaklab.environments.installer import mirror_settings
+from leaklab.environments.installers.uv import mirror_settings
 from leaklab.environments.lockfile import read_lock
-from leaklab.measure.gpu import gpus
-from leaklab.report.store import read_cell
+from leaklab.measure.counters.gpu import gpus
+from leaklab.results.store import read_cell
 
 MIB = 2**20
 

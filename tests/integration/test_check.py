@@ -135,7 +135,7 @@ def step():
         ("while True: pass", [], 2, "has no `def step():`. Put the suspect work in one"),
         ("step = 1", [], 2, "has no `def step():`"),
         ("import nothing\ndef step(): pass", [], 4, "No module named 'nothing' at line 4 during"),
-        ("def step(): time.sleep(60)", ["--timeout", "2s"], 4, "passed its time limit of 2 s"),
+        ("def step(): time.sleep(60)", ["--timeout", "2s"], 4, "exceeded its time limit of 2 s"),
         ("def step(): ctypes.string_at(0)", [], 4, "(Segmentation fault) in step 1"),
         ("def step(): pass", ["--with", "six==99.9"], 4, "--with six==99.9: cannot be installed"),
         ("def step(): pass", ["--python", "3.99"], 4, "Python 3.99 cannot be had"),

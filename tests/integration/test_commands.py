@@ -10,7 +10,7 @@ def test_list_shows_the_archive_in_any_folder(tmp_path):
     assert all(name in listing for name in ARCHIVE)
 
 
-def test_doctor_makes_a_trial_run(tmp_path):
+def test_doctor_makes_a_test_run(tmp_path):
     done = leaklab("doctor", cwd=tmp_path)
     assert done.returncode == 0
     assert "all 18" in done.stdout

@@ -59,7 +59,8 @@ def test_only_what_changed_is_measured_again(locked_case, tmp_path):
     # A copy of the project, so that its template can be edited.
     for name in ("Snakefile", "environment.yml", "leaklab.yaml"):
         shutil.copy(ROOT / name, tmp_path)
-    shutil.copytree(ROOT / "profiles", tmp_path / "profiles")
+    for name in ("profiles", "rules"):
+        shutil.copytree(ROOT / name, tmp_path / name)
     package = shutil.copytree(ROOT / "analysis", tmp_path / "analysis") / "leaklab"
     variables = os.environ | {"PYTHONPATH": str(package.parent)}
     one, _ = locked_case(tmp_path / "repros/one"), locked_case(tmp_path / "repros/two")

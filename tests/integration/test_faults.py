@@ -17,8 +17,8 @@ import pytest
 from small_cases import NATIVE_LEAK, ROOT, comparisons, failures, leaklab, stored_runs, write_case
 
 from leaklab.cases.folder import load_folder
-from leaklab.environments import programs
 from leaklab.environments.build import interpreter_for
+from leaklab.environments.installers import process
 from leaklab.environments.lockfile import read_lock
 from leaklab.errors import LeaklabError
 
@@ -220,7 +220,7 @@ def test_a_bad_server_leaves_no_half_environment(
             ["cp", "-al", warm.cache / "downloads/conda", tmp_path / "cache/downloads"], check=True
         )
     else:
-        monkeypatch.setattr(programs, "STALL_S", 2)
+        monkeypatch.setattr(process, "STALL_S", 2)
     settings = {"LEAKLAB_CACHE": tmp_path / "cache", "UV_HTTP_TIMEOUT": 1, "UV_HTTP_RETRIES": 0}
     for name, value in (settings | {variable: bad_server, "NO_PROXY": "127.0.0.1"}).items():
         monkeypatch.setenv(name, str(value))
@@ -268,7 +268,7 @@ def test_results_of_a_later_format_are_left_alone(warm, tmp_path, name):
 
 def test_a_plain_user_in_a_checkout_with_spaces_and_accents(warm, unshare, tmp_path):
     checkout = tmp_path / "mon dépôt à tester"
-    for name in ("analysis", "profiles"):
+    for name in ("analysis", "profiles", "rules"):
         shutil.copytree(ROOT / name, checkout / name)
     for name in ("Snakefile", "environment.yml"):
         shutil.copy(ROOT / name, checkout)

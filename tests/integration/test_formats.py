@@ -4,9 +4,10 @@ import csv
 import json
 
 import pytest
+from pydantic_core import to_jsonable_python
 from small_cases import ROOT, comparisons, leaklab
 
-from leaklab.report.store import cells_in
+from leaklab.results.store import cells_in
 
 STORED = ROOT / "tests/formats/1"
 
@@ -27,7 +28,7 @@ def test_every_value_of_format_1_is_read():
         read |= {name: record, name.replace(".json", ".trace.json"): stored.traces[record.arm]}
     assert len(read) == 5
     for path in stored.folder.glob("*.json"):
-        assert holds(read[path.name].model_dump(mode="json"), json.loads(path.read_text())), path
+        assert holds(to_jsonable_python(read[path.name]), json.loads(path.read_text())), path
 
 
 def test_format_1_renders_with_its_verdict_trace_and_every_sample(tmp_path):

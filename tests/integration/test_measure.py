@@ -9,8 +9,9 @@ from small_cases import write_case
 
 from leaklab.cases.folder import load_folder
 from leaklab.counters import COUNTERS
-from leaklab.measure.run import measure
-from leaklab.measure.spec import RunSpec
+from leaklab.engine.run import make_run
+from leaklab.engine.spec import RunSpec
+from leaklab.engine.workspaces import workspace_of
 
 MIB = 2**20
 IMPORTS = "import ctypes, mmap, os, subprocess, sys, threading, time\nkept = []\n"
@@ -26,7 +27,8 @@ def run(tmp_path):
             limits={"memory": "400MiB", "time": "60s"} | limits,
         )
         spec = RunSpec(load_folder(folder), "llvm", "quick", "before", 1, Path(sys.executable))
-        return measure(spec, lambda *_: None)
+        made = make_run(spec.request_here(), workspace_of(spec))
+        return made.record, made.samples
 
     return run
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from small_cases import answer, comparisons, leaklab, write_case, write_script
 
-from leaklab.measure import cgroup
+from leaklab.measure.process import cgroup
 
 MIB = 2**20
 DEAF = "import os, signal, time\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
@@ -45,20 +45,20 @@ def checked(folder, step, *flags):
 
 @pytest.mark.parametrize("step", ["grab()", "detached(grab); detached(grab); time.sleep(30)"])
 def test_the_fastest_allocator_is_stopped_near_its_limit(tmp_path, step):
-    assert "passed its memory limit of 200" in checked(tmp_path, step, "--memory", "200MiB")
+    assert "exceeded its memory limit of 200" in checked(tmp_path, step, "--memory", "200MiB")
     grabbed = sum(path.stat().st_size for path in tmp_path.glob("grabbed-*")) * 4 * MIB
     assert 150 * MIB < grabbed < 900 * MIB
 
 
 def test_one_that_ignores_sigterm_ends_at_its_time_limit_with_its_grandchildren(tmp_path):
     step = "detached(lambda: time.sleep(60)); time.sleep(60)"
-    assert "passed its time limit of 3 s" in checked(tmp_path, step, "--timeout", "3s")
+    assert "exceeded its time limit of 3 s" in checked(tmp_path, step, "--timeout", "3s")
     assert len([*tmp_path.glob("detached-*")]) == 1
 
 
 def test_detached_grandchildren_count_against_the_limit_of_processes(tmp_path):
     step = "[detached(lambda: time.sleep(60)) for _ in range(400)]; time.sleep(30)"
-    assert "passed its limit of 256 processes" in checked(tmp_path, step)
+    assert "exceeded its limit of 256 processes" in checked(tmp_path, step)
 
 
 def test_a_program_is_paused_while_nobody_watches_it(tmp_path):
@@ -126,6 +126,6 @@ def test_a_delegated_cgroup_stops_memory_that_no_process_shows(tmp_path, in_own_
     keys = {"limits": {"memory": "100MiB"}, "scales": {"quick": {"steps": 1, "repeats": 1}}}
     write_case(tmp_path / "repros/case", source, **keys)
     assert leaklab("run", cwd=tmp_path, preexec_fn=in_own_cgroup).returncode == 4
-    assert "Before passed its memory limit of 100" in comparisons(tmp_path)["case"]["reason"]
+    assert "Before exceeded its memory limit of 100" in comparisons(tmp_path)["case"]["reason"]
     (after,) = tmp_path.glob("reports/**/after.*.json")
     assert json.loads(after.read_text())["status"] == "finished"

@@ -9,7 +9,7 @@ import sys
 
 from small_cases import ROOT
 
-from leaklab.environments.installer import mirror_settings
+from leaklab.environments.installers.uv import mirror_settings
 
 END = "--- end of the command ---"
 

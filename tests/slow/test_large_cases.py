@@ -13,7 +13,7 @@ from small_cases import (
     steps_with_children,
 )
 
-from leaklab.measure.gpu import gpus
+from leaklab.measure.counters.gpu import gpus
 from leaklab.measure.host import usable_cores
 
 MIB = 2**20

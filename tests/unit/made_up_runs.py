@@ -1,10 +1,10 @@
 """Runs made from numbers, to test the verdicts' arithmetic. No report is made of them."""
 
 import numpy as np
-import pandas as pd
 
 from leaklab.counters import COUNTERS
-from leaklab.measure.result import Output, RunRecord
+from leaklab.results.runs import Output, Run, RunRecord
+from leaklab.results.samples import Sample
 from leaklab.verdict.model import ArmRuns
 
 BASE = 50_000_000
@@ -12,27 +12,27 @@ BASE = 50_000_000
 
 def arm(*runs, counter="heap_bytes", status="finished", outputs=None, **others):
     """Each run is the counter's level after set-up and after each step."""
-    rows, records = [], []
+    made = []
     for repeat, levels in enumerate(runs, 1):
+        samples = []
         for step, level in enumerate(levels):
-            row = dict.fromkeys(COUNTERS, 0.0) | {counter: BASE + level}
-            row |= {name: values[step] for name, values in others.items()}
-            kind = "step" if step else "ready"
-            rows.append(row | {"repeat": repeat, "step": step, "kind": kind, "phase": None})
+            counters = dict.fromkeys(COUNTERS, 0.0) | {counter: BASE + level}
+            counters |= {name: values[step] for name, values in others.items()}
+            samples.append(Sample(step, "step" if step else "ready", step, counters))
         ending = status if isinstance(status, str) else status[repeat - 1]
         returned = np.atleast_1d(outputs[repeat - 1]) if outputs else []
-        digest = {step: Output(exact="", numbers=[value]) for step, value in enumerate(returned, 1)}
-        records.append(
-            RunRecord.model_construct(
-                target="llvm",
-                status=ending,
-                reason=ending,
-                ready=True,
-                steps=len(levels) - 1,
-                outputs=digest,
-            )
+        record = RunRecord(
+            **dict.fromkeys(("leaklab", "case", "started", "log_tail", "reproduction_sha256"), ""),
+            **{"target": "llvm", "scale": "quick", "arm": "arm", "repeat": repeat, "attempt": 1},
+            **{"duration_s": 0, "own_interpreter": False, "host": None, "packages": ()},
+            status=ending,
+            reason=ending,
+            ready=True,
+            steps=len(levels) - 1,
+            outputs={step: Output("", (value,)) for step, value in enumerate(returned, 1)},
         )
-    return ArmRuns("arm", tuple(records), pd.DataFrame(rows))
+        made.append(Run(record, samples))
+    return ArmRuns("arm", tuple(made))
 
 
 def steady(rate, steps=24, runs=2, **options):

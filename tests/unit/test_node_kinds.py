@@ -2,7 +2,7 @@
 
 import pytest
 
-from leaklab.measure.job import Machine
+from leaklab.measure.host import Machine
 from leaklab.workflow import cluster
 
 GIB = 2**30

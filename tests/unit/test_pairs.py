@@ -1,7 +1,9 @@
-import pandas as pd
+from dataclasses import replace
+
 import pytest
 from made_up_runs import BASE, arm, steady
 
+from leaklab.results.runs import Run
 from leaklab.units import StepWords
 from leaklab.verdict.judge import (
     budget_question,
@@ -107,21 +109,24 @@ def test_outputs_have_a_say(before, after, verdict, outputs):
     [
         (steady(MB), steady(0, steps=12, status="crashed"), "breaks-behaviour"),
         (steady(MB), steady(0, status=["finished", "crashed"]), "error"),
-        (steady(MB), steady(1000, status=["finished", "crashed"]), "inconclusive"),
+        (steady(MB), steady(1000, status=["finished", "crashed"]), "error"),
+        (steady(MB, status="raised"), steady(0), "error"),
         (steady(MB), steady(0, status="timeout"), "error"),
         (steady(MB, steps=12, status="memory-limit"), steady(0), "fixed"),
         (steady(MB, steps=3, status="memory-limit"), steady(0), "error"),
         (steady(0, status="raised"), steady(0), "error"),
     ],
 )
-def test_a_failed_run_can_show_a_leak_but_never_a_fix(before, after, verdict):
+def test_a_run_that_a_limit_ends_can_show_a_leak_and_no_failed_run_a_fix(before, after, verdict):
     assert growth(before, after).verdict == verdict
 
 
 def holding(*megabytes):
-    runs = arm(*([0, size * MB] for size in megabytes))
-    phases = runs.samples[runs.samples["step"] == 1].assign(kind="phase", phase="idle")
-    return ArmRuns("arm", runs.records, pd.concat([runs.samples, phases]))
+    runs = arm(*([0, size * MB] for size in megabytes)).runs
+    phases = (replace(run.samples[1], kind="phase", phase="idle") for run in runs)
+    return ArmRuns(
+        "arm", tuple(Run(r.record, [*r.samples, p]) for r, p in zip(runs, phases, strict=True))
+    )
 
 
 @pytest.mark.parametrize(

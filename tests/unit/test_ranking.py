@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from made_up_runs import steady
 
-from leaklab.trace.changes import changes
-from leaklab.trace.explanation import Explanation
-from leaklab.trace.frames import short_name
-from leaklab.trace.model import Frame, Trace
-from leaklab.trace.ranking import Stack, rank
+from leaklab.explain.changes import changes
+from leaklab.explain.explanation import Explanation
+from leaklab.explain.frames import short_name
+from leaklab.explain.ranking import Stack, rank
+from leaklab.results.traces import Frame, Trace
 from leaklab.units import StepWords
-from leaklab.verdict.growth import judge_growth
+from leaklab.verdict.growth.question import judge_growth
 
 STEPS = np.arange(100, 401, 20)
 

@@ -9,7 +9,7 @@ from made_up_runs import steady
 
 from leaklab.bisection.search import Search
 from leaklab.units import StepWords
-from leaklab.verdict.growth import judge_growth
+from leaklab.verdict.growth.question import judge_growth
 from leaklab.verdict.model import ArmVerdict
 
 

@@ -39,7 +39,7 @@ class Range:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Measurement:
     verdict: ArmVerdict
     others: Mapping[str, str] = field(default_factory=dict)
     """The versions of the other packages."""

@@ -16,7 +16,7 @@ from unearth import PackageFinder
 
 from leaklab.bisection.model import Point, Range
 from leaklab.environments import cache
-from leaklab.environments.installer import mirror_settings
+from leaklab.environments.installers.uv import mirror_settings
 from leaklab.environments.on_demand import version_of
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import hash_value, write_atomically
@@ -38,7 +38,7 @@ def releases(
     files = _files_by_version(name)
     ours = f"{version_of(python)}.99"
 
-    def obstacle(version: Version) -> str:
+    def why_left_out(version: Version) -> str:
         if not yanked and all(file.yanked for file in files[version]):
             return "yanked"
         if version.is_prerelease and not pre:
@@ -46,7 +46,7 @@ def releases(
         return "" if any(_admits(file, ours) for file in files[version]) else "for another Python"
 
     start = _known(name, "--from", first, files)
-    usable = [version for version in files if not obstacle(version)]
+    usable = [version for version in files if not why_left_out(version)]
     end = _known(name, "--to", last, files) if last else max(usable, default=start)
     if start >= end:
         raise InputError(f"--from {first} is not before {end}. Give the earlier release first.")
@@ -57,9 +57,9 @@ def releases(
             Requirement(f"{name}=={version}"),
             hash_value(sorted(file.key for file in files[version])),
         )
-        for version in (start, *(v for v in between if not obstacle(v)), end)
+        for version in (start, *(v for v in between if not why_left_out(v)), end)
     ]
-    left_out = {str(version): obstacle(version) for version in between if obstacle(version)}
+    left_out = {str(version): why_left_out(version) for version in between if why_left_out(version)}
     return Range(name, "release", tuple(points), left_out)
 
 

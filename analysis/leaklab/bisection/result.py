@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from leaklab.bisection.model import Range, Reading
+from leaklab.bisection.model import Measurement, Range
 from leaklab.bisection.search import Search
 from leaklab.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_LEAK
-from leaklab.report.summary import FORMAT, growth_entry
+from leaklab.results.runs import FORMAT
+from leaklab.tables.summary import growth_entry
 from leaklab.units import StepWords, counted
 
 Verdict = Literal[
@@ -27,12 +28,12 @@ MOST_NAMED = 6
 class Bisection:
     script: str
     span: Range
-    readings: Mapping[int, Reading]
+    measurements: Mapping[int, Measurement]
     words: StepWords
 
     @property
     def search(self) -> Search:
-        verdicts = {index: reading.verdict for index, reading in self.readings.items()}
+        verdicts = {index: measurement.verdict for index, measurement in self.measurements.items()}
         return Search(len(self.span.points), verdicts, self.words)
 
     @property
@@ -44,7 +45,7 @@ class Bisection:
     @property
     def failed_ends(self) -> list[int]:
         ends = (0, len(self.span.points) - 1)
-        return [at for at in ends if self.readings[at].verdict.verdict in ("error", "not-run")]
+        return [at for at in ends if self.measurements[at].verdict.verdict in ("error", "not-run")]
 
     @property
     def verdict(self) -> Verdict:
@@ -59,7 +60,7 @@ class Bisection:
         high = self.bounds[1]
         if self.search.has_the_leak(high):
             return "introduced"
-        left = self.search.trend_in(self.readings[high].verdict)
+        left = self.search.trend_in(self.measurements[high].verdict)
         return "reduced" if left and left.verdict == "leak" else "fixed"
 
     @property
@@ -89,7 +90,7 @@ class Bisection:
             flags = " and ".join("--to" if at else "--from" for at in self.failed_ends)
             return f"{self._told(*self.failed_ends)} Correct that, or choose another {flags}."
         if verdict == "alike":
-            unread = len(self.readings) <= last
+            unread = len(self.measurements) <= last
             more = "--all looks for a leak that comes and goes between them." if unread else ""
             return f"{self._told(0, last)} The ends are alike, so widen the range. {more}".strip()
         if self.bounds is None:
@@ -97,7 +98,7 @@ class Bisection:
         return " ".join(filter(None, [self._told(*self.bounds), *self._caveats(*self.bounds)]))
 
     def _told(self, *indices: int) -> str:
-        told = (f"{self.label(at)} {self.readings[at].verdict.reason}" for at in indices)
+        told = (f"{self.label(at)} {self.measurements[at].verdict.reason}" for at in indices)
         return f"{'; '.join(told)}."
 
     def label(self, index: int) -> str:
@@ -124,16 +125,17 @@ class Bisection:
         if passed := self.span.left_out_between(low, high):
             listing = _named([f"{label} ({why})" for label, why in passed.items()])
             caveats.append(f"Left out between them: {listing}.")
-        if len(self.readings) < len(self.span.points):
+        if len(self.measurements) < len(self.span.points):
             caveats.append(
-                f"That rests on {len(self.readings)} of {counted(len(self.span.points), kind)}; "
+                f"That rests on {len(self.measurements)} of "
+                f"{counted(len(self.span.points), kind)}; "
                 "--all shows whether the leak comes and goes in the others."
             )
         return caveats
 
     def moves(self, low: int, high: int) -> Moves:
         """The other packages that differ. A point that was not installed has none."""
-        before, after = self.readings[low], self.readings[high]
+        before, after = self.measurements[low], self.measurements[high]
         if "not-run" in (before.verdict.verdict, after.verdict.verdict):
             return {}
         names = sorted({*before.others, *after.others})
@@ -143,7 +145,9 @@ class Bisection:
     def moves_into(self, index: int) -> Moves:
         """Since the point before it that was installed."""
         earlier = [
-            at for at, r in self.readings.items() if at < index and r.verdict.verdict != "not-run"
+            at
+            for at, r in self.measurements.items()
+            if at < index and r.verdict.verdict != "not-run"
         ]
         return self.moves(max(earlier), index) if earlier else {}
 
@@ -158,16 +162,16 @@ class Bisection:
             "range": bounds and [self._name(index) for index in bounds],
             "moved": self.moves(*bounds) if bounds else {},
             "candidates": len(self.span.points),
-            "measurements": sum(reading.measured for reading in self.readings.values()),
+            "measurements": sum(measurement.measured for measurement in self.measurements.values()),
             "left_out": self.span.left_out,
-            "points": [self._point_json(index) for index in sorted(self.readings)],
+            "points": [self._point_json(index) for index in sorted(self.measurements)],
         }
 
     def _name(self, index: int) -> str:
         return self.span.points[index].commit or self.label(index)
 
     def _point_json(self, index: int) -> dict[str, Any]:
-        verdict = self.readings[index].verdict
+        verdict = self.measurements[index].verdict
         return {
             "version": self._name(index),
             "verdict": verdict.verdict,

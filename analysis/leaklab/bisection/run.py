@@ -1,35 +1,111 @@
-"""Read both ends, and then what the search asks for."""
+"""Measure both ends, and then what the search asks for. Runs are stored in the cache."""
 
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from leaklab.bisection.model import Range, Reading
-from leaklab.bisection.readings import Reader
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from leaklab.bisection.model import Measurement, Range
 from leaklab.bisection.result import Bisection
-from leaklab.trial import runs
-from leaklab.trial.request import Request
+from leaklab.engine.judge import judge_case
+from leaklab.environments import cache
+from leaklab.environments.on_demand import environment_holding
+from leaklab.environments.sources import wheel_of
+from leaklab.errors import LeaklabError
+from leaklab.files import hash_file, hash_value
+from leaklab.results.reading import DamagedError, read_run
+from leaklab.results.runs import Package, Run, write_run
+from leaklab.scripts.imports import local_imports, refuse_local_copy
+from leaklab.scripts.runs import Display, measure
+from leaklab.scripts.script import Script
 from leaklab.verdict.model import ArmVerdict
 
 
 def bisect(
-    request: Request, span: Range, python: Path, display: runs.Display, *, every: bool, fresh: bool
+    script: Script, span: Range, python: Path, display: Display, *, every: bool, fresh: bool
 ) -> Bisection:
-    reader, last = Reader(request, span, python, display), len(span.points) - 1
-    readings: dict[int, Reading] = {}
+    points, last = _Points(script, span, python, display), len(span.points) - 1
     for index in (0, last, *range(1, last)):
         if fresh:
-            reader.forget(span.points[index])
-        elif stored := reader.stored(span.points[index]):
-            readings[index] = stored
-    result = Bisection(request.name, span, readings, runs.words_of(request))
-
-    def read(index: int, leak: ArmVerdict | None) -> None:
-        if index not in readings:
-            point = span.points[index]
-            readings[index] = reader.measure(point, leak)
-            display.say(f"{point.label} {readings[index].verdict.reason}")
-
-    read(0, None)
-    read(last, readings[0].verdict)
+            points.path_of(index).unlink(missing_ok=True)
+        else:
+            with suppress(DamagedError):
+                points.add(index, read_run(points.path_of(index)), measured=False)
+    result = Bisection(script.name, span, points.found, script.folder.case.step_words)
+    points.measure(0, None)
+    points.measure(last, 0)
     while (wanted := result.search.next_index(every=every)) is not None:
-        read(wanted, result.search.leak)
+        leaky = (end for end in (0, last) if points.found[end].verdict is result.search.leak)
+        points.measure(wanted, next(leaky, None))
     return result
+
+
+class _Points:
+    def __init__(self, script: Script, span: Range, python: Path, display: Display) -> None:
+        self._script, self._span, self._python, self._display = script, span, python, display
+        self.found: dict[int, Measurement] = {}
+        self._runs: dict[int | None, Run] = {}
+        self._held: dict[str, str] = {}
+        """Each other package's version where it was first seen."""
+        self._folder = cache.cached("bisections", self._key(), lambda _: None)
+
+    def _key(self) -> str:
+        """Changes with all that decides a run but the point."""
+        script, reproduction = self._script, self._script.reproduction
+        files = local_imports(reproduction.script) if reproduction.script else []
+        files += map(Path, filter(os.path.isfile, reproduction.arguments))
+        files += [
+            wheel_of(source, self._python, self._display.say)
+            for source in script.sources("with")
+            if not isinstance(source, Requirement)
+        ]
+        return hash_value(
+            [
+                script.spec("check", self._python.resolve()).fingerprint,
+                [str(Path.cwd()), script.specs, [[str(path), hash_file(path)] for path in files]],
+            ]
+        )[:16]
+
+    def path_of(self, index: int) -> Path:
+        point = self._span.points[index]
+        return self._folder / f"{hash_value([point.label, point.identity])[:16]}.json"
+
+    def add(self, index: int, run: Run, *, measured: bool) -> None:
+        others = {package.name: package.version for package in run.record.packages}
+        verdict = judge_case(self._script.folder.case, "quick", [run]).arms["check"]
+        log = run.record.log_tail if run.record.failed else ""
+        self.found[index], self._runs[index] = Measurement(verdict, others, measured, log), run
+        self._held = others | self._held
+
+    def measure(self, index: int, baseline: int | None) -> None:
+        """Long enough to rule out the baseline's leak. A failure is not stored."""
+        if index in self.found:
+            return
+        script, point, say = self._script, self._span.points[index], self._display.say
+        held = [f"{name}=={version}" for name, version in sorted(self._held.items())]
+        sources = [*script.sources("with"), point.source]
+        try:
+            python, pins = environment_holding(self._python, sources, held, say)
+        except LeaklabError as error:
+            self.found[index] = Measurement(
+                ArmVerdict("not-run", "cannot be installed"), log=str(error)
+            )
+        else:
+            if script.reproduction.script:
+                refuse_local_copy(script.reproduction.script, python, [point.source])
+            baselines = [self._runs[baseline]] if baseline in self._runs else []
+            run = measure(script.spec("check", python), point.label, self._display, baselines)
+            run = replace(run, record=replace(run.record, packages=self._others(pins)))
+            self.add(index, run, measured=True)
+            if not run.record.failed:
+                write_run(self.path_of(index), run)
+        say(f"{point.label} {self.found[index].verdict.reason}")
+
+    def _others(self, pins: Sequence[str]) -> tuple[Package, ...]:
+        searched = self._span.kind == "release" and canonicalize_name(self._span.name)
+        exact = (pin.split("==") for pin in pins if "==" in pin and " @ " not in pin)
+        return tuple(Package("pip", name, version) for name, version in exact if name != searched)

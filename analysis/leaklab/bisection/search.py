@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from leaklab.units import StepWords
-from leaklab.verdict.growth import compare_growth, family_of
+from leaklab.verdict.growth.question import compare_growth, family_of
 from leaklab.verdict.model import ArmVerdict, PairVerdict, Trend
 
 

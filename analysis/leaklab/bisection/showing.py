@@ -28,8 +28,8 @@ class Row:
 
 def rows_of(result: Bisection) -> list[Row]:
     rows, search = [], result.search
-    for index in sorted(result.readings):
-        point, verdict = result.span.points[index], result.readings[index].verdict
+    for index in sorted(result.measurements):
+        point, verdict = result.span.points[index], result.measurements[index].verdict
         leaky = search.has_the_leak(index)
         rows.append(
             Row(
@@ -46,9 +46,9 @@ def rows_of(result: Bisection) -> list[Row]:
 
 
 def bisection_page(result: Bisection) -> str:
-    from leaklab.measure.scrub import scrub
-    from leaklab.report.charts import rates_svg  # slow to import
+    from leaklab.report.charts.specs import rates_svg  # slow to import
     from leaklab.report.pages import templates
+    from leaklab.scrub import scrub
 
     rows, chart = rows_of(result), ""
     if trends := [row.trend for row in rows if row.trend]:

@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 from leaklab.bundle.pieces import Pieces, cut, names_beside
 from leaklab.cases.folder import CaseFolder
 from leaklab.environments import cache
-from leaklab.environments.conda import GLIBC_FLOOR
-from leaklab.environments.installer import uv
+from leaklab.environments.installers.conda import GLIBC_FLOOR
+from leaklab.environments.installers.uv import uv
 from leaklab.environments.lockfile import read_lock
 from leaklab.errors import InputError
 

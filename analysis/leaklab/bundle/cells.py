@@ -2,33 +2,31 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 from leaklab.bundle import CASES, DEFAULT_BUNDLE, pieces, results
 from leaklab.bundle.interpreters import Interpreter
-from leaklab.errors import InputError, LeaklabError
+from leaklab.engine.run import make_run
+from leaklab.errors import InputError
 from leaklab.files import hash_value, write_atomically
-from leaklab.measure.host import installed_packages
-from leaklab.measure.job import Job, Site, has_gpu, kept_below, obstacle_of, this_machine
-from leaklab.measure.pace import Look
-from leaklab.measure.performing import perform, recorded, unmet_outcome
-from leaklab.measure.samples import is_final, write_run
-from leaklab.measure.supervisor import Outcome
-from leaklab.units import counted
+from leaklab.measure.counters.gpu import gpus
+from leaklab.measure.host import installed_packages, this_machine
+from leaklab.measure.request import RunRequest, Workspace, cached_below
+from leaklab.results.runs import is_final, progress_line, write_run
+from leaklab.units import StepWords
 
-# No verdict can be reached here, so a run with no number of steps takes its whole time budget.
-LEAST_SAMPLES = 24
 LOG_LINES = 10
 _SETUP_FILE = "setup.sha256"
 
 
 @dataclass(frozen=True)
-class Cell:
+class BundledCell:
     entry: Any
     """Its part of the manifest."""
     interpreters: Mapping[str, Interpreter]
@@ -38,8 +36,9 @@ class Cell:
     def setup(self) -> str:
         """Runs are resumed only from the same bundle, on the same interpreters and devices."""
         pythons = {arm: str(one.python) for arm, one in self.interpreters.items()}
+        on_gpu = self.entry["cell"]["target"] == "cuda" and bool(gpus())
         files = [run["file"] for run in self.entry["runs"]]
-        return hash_value([files, pythons, has_gpu(self.entry["cell"]["target"] == "cuda")])
+        return hash_value([files, pythons, on_gpu])
 
     def require_resumable(self) -> None:
         path = self.folder / _SETUP_FILE
@@ -73,9 +72,9 @@ class Measurer:
     output: Path
     missing: set[str] = field(default_factory=set)
     """The pieces that runs wait for."""
-    _sites: dict[str, Site] = field(default_factory=dict)
+    _workspaces: dict[str, Workspace] = field(default_factory=dict)
 
-    def measure(self, cell: Cell, *, retry: bool) -> None:
+    def measure(self, cell: BundledCell, *, retry: bool) -> None:
         """The runs that have no result yet, or with `retry` those whose failure may pass."""
         write_atomically(cell.folder / _SETUP_FILE, cell.setup)
         for run in cell.entry["runs"]:
@@ -86,43 +85,25 @@ class Measurer:
             cell.write_description()
         results.pack(self.output)
 
-    def _measure(self, cell: Cell, run: Any) -> None:
-        identity, plain = run["identity"], _plain(run["job"])
-        interpreter = cell.interpreters.get(identity["arm"])
-        if interpreter is None and not plain.left_off:
-            plain.left_off = f"The bundle was given no interpreter for the arm {identity['arm']}."
-        job = cast(Job, plain)
-        if interpreter is None or obstacle_of(job, this_machine()):
-            self._store(cell, run, *recorded(job, lambda: Outcome("not-run", job.left_off)), [])
-            return
-        if absent := pieces.missing(interpreter.pieces, self.bundle):
+    def _measure(self, cell: BundledCell, entry: Any) -> None:
+        request = RunRequest(**vars(_plain(entry["request"])))
+        interpreter, skip = cell.interpreters.get(request.arm), request.skip_reason(this_machine())
+        if interpreter is None and not skip:
+            skip = f"The bundle was given no interpreter for the arm {request.arm}."
+        if interpreter is None or skip:
+            interpreter = Interpreter(Path(sys.executable))
+        elif interpreter.pieces and (absent := pieces.missing(interpreter.pieces, self.bundle)):
             self.missing.update(absent)
             return
-
-        def is_over(look: Look) -> bool:
-            is_late = look.stepping_s >= float(cell.entry["time_budget_s"])
-            return is_late and len(look.levels) > LEAST_SAMPLES
-
-        def run_it() -> Outcome:
-            try:
-                site = self._site(identity["case"], interpreter)
-                return perform(job, site, lambda *_: None, is_over)
-            except LeaklabError as error:
-                return unmet_outcome(error, self.root)
-
         with self._carried(interpreter):
-            self._store(cell, run, *recorded(job, run_it), installed_packages(interpreter.python))
-
-    def _store(self, cell: Cell, run: Any, measured: Any, samples: Any, packages: Any) -> None:
-        record = {"format": 1, **run["identity"], **measured, "attempt": 1, "packages": packages}
-        write_run(cell.folder / run["file"], json.dumps(record), samples)
+            packages = () if skip else installed_packages(interpreter.python)
+            request = replace(request, skip=skip, packages=packages)
+            run = make_run(request, nullcontext(self._workspace(request.case, interpreter)))
+        write_run(cell.folder / entry["file"], run)
         results.pack(self.output)
-        done = f"{counted(record['steps'], 'step')} in {record['duration_s']:.0f} s"
-        label = "{case} {target} {arm} #{repeat}".format(**record)
-        print(f"{label}: {record['reason'] or done}", flush=True)
-        if has_failed(record):
-            for line in record["log_tail"].splitlines()[-LOG_LINES:]:
-                print(f"    {line[:300]}")
+        print(progress_line(run.record, StepWords()), flush=True)
+        for line in run.record.log_tail.splitlines()[-LOG_LINES:] if run.record.failed else ():
+            print(f"    {line[:300]}")
 
     @contextmanager
     def _carried(self, interpreter: Interpreter) -> Iterator[None]:
@@ -137,11 +118,11 @@ class Measurer:
             os.environ.pop("PYTHONPATH", None)
             os.environ.update(earlier)
 
-    def _site(self, case: str, interpreter: Interpreter) -> Site:
+    def _workspace(self, case: str, interpreter: Interpreter) -> Workspace:
         key = hash_value([case, str(interpreter.python), interpreter.pieces])[:16]
-        kept = self.root / "kept" / key
-        site = Site(self.root / CASES / case, interpreter.python, kept_below(kept), kept)
-        return self._sites.setdefault(key, site)
+        root = self.root / "cache" / key
+        made = Workspace(self.root / CASES / case, interpreter.python, root, cached_below(root))
+        return self._workspaces.setdefault(key, made)
 
 
 def has_failed(record: Any) -> bool:
@@ -149,7 +130,7 @@ def has_failed(record: Any) -> bool:
 
 
 def _plain(value: Any, key: str = "") -> Any:
-    """A job, or a part of one, from its JSON."""
+    """A request, or a part of one, from its JSON."""
     if isinstance(value, list):
         return tuple(map(_plain, value))
     if isinstance(value, dict) and key != "variables":

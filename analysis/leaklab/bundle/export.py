@@ -5,6 +5,7 @@ import itertools
 import json
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,19 +17,20 @@ from leaklab.bundle.carrying import Pins, pack, pins_of
 from leaklab.bundle.pieces import Pieces, names_beside
 from leaklab.errors import InputError
 from leaklab.files import write_atomically
-from leaklab.workflow.collect import describe_cell
+from leaklab.workflow.cells import describe_cell
 from leaklab.workflow.plan import Plan, PlannedCell
 
 # What the runner imports, and what that starts. All of it needs Python 3.10 and pynvml alone.
 _MODULES = {
-    "": "__init__ counters errors files keeper units",
+    "": "__init__ counters errors files scrub units watchdog",
     "bundle": "__init__ cells interpreters pieces results runner",
+    "engine": "__init__ run",
     "environments": "__init__ copies patches",
-    "measure": "__init__ building cgroup drivers gpu host job launch limits mishaps pace "
-    "performing probe program recorder samples scrub supervisor tree",
+    "measure": "**/*",
+    "results": "__init__ runs samples",
 }
 _FIRST_LINE = b"#!/usr/bin/env python3\n"
-# The probe and the keeper are started as files, so nothing runs from inside the archive.
+# The probe and the watchdog are started as files, so nothing runs from inside the archive.
 _MAIN = """\
 import os, sys, tempfile, zipfile
 
@@ -66,8 +68,8 @@ def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int)
     assert nvml and nvml.origin
     files = {"pynvml.py": Path(nvml.origin)}
     for folder, names in _MODULES.items():
-        modules = (Path(folder, f"{name}.py") for name in names.split())
-        files |= {f"leaklab/{module}": package / module for module in modules}
+        modules = (path for name in names.split() for path in (package / folder).glob(f"{name}.py"))
+        files |= {str(module.relative_to(package.parent)): module for module in modules}
     for case in (cell.folder for cell in cells):
         files |= {f"{CASES}/{case.name}/{file.relative_to(case.path)}": file for file in case.files}
     content = io.BytesIO(_FIRST_LINE)
@@ -108,9 +110,9 @@ def _entry(
             "python_version": python_version,
             "carried": carried,
             "environments": {arm: case.environment_of(arm) for arm in case.arms},
-            "time_budget_s": case.scales[plan.settings.scale].time_budget,
+            # No verdict can be reached there without NumPy, so no run stops early.
             "runs": [
-                {"file": run.path.name, "identity": run.spec.identity, "job": run.spec.job}
+                {"file": run.path.name, "request": replace(run.spec.request, stops="at-budget")}
                 for run in planned.runs
             ],
         }

@@ -1,6 +1,5 @@
 """Which installed Python runs each arm of a bundle, and with which carried packages."""
 
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 
 from leaklab.bundle.pieces import Pieces
 from leaklab.errors import InputError
+from leaklab.files import find_program
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ def named_pythons(flags: Sequence[str], entries: Sequence[Any]) -> dict[str, Pat
         arm, _, name = flag.partition("=")
         if arm.lower() not in arms or not name:
             raise InputError(f"--python {flag}: write ARM=PATH, with one of {', '.join(arms)}.")
-        if not (found := shutil.which(Path(name).expanduser() if "/" in name else name)):
+        if not (found := find_program(name)):
             raise InputError(f"--python {flag}: is not a program. Give the path of a Python.")
-        named[arm.lower()] = Path(found).absolute()
+        named[arm.lower()] = found
     return named
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from leaklab.bundle import MANIFEST, results
-from leaklab.bundle.cells import Cell, Measurer, has_failed
+from leaklab.bundle.cells import BundledCell, Measurer, has_failed
 from leaklab.bundle.interpreters import interpreters_of, named_pythons
 from leaklab.errors import (
     EXIT_FAILED,
@@ -23,7 +23,7 @@ from leaklab.errors import (
 from leaklab.measure.host import require_linux
 from leaklab.units import counted
 
-DEFAULT_OUTPUT = "leaklab-results"
+DEFAULT_RESULTS = "leaklab-results"
 MOST_MINUTES = 100_000
 
 
@@ -41,7 +41,7 @@ def main(unpacked: str) -> int:
         entries = _chosen(entries, arguments.cases)
         named = named_pythons(arguments.python, entries)
         output = Path(arguments.output).expanduser().resolve()
-        cells = [Cell(e, interpreters_of(e, named), output / e["place"]) for e in entries]
+        cells = [BundledCell(e, interpreters_of(e, named), output / e["place"]) for e in entries]
         if results.zip_beside(output).exists():
             results.unpack(results.zip_beside(output), output)
         for cell in cells:
@@ -57,7 +57,7 @@ def main(unpacked: str) -> int:
     return _say_result(cells, measurer)
 
 
-def _measure(cells: Sequence[Cell], measurer: Measurer, minutes: float | None) -> None:
+def _measure(cells: Sequence[BundledCell], measurer: Measurer, minutes: float | None) -> None:
     def stop(*_: object) -> None:
         raise _OutOfTime
 
@@ -74,7 +74,7 @@ def _measure(cells: Sequence[Cell], measurer: Measurer, minutes: float | None) -
     results.pack(measurer.output)
 
 
-def _say_result(cells: Sequence[Cell], measurer: Measurer) -> int:
+def _say_result(cells: Sequence[BundledCell], measurer: Measurer) -> int:
     records = [cell.stored(run) for cell in cells for run in cell.entry["runs"]]
     failures = sum(map(has_failed, filter(None, records)))
     failed = f"FAILED: {counted(failures, 'run')}. " if failures else ""
@@ -105,7 +105,7 @@ def _parser(entries: Sequence[Any]) -> argparse.ArgumentParser:
         metavar="ARM=PATH",
         help="this arm's interpreter (default: this one, where the case allows it)",
     )
-    add("--output", default=DEFAULT_OUTPUT, metavar="FOLDER", help=f"default: {DEFAULT_OUTPUT}")
+    add("--output", default=DEFAULT_RESULTS, metavar="FOLDER", help=f"default: {DEFAULT_RESULTS}")
     add("--minutes", type=float, metavar="N", help="stop after so long; the next call resumes")
     return parser
 

@@ -1,1 +1,1 @@
-"""Stage 1: read and validate case files."""
+"""Read and validate case files."""

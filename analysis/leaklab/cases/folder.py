@@ -32,6 +32,8 @@ class CaseFolder:
     files: tuple[Path, ...]
     """Everything that a run can read."""
     files_sha256: str
+    in_memory: bool = False
+    """It was made from a script, and its path is the caller's working folder."""
 
     def on(self, target: TargetName) -> "CaseFolder":
         return replace(self, case=self.case.on(target))

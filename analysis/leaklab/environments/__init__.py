@@ -1,1 +1,1 @@
-"""Stage 2: lock, build and cache environments."""
+"""Lock, build, cache and patch environments."""

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from leaklab.cases.folder import WHEELS_FOLDER
 from leaklab.cases.recipes import Environment
-from leaklab.environments import cache, conda, gomodules, pypi
+from leaklab.environments import cache
+from leaklab.environments.installers import conda, gomodules, pypi
+from leaklab.environments.installers.process import run_tool
 from leaklab.environments.lockfile import GoModule, Lock, PipPackage, requested_by, wheels_of
-from leaklab.environments.programs import run_tool
 from leaklab.errors import LeaklabError
 
 
@@ -66,5 +67,8 @@ def _compile_bytecode(prefix: Path) -> None:
     """Or the first run would, and with PyTorch it would be 20 MiB larger than its repeats."""
     packages = {str(path.resolve()) for path in prefix.glob("lib/python*/site-packages")}
     if packages:
-        script, store = Path(__file__).with_name("bytecode.py"), cache.cache_root() / "downloads"
+        script, store = (
+            Path(pypi.__file__).with_name("bytecode.py"),
+            cache.cache_root() / "downloads",
+        )
         run_tool([prefix / "bin" / "python", "-I", "-S", script, store / "bytecode", *packages])

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
 
+from packaging.utils import parse_wheel_filename
 from pydantic import StringConstraints, ValidationError
 
 from leaklab.cases.fields import Record
@@ -13,6 +14,7 @@ from leaklab.cases.folder import WHEELS_FOLDER, CaseFolder
 from leaklab.cases.recipes import Environment
 from leaklab.errors import InputError
 from leaklab.files import hash_file, hash_value, write_atomically
+from leaklab.results.runs import Package
 
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 GoSum = Annotated[str, StringConstraints(pattern=r"^h1:[\w+/]{43}=$")]
@@ -69,6 +71,17 @@ class Lock(Record):
         wheels = {"wheels"} if self.wheels else set()
         return hash_value(self.model_dump(include={"platform", "conda", "pip", *wheels}))[:16]
 
+    @cached_property
+    def packages(self) -> tuple[Package, ...]:
+        """As a run's record lists them."""
+        wheels = ((parse_wheel_filename(Path(w.file).name), w.sha256) for w in self.wheels)
+        return (
+            *(Package("conda", p.name, p.version, p.build, (p.sha256,)) for p in self.conda),
+            *(Package("pip", p.name, p.version, "", p.sha256) for p in self.pip),
+            *(Package("pip", name, str(version), "", (h,)) for (name, version, *_), h in wheels),
+            *(Package("go", m.path, m.version, "", (m.sum,)) for m in self.go if m.sum),
+        )
+
 
 def requested_by(environment: Environment) -> tuple[str, ...]:
     return (
@@ -110,7 +123,7 @@ def read_lock(folder: CaseFolder, environment: str) -> Lock:
 
 
 def write_lock(path: Path, lock: Lock) -> None:
-    """One package to a line, so that a diff shows what moved."""
+    """One package to a line, so that a diff shows what moved. A link to a shared lock stays one."""
     entries = []
     for key, value in lock.model_dump(mode="json", exclude_none=True).items():
         if isinstance(value, list) and value:
@@ -118,4 +131,4 @@ def write_lock(path: Path, lock: Lock) -> None:
             entries.append(f'  "{key}": [\n{items}\n  ]')
         elif key not in ("wheels", "go"):
             entries.append(f'  "{key}": {json.dumps(value)}')
-    write_atomically(path, "{\n" + ",\n".join(entries) + "\n}\n")
+    write_atomically(path.resolve(), "{\n" + ",\n".join(entries) + "\n}\n")

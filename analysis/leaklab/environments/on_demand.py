@@ -1,7 +1,6 @@
 """Environments that a command line asks for: a Python, and packages on top of it."""
 
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,12 +11,12 @@ from packaging.requirements import Requirement
 
 from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
-from leaklab.environments.installer import install_pins, uv
+from leaklab.environments.installers.pypi import wheel_requirement
+from leaklab.environments.installers.uv import install_pins, uv
 from leaklab.environments.lockfile import Lock, write_lock
-from leaklab.environments.pypi import wheel_requirement
 from leaklab.environments.sources import Source, wheel_of
 from leaklab.errors import InputError, LeaklabError
-from leaklab.files import hash_file, hash_value, write_atomically
+from leaklab.files import find_program, hash_file, hash_value, write_atomically
 
 OLDEST_PYTHON = (3, 6)
 Say = Callable[[str], None]
@@ -35,16 +34,11 @@ def python_for(wanted: str | None, say: Say) -> Path:
         if wanted != "3" and tuple(map(int, wanted.split("."))) < OLDEST_PYTHON:
             raise InputError(f"--python {wanted}: leaklab measures Python 3.6 and later.")
         return _from_conda_forge(wanted, say)
-    path = Path(wanted).expanduser()
-    found = shutil.which(
-        path / "bin" / "python" if path.is_dir() else path if "/" in wanted else wanted
-    )
-    if found is None:
+    python = find_program(f"{wanted}/bin/python" if Path(wanted).expanduser().is_dir() else wanted)
+    if python is None:
         raise InputError(
             f"--python {wanted}: is not a program. Give a version such as 3.12, or a Python's path."
         )
-    # Not resolved: a virtual environment's Python is a link to the one it was made from.
-    python = Path(found).absolute()
     if tuple(map(int, version_of(python).split("."))) < OLDEST_PYTHON:
         raise InputError(f"--python {wanted}: leaklab measures Python 3.6 and later.")
     return python

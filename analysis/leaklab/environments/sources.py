@@ -15,8 +15,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from leaklab.environments import cache
-from leaklab.environments.installer import uv
-from leaklab.environments.programs import STALL_S
+from leaklab.environments.installers.process import STALL_S
+from leaklab.environments.installers.uv import uv
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import hash_file, hash_value
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from leaklab.environments import cache
-from leaklab.environments.installer import uv
+from leaklab.environments.installers.uv import uv
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_value
 

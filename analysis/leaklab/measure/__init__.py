@@ -1,1 +1,1 @@
-"""Stage 3: start, watch and limit a run, and store what it showed."""
+"""Start, watch and limit one program."""

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 from leaklab.environments.copies import Interpreter, importing_first, patch_copies
 from leaklab.environments.patches import apply_patch
 from leaklab.errors import LeaklabError
-from leaklab.measure.job import Job, Making, Site, gpu_variable
 from leaklab.measure.launch import base_variables, places_of, scratch_copy
-from leaklab.measure.program import Program, Reproduction
-from leaklab.measure.scrub import scrub
-from leaklab.measure.supervisor import supervise
+from leaklab.measure.process.limits import RunLimits
+from leaklab.measure.process.program import Program, Reproduction
+from leaklab.measure.process.supervisor import supervise
+from leaklab.measure.request import BuildRequest, RunRequest, SetupError, Workspace
+from leaklab.scrub import scrub
 
 if TYPE_CHECKING:
     from leaklab.cases.recipes import Build
@@ -25,54 +26,56 @@ _BUILT = "built"
 _PATCHED = "patched"
 
 
-class BuildFailed(LeaklabError):
-    """Its text is the end of the build's log, and then the cause."""
+def build_folder(request: RunRequest, workspace: Workspace) -> Path:
+    """The folder that the request's patches and builds have filled."""
+    wanted = request.build
+    assert wanted and workspace.cached
+    return workspace.cached(
+        "builds", wanted.key, lambda folder: _build(request, wanted, workspace, folder)
+    )
 
 
-def build_folder(job: Job, site: Site) -> Path:
-    """The folder that the job's patches and builds have filled."""
-    making = job.making
-    assert making is not None
-    return site.keep("builds", making.key, lambda folder: _build(job, making, site, folder))
-
-
-def built_variables(job: Job, site: Site, variables: Mapping[str, str]) -> dict[str, str]:
+def built_variables(
+    request: RunRequest, workspace: Workspace, variables: Mapping[str, str]
+) -> dict[str, str]:
     """The variables, with the patched packages and the built programs first on their paths."""
     variables = dict(variables)
-    if job.making is None:
+    if request.build is None:
         return variables
-    folder = build_folder(job, site)
-    if job.making.python_patches:
+    folder = build_folder(request, workspace)
+    if request.build.python_patches:
         variables = importing_first(variables, folder / _PATCHED)
-    if job.making.builds:
+    if request.build.builds:
         variables["PATH"] = f"{folder / _BUILT}{os.pathsep}{variables['PATH']}"
         variables["LEAKLAB_BUILT"] = str(folder / _BUILT)
     return variables
 
 
-def _build(job: Job, making: Making, site: Site, output: Path) -> None:
-    with scratch_copy(site.case, job.files) as scratch:
-        variables = base_variables(site.python, scratch, locked=site.locked)
-        variables |= {**site.go_variables, **making.variables, **gpu_variable(job)}
-        stock = Interpreter(site.python, scratch / "case", variables)
+def _build(request: RunRequest, wanted: BuildRequest, workspace: Workspace, output: Path) -> None:
+    with scratch_copy(workspace.folder, request.files) as scratch:
+        variables = base_variables(workspace.python, scratch, isolated=workspace.isolated)
+        variables |= {**workspace.go_variables, **wanted.variables, **request.gpu_variable}
+        stock = Interpreter(workspace.python, scratch / "case", variables)
         try:
-            variables = _patch(making, site, stock, output / _PATCHED)
-            for build in making.builds:
+            variables = _patch(wanted, workspace, stock, output / _PATCHED)
+            for build in wanted.builds:
                 _run(build, stock, variables, output)
         except LeaklabError as error:
-            places = places_of(site.python, scratch) | {"cache": site.kept_in, "build": output}
-            raise BuildFailed(scrub(str(error), places)) from None
+            places = places_of(workspace, scratch) | {"build": output}
+            raise SetupError(scrub(str(error), places), "could not be built") from None
 
 
-def _patch(making: Making, site: Site, stock: Interpreter, patched: Path) -> dict[str, str]:
+def _patch(
+    wanted: BuildRequest, workspace: Workspace, stock: Interpreter, patched: Path
+) -> dict[str, str]:
     """Apply the arm's patches, and return the variables under which they count."""
-    if site.vendor:
-        vendor = site.vendor(stock.folder)
-        for patch in making.go_patches:
+    if workspace.vendor:
+        vendor = workspace.vendor(stock.folder)
+        for patch in wanted.go_patches:
             apply_patch(patch, vendor / patch.package)
-    if not making.python_patches:
+    if not wanted.python_patches:
         return dict(stock.variables)
-    patch_copies(making.python_patches, stock, patched, rebuilt=making.rebuilds)
+    patch_copies(wanted.python_patches, stock, patched, rebuilt=wanted.rebuilds)
     return importing_first(stock.variables, patched)
 
 
@@ -84,9 +87,8 @@ def _run(build: Build, stock: Interpreter, variables: Mapping[str, str], output:
         "LEAKLAB_PYTHON": str(stock.python),
     }
     command, earlier = Reproduction(None, build.command), _files(output)
-    outcome = supervise(
-        Program(command, stock.python, stock.folder, {**variables, **own}, build.limits, None)
-    )
+    limits = RunLimits(build.limits.memory, build.limits.processes, build.limits.time)
+    outcome = supervise(Program(command, stock.python, stock.folder, {**variables, **own}, limits))
     if outcome.status == "finished" and _files(output) != earlier:
         return
     either = " or $LEAKLAB_PATCHED" if "LEAKLAB_PATCHED" in variables else ""

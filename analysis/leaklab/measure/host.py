@@ -1,16 +1,18 @@
 """Describe this machine, without naming it."""
 
+import functools
 import json
 import os
 import platform
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from leaklab.errors import LeaklabError
-from leaklab.measure.gpu import gpus
+from leaklab.measure.counters.gpu import gpus
+from leaklab.results.runs import Host, Package
 
 _ASK_THE_INTERPRETER = """
 import json, platform
@@ -25,6 +27,17 @@ finally:
 """
 
 
+@dataclass(frozen=True)
+class Machine:
+    cores: int
+    memory_bytes: int
+    gpus: int
+
+
+def this_machine() -> Machine:
+    return Machine(usable_cores(), usable_memory_bytes(), len(gpus()))
+
+
 def require_linux() -> None:
     if platform.system() != "Linux":
         raise LeaklabError(
@@ -33,23 +46,22 @@ def require_linux() -> None:
         )
 
 
-def describe_host() -> dict[str, Any]:
-    """A record's `host`."""
+def describe_host() -> Host:
     system = platform.system()
     with suppress(OSError):
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
-    return {
-        "cpu": _cpu(),
-        "cores": usable_cores(),
-        "memory_bytes": _memory_bytes(),
-        "system": system,
-        "kernel": platform.release().partition("-")[0],
-        "libc": " ".join(platform.libc_ver()).strip() or "not glibc",
-        "gpus": [gpu.description for gpu in gpus()],
-    }
+    return Host(
+        cpu=_cpu(),
+        cores=usable_cores(),
+        memory_bytes=_memory_bytes(),
+        system=system,
+        kernel=platform.release().partition("-")[0],
+        libc=" ".join(platform.libc_ver()).strip() or "not glibc",
+        gpus=tuple(gpu.description for gpu in gpus()),
+    )
 
 
-def installed_packages(python: Path) -> list[dict[str, Any]]:
+def installed_packages(python: Path) -> tuple[Package, ...]:
     """A record's `packages`, for an interpreter that has no lock."""
     try:
         answer = subprocess.run(
@@ -61,14 +73,15 @@ def installed_packages(python: Path) -> list[dict[str, Any]]:
         )
         versions = json.loads(answer.stdout)
     except (OSError, ValueError, subprocess.SubprocessError):
-        return []  # the run itself fails, and says why
-    return [{"source": "installed", "name": n, "version": v} for n, v in sorted(versions.items())]
+        return ()  # the run itself fails, and says why
+    return tuple(Package("installed", *found) for found in sorted(versions.items()))
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+@functools.cache
 def usable_memory_bytes() -> int:
     """The machine's memory, or the container's limit if that is lower."""
     sizes = [_memory_bytes()]

@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from leaklab.files import folder_locked, hash_value
-from leaklab.measure.program import PROBE
+from leaklab.measure.process.program import PROBE
+from leaklab.measure.request import Workspace
 
 _SCRATCH = f"leaklab-scratch-{hash_value(platform.node())[:4]}-"
 # A younger folder may be one whose maker is about to lock it.
@@ -40,26 +41,27 @@ _ONLY_FOR_OWN_INTERPRETERS = {
 }
 
 
-def base_variables(python: Path, scratch: Path, *, locked: bool) -> dict[str, str]:
+def base_variables(python: Path, scratch: Path, *, isolated: bool) -> dict[str, str]:
     """The same in every arm. A case's own variables go on top."""
     variables = {
         name: value
         for name, value in os.environ.items()
         if (
-            not locked
+            not isolated
             if name in _ONLY_FOR_OWN_INTERPRETERS
             else not name.startswith(_NEVER_INHERITED)
         )
     }
-    if locked:
+    if isolated:
         variables["PYTHONNOUSERSITE"] = "1"
     return variables | dict.fromkeys(_THREAD_SETTINGS, "1") | _for_measuring(python, scratch)
 
 
 def caller_variables(python: Path, scratch: Path, *, isolated: bool) -> dict[str, str]:
     """For a script in its author's hands: all is as under `python script.py`."""
-    dropped = ("PYTHONPATH", "PYTHONHOME") if isolated else ()
-    variables = {name: value for name, value in os.environ.items() if name not in dropped}
+    # pytest-cov would follow into the measured process, and keep what it records.
+    dropped = ("COV_CORE_", *(("PYTHONPATH", "PYTHONHOME") if isolated else ()))
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     if isolated:
         variables["PYTHONNOUSERSITE"] = "1"
     return variables | _for_measuring(python, scratch)
@@ -76,13 +78,14 @@ def _for_measuring(python: Path, scratch: Path) -> dict[str, str]:
     }
 
 
-def places_of(python: Path, scratch: Path) -> dict[str, Path]:
+def places_of(workspace: Workspace, scratch: Path) -> dict[str, Path]:
     """The folders of a case's run, by the names that they have in a stored log."""
     return {
         "case": scratch / "case",
         "tmp": scratch / "tmp",
-        "env": python.parents[1],
+        "env": workspace.python.parents[1],
         "leaklab": PROBE.parent,
+        **({"cache": workspace.cache_root} if workspace.cache_root else {}),
     }
 
 

@@ -7,10 +7,10 @@ import pytest
 
 from leaklab.errors import LeaklabError
 from leaklab.plugin import MARKER
-from leaklab.plugin.judging import Ruling, judge
+from leaklab.plugin.checking import LeakCheck, check
 from leaklab.plugin.marker import options_of
 
-_RULING = pytest.StashKey[Ruling]()
+_CHECK = pytest.StashKey[LeakCheck]()
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
@@ -18,17 +18,17 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if not markers or item.config.getoption("setuponly", False):
         return
     try:
-        item.stash[_RULING] = judge(item, options_of(markers, item.config))
+        item.stash[_CHECK] = check(item, options_of(markers, item.config))
     except LeaklabError as error:
-        item.stash[_RULING] = Ruling("fail", str(error))
+        item.stash[_CHECK] = LeakCheck("fail", str(error))
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    if (ruling := item.stash.get(_RULING, None)) is None:
+    if (found := item.stash.get(_CHECK, None)) is None:
         return
-    item.user_properties.append(("leaklab", ruling.text.partition("\n")[0]))
-    if ruling.outcome == "fail":
-        pytest.fail(ruling.text, pytrace=False)
-    if ruling.outcome == "skip":
-        pytest.skip(ruling.text)
+    item.user_properties.append(("leaklab", found.text.partition("\n")[0]))
+    if found.outcome == "fail":
+        pytest.fail(found.text, pytrace=False)
+    if found.outcome == "skip":
+        pytest.skip(found.text)

@@ -1,1 +1,1 @@
-"""Stage 5: from stored results to tables, charts and pages."""
+"""From the tables to charts and pages. Nothing here judges a run."""

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from leaklab.files import write_atomically
-from leaklab.report.findings import JudgedCell
-from leaklab.report.layout import Layout
 from leaklab.report.pages import templates
+from leaklab.results.layout import Layout
+from leaklab.tables.findings import JudgedCell
 
 _COLOURS = {"fixed": "#136c3a", "reduced": "#7d5400"}
 _COLOURS |= dict.fromkeys(("not-run", "inconclusive", "not-reproduced"), "#59616c")

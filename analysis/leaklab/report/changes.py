@@ -1,22 +1,22 @@
 """What changed between two stored reports, as from two dates or two machines."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from leaklab.files import write_atomically
-from leaklab.measure.result import RunRecord
 from leaklab.report.differences import package_changes
-from leaklab.report.findings import Finding, JudgedCell, judge_cell
-from leaklab.report.layout import Layout, is_our_page, require_absent
 from leaklab.report.pages import templates
-from leaklab.report.store import StoredCell
-from leaklab.report.summary import FORMAT, comparison_entry
+from leaklab.results.layout import Layout, is_our_page, require_absent
+from leaklab.results.runs import FORMAT, RunRecord
+from leaklab.results.store import StoredCell
+from leaklab.tables.findings import Finding, JudgedCell
+from leaklab.tables.summary import comparison_entry
 from leaklab.units import amount
 from leaklab.verdict.model import ArmVerdict, Estimate
 
-# Runs of one call share a machine's mood, so their interval is too narrow to judge another call.
+# Runs of one call share a machine's load, so their interval is too narrow to judge another call.
 LEAST_MOVE = 0.1
 MOST_PACKAGES = 4
 
@@ -40,10 +40,10 @@ class Side:
         return {"before": self.finding.comparison.before, "after": self.finding.comparison.after}
 
     def verdict(self, role: str) -> ArmVerdict:
-        return self.judged.verdicts[self.arms[role]]
+        return self.judged.verdicts.arms[self.arms[role]]
 
     def record(self, role: str) -> RunRecord:
-        return self.judged.arms[self.arms[role]].records[0]
+        return self.judged.stored.records_of(self.arms[role])[0]
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def overlap(first: Sequence[StoredCell], second: Sequence[StoredCell]) -> bool:
     return bool({s.key for s in first if s.has_run} & {s.key for s in second if s.has_run})
 
 
-def compare(first: Sequence[StoredCell], second: Sequence[StoredCell]) -> list[Change]:
+def compare(first: Iterable[JudgedCell], second: Iterable[JudgedCell]) -> list[Change]:
     """Both are judged by today's rules, so a change comes from the runs. The largest is first."""
     old, new = _sides(first), _sides(second)
     changes = (Change(old.get(key), new.get(key)) for key in sorted({*old, *new}))
@@ -125,10 +125,10 @@ def _entry(change: Change) -> dict[str, object]:
     }
 
 
-def _sides(cells: Sequence[StoredCell]) -> dict[tuple[str, ...], Side]:
+def _sides(cells: Iterable[JudgedCell]) -> dict[tuple[str, ...], Side]:
     return {
         (*judged.stored.key, finding.name): Side(judged, finding)
-        for judged in map(judge_cell, cells)
+        for judged in cells
         for finding in judged.findings
         if finding.has_run
     }

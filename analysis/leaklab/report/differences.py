@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from leaklab.cases.model import Comparison
 from leaklab.cases.recipes import Patch
-from leaklab.measure.result import Package
-from leaklab.report.findings import JudgedCell
+from leaklab.results.runs import Package
+from leaklab.tables.findings import JudgedCell
 
 Change = tuple[str, str | None, str | None]
 """A name, its value before and its value after."""
@@ -34,7 +34,7 @@ def differences(judged: JudgedCell, comparison: Comparison) -> Differences:
     lines = [cell.sources.get(script, "").splitlines() for script in (old, new)]
     builds = {arm: shlex.join(build.command) for arm in arms if (build := case.build_of(arm))}
     return Differences(
-        package_changes(*(judged.arms[arm].records[0].packages for arm in arms)),
+        package_changes(*(judged.stored.records_of(arm)[0].packages for arm in arms)),
         _changes(variables[0], variables[1]),
         "\n".join(difflib.unified_diff(lines[0], lines[1], old, new, lineterm="")),
         [

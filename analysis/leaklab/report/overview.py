@@ -7,10 +7,10 @@ from markupsafe import Markup
 
 from leaklab.cases.archive import DEFAULT_TAG
 from leaklab.cases.model import Case, Comparison
-from leaklab.measure.result import Host
-from leaklab.report.curves import PAIR_SERIES
-from leaklab.report.findings import Finding, JudgedCell
+from leaklab.report.charts.curves import PAIR_SERIES
 from leaklab.report.pages import templates
+from leaklab.results.runs import Host
+from leaklab.tables.findings import Finding, JudgedCell
 
 FACETS = ("library", "verdict", "evidence", "kind")
 

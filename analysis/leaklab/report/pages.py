@@ -14,17 +14,18 @@ from pygments.lexers import TextLexer, find_lexer_class_for_filename
 import leaklab
 from leaklab import units
 from leaklab.counters import COUNTERS, Counter
-from leaklab.report import charts, words
-from leaklab.report.caveats import other_versions
-from leaklab.report.curves import Curves, curves_of, timeline_of
+from leaklab.engine.caveats import other_versions
+from leaklab.explain.changes import changes
+from leaklab.explain.explanation import where
+from leaklab.report import words
+from leaklab.report.charts import specs
+from leaklab.report.charts.curves import Curves, curves_of, timeline_of
 from leaklab.report.differences import differences
-from leaklab.report.findings import Finding, JudgedCell
 from leaklab.report.flames import boxes_of
-from leaklab.report.layout import CHART_LIBRARY, GENERATOR
-from leaklab.report.records import Cell
 from leaklab.report.upstream import beside_upstream
-from leaklab.trace.changes import changes
-from leaklab.trace.explanation import where
+from leaklab.results.layout import CHART_LIBRARY, GENERATOR
+from leaklab.results.store import Cell
+from leaklab.tables.findings import Finding, JudgedCell
 
 # By case, target and arm: a scale at which its leak is traced, and the name of that page.
 TracedPages = dict[tuple[str, str, str], tuple[str, str]]
@@ -40,25 +41,25 @@ class Drawing:
 
     @property
     def _budget_bytes(self) -> int | None:
-        return self.judged.threshold_bytes if self.judged.stored.cell.definition.budget else None
+        return self.judged.verdicts.threshold_bytes if self.judged.case.budget else None
 
     def small(self) -> Markup:
         """Nothing where no step was finished: one point makes no line."""
         if not any(row["x"] for row in self.curves.rows):
             return Markup()
-        step_name = self.judged.stored.cell.definition.step_name
-        return Markup(charts.small_svg(self.curves, self.counter, self._budget_bytes, step_name))
+        step_name = self.judged.case.step_name
+        return Markup(specs.small_svg(self.curves, self.counter, self._budget_bytes, step_name))
 
     def final_values(self, arm: str) -> Iterator[tuple[Counter, list[float]]]:
         """For each counter that has a chart of its own, the last value of each run."""
-        samples = self.judged.arms[arm].samples
+        samples = self.judged.samples[arm]
         for name in self.curves.beside:
             if values := samples.groupby("repeat")[name].last().dropna().tolist():
                 yield self.curves.counters[name], values
 
     def interactive(self) -> dict[str, object]:
-        timeline = timeline_of(self.judged.arms, self.curves)
-        return charts.interactive(self.curves, self.counter, timeline, self._budget_bytes)
+        timeline = timeline_of(self.judged.samples, self.curves)
+        return specs.interactive(self.curves, self.counter, timeline, self._budget_bytes)
 
 
 @functools.lru_cache(maxsize=8)  # for its case's page, and for its row in the overview

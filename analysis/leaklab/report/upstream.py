@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import pandas as pd
 
 from leaklab.cases.model import Figure
-from leaklab.measure.samples import phase_label
-from leaklab.report.findings import JudgedCell
-from leaklab.verdict.tables import at_steps
+from leaklab.results.samples import phase_label
+from leaklab.tables.findings import JudgedCell
+from leaklab.tables.samples import at_steps
 
 FAR_APART = 0.25
 
 
 @dataclass(frozen=True)
-class Beside:
+class UpstreamFigure:
     figure: Figure
     ours: float | None
     """The mean over runs, if any got that far."""
@@ -25,13 +25,15 @@ class Beside:
         return self.difference is not None and abs(self.difference) > FAR_APART
 
 
-def beside_upstream(judged: JudgedCell) -> list[Beside]:
+def beside_upstream(judged: JudgedCell) -> list[UpstreamFigure]:
     cell = judged.stored.cell
     rows = []
     for figure in cell.definition.reported:
-        ours = _ours(figure, judged.arms[figure.arm].samples)
+        ours = _ours(figure, judged.samples[figure.arm])
         comparable = ours is not None and cell.scale == "faithful"
-        rows.append(Beside(figure, ours, (ours or 0) / figure.value - 1 if comparable else None))
+        rows.append(
+            UpstreamFigure(figure, ours, (ours or 0) / figure.value - 1 if comparable else None)
+        )
     return rows
 
 

@@ -1,1 +1,1 @@
-"""Stage 4: pure functions from tables to verdicts. They know no case, file or process."""
+"""Pure functions from runs to verdicts. They know no case, file or process."""

@@ -1,14 +1,18 @@
 """Do two arms compute the same thing?"""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from leaklab.measure.result import Output
+from leaklab.results.runs import Output, RunRecord
 from leaklab.verdict.model import Agreement, ArmRuns
 
 # Wide enough for float32 sums in another order, and far too narrow for missing weights.
 RELATIVE_TOLERANCE = 1e-4
 # Near zero, rounding errors are set by the size of the output's other numbers.
 TOLERANCE_OF_LARGEST = 1e-5
+
+Outputs = dict[int, Output]
 
 
 def compare_outputs(before: ArmRuns, after: ArmRuns) -> tuple[Agreement, int]:
@@ -17,22 +21,29 @@ def compare_outputs(before: ArmRuns, after: ArmRuns) -> tuple[Agreement, int]:
     A difference proves something only if before's own runs agree throughout: random outputs
     also agree now and then.
     """
-    records = (*before.records, *after.records)
+    first = before.records[0].outputs
+    olds = [r.outputs for r in before.records] + [_extended(r, first) for r in before.reruns]
+    news = [record.outputs for record in after.records]
     reached = min(before.steps, after.steps)
-    steps = sorted({step for record in records for step in record.outputs if step <= reached})
+    steps = sorted({step for outputs in (*olds, *news) for step in outputs if step <= reached})
 
-    def agree(step: int, arm: ArmRuns) -> bool:
-        first = before.records[0].outputs.get(step)
-        return all(_same(first, record.outputs.get(step)) for record in arm.records)
+    def agree(step: int, runs: Sequence[Outputs]) -> bool:
+        return all(_same(first.get(step), outputs.get(step)) for outputs in runs)
 
-    stable = [step for step in steps if agree(step, before)]
-    differing = [step for step in stable if not agree(step, after)]
+    stable = [step for step in steps if agree(step, olds)]
+    differing = [step for step in stable if not agree(step, news)]
     if differing:
-        proven = stable == steps and len(before.records) > 1
-        return ("different" if proven else "unsure"), differing[0]
+        return ("different" if stable == steps and len(olds) > 1 else "unsure"), differing[0]
     if stable != steps:
         return "unstable", 0
     return ("same" if steps else "none"), 0
+
+
+def _extended(rerun: RunRecord, first: Outputs) -> Outputs:
+    """A short run that agrees with the first vouches for its later outputs too."""
+    steps = [step for step in {*first, *rerun.outputs} if step <= rerun.steps]
+    agrees = steps and all(_same(first.get(step), rerun.outputs.get(step)) for step in steps)
+    return first if agrees else rerun.outputs
 
 
 def _same(one: Output | None, other: Output | None) -> bool:

@@ -5,11 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from leaklab.measure.result import RunRecord
+from leaklab.results.runs import RunRecord
 from leaklab.units import StepWords
-from leaklab.verdict import budget, growth, retention
+from leaklab.verdict import budget, retention
 from leaklab.verdict.behaviour import compare_outputs
+from leaklab.verdict.growth.question import compare_growth, judge_growth
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
+
+_ENDED_BY_A_LIMIT = ("memory-limit", "gpu-out-of-memory", "process-limit", "timeout")
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,7 @@ class Question:
 
 
 def growth_question(words: StepWords) -> Question:
-    return Question(
-        partial(growth.judge_growth, words=words),
-        partial(growth.compare_growth, words=words),
-    )
+    return Question(partial(judge_growth, words=words), partial(compare_growth, words=words))
 
 
 def retention_question(phase: str, allowance_bytes: int) -> Question:
@@ -57,18 +57,23 @@ def budget_question(reference: ArmRuns, factor: float, step_name: str) -> Questi
 
 
 def judge_arm(arm: ArmRuns, question: Question) -> ArmVerdict:
-    """The samples of a run that failed can show a leak, but never that there is none."""
+    """A run that a limit ended can show a leak, but never that there is none.
+
+    Any other failure is an error whatever the samples show, though the reason still gives them.
+    """
     if arm.not_run:
         return ArmVerdict("not-run", "was not run")
     failed = [record for record in arm.records if record.failed]
     if not failed:
         return question.judge(arm)
-    failure = failed[0].reason + _how_often(failed, arm)
+    reason = failed[0].reason + _how_often(failed, arm)
     if all(record.ready for record in arm.records):
         verdict = question.judge(arm)
         if verdict.verdict == "leak":
-            return dataclasses.replace(verdict, reason=f"{verdict.reason}, and {failure}")
-    return ArmVerdict("error", failure, arm.steps)
+            reason = f"{verdict.reason}, and {reason}"
+            if all(record.status in _ENDED_BY_A_LIMIT for record in failed):
+                return dataclasses.replace(verdict, reason=reason)
+    return ArmVerdict("error", reason, arm.steps)
 
 
 def judge_pair(
@@ -88,15 +93,10 @@ def judge_pair(
     if outputs == "different":
         reason = f"After computes something else, first in step {step}. {pair.reason}"
         return dataclasses.replace(pair, verdict="breaks-behaviour", reason=reason)
-    if pair.verdict not in ("fixed", "reduced"):
-        return pair
-    if outputs == "unsure":
+    if outputs == "unsure" and pair.verdict in ("fixed", "reduced"):
         doubt = f"The outputs differ in step {step}, and these runs cannot rule out chance."
-    elif crashes := _crashes(after):
-        doubt = f"After {crashes[0].reason}{_how_often(crashes, after)}."
-    else:
-        return pair
-    return dataclasses.replace(pair, verdict="inconclusive", reason=f"{doubt} {pair.reason}")
+        return dataclasses.replace(pair, verdict="inconclusive", reason=f"{doubt} {pair.reason}")
+    return pair
 
 
 def _crashes(arm: ArmRuns) -> list[RunRecord]:

@@ -1,17 +1,11 @@
 """What goes into a verdict, and what comes out."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from leaklab.cases.outcomes import DecidedVerdict
 from leaklab.counters import LIVE_GPU_MEMORY, Unit
-
-if TYPE_CHECKING:  # the pytest plugin has neither pandas nor pydantic
-    import pandas as pd
-
-    from leaklab.measure.result import RunRecord
+from leaklab.results.runs import Run, RunRecord
 
 ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run"]
 PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
@@ -23,11 +17,16 @@ Agreement = Literal["same", "different", "unsure", "unstable", "none"]
 
 @dataclass(frozen=True)
 class ArmRuns:
-    """All runs of one arm, with their rows of the tidy table."""
+    """All runs of one arm."""
 
     name: str
-    records: tuple[RunRecord, ...]
-    samples: pd.DataFrame
+    runs: tuple[Run, ...]
+    reruns: tuple[RunRecord, ...] = ()
+    """Short runs, which only show whether its outputs are the same each time."""
+
+    @property
+    def records(self) -> list[RunRecord]:
+        return [run.record for run in self.runs]
 
     @property
     def not_run(self) -> str:
@@ -96,8 +95,8 @@ class ArmVerdict:
     """Retention: the counter that has most of it."""
     peak_bytes: tuple[int, ...] = ()
     """Budget: each run's peak."""
-    passed_at: tuple[int, ...] = ()
-    """Budget: the step in which each run passed it, if it did."""
+    exceeded_at: tuple[int, ...] = ()
+    """Budget: the step in which each run exceeded it, if it did."""
 
     @property
     def memory(self) -> Trend:
@@ -108,8 +107,22 @@ class ArmVerdict:
 class PairVerdict:
     verdict: PairOutcome
     reason: str
-    removed: float | None = None
+    share_removed: float | None = None
     """The share of the growth, of the held memory or of the peak that is gone."""
     counter: str = "heap_bytes"
     """The counter that shows it best."""
     outputs: Agreement = "none"
+    measured: str = ""
+    """The reason without its caveats, if it has any."""
+    caveats: str = ""
+    only_arm: str | None = None
+    """The one of its arms that was run, if no other comparison shows it."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """Of one case on one target, by name."""
+
+    arms: dict[str, ArmVerdict]
+    comparisons: dict[str, PairVerdict]
+    threshold_bytes: int | None = None

@@ -1,46 +1,46 @@
 """The retention question: how much stays held at a named phase?"""
 
 import numpy as np
-import pandas as pd
 
-from leaklab.measure.samples import phase_label
+from leaklab.results.samples import phase_label
 from leaklab.units import amount, share
-from leaklab.verdict.growth import MARGIN
-from leaklab.verdict.intervals import mean_of
+from leaklab.verdict.columns import columns_of, gpu_counters, memory_counters
+from leaklab.verdict.growth.intervals import mean_of
+from leaklab.verdict.growth.question import MARGIN
+from leaklab.verdict.growth.series import Floats
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairOutcome, PairVerdict
-from leaklab.verdict.tables import gpu_counters, memory_counters, with_idle_allocator
 
 
 def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdict:
-    steps = arm.steps
-    samples = with_idle_allocator(arm.samples[arm.samples["kind"] != "time"].set_index("repeat"))
+    steps, label = arm.steps, phase_label(phase)
+    phases = [[s for s in run.samples if (s.kind, s.phase) == ("phase", label)] for run in arm.runs]
+    if not all(phases):
+        reason = f"never reached the phase {phase!r}; step() must yield it"
+        return ArmVerdict("error", reason, steps)
+    samples = columns_of([s for run in arm.runs for s in run.samples if s.kind != "time"])
     on_device = gpu_counters(samples, on_gpu=arm.on_gpu)
     parts = [*memory_counters(samples), *on_device]
-    live = samples[parts].sum(axis=1, skipna=False)
-    at_phase = (samples["kind"] == "phase") & (samples["phase"] == phase_label(phase))
-    if samples.index[at_phase].nunique() < len(arm.records):
-        return ArmVerdict(
-            "error", f"never reached the phase {phase!r}; step() must yield it", steps
-        )
+    runs = [columns_of([*run.levels[:1], *at]) for run, at in zip(arm.runs, phases, strict=True)]
 
-    def rise(levels: "pd.Series[float]") -> "pd.Series[float]":
-        return levels[at_phase].groupby("repeat").max() - levels[samples["kind"] == "ready"]
+    def rise(*counters: str) -> Floats:
+        """Of their sum in each run, from set-up to its highest level at the phase."""
+        totals = (np.sum([run[name] for name in counters], axis=0) for run in runs)
+        return np.array([np.fmax.reduce(total[1:], initial=np.nan) - total[0] for total in totals])
 
-    held = rise(live)
-    if held.isna().any():
+    held = rise(*parts)
+    if np.isnan(held).any() or any(run["step"][0] for run in runs):
         return ArmVerdict("inconclusive", "has memory that cannot be read here", steps)
     holds = f"holds {amount(held.mean())}{' on host and GPU together' if on_device else ''}"
     if len(held) < 2:
         return ArmVerdict("inconclusive", f"{holds} in one run, and a verdict needs two", steps)
-    mean = mean_of(np.array(held, dtype=np.float64))
+    mean = mean_of(held)
     estimate = Estimate(mean.value, *mean.interval())
     if estimate.low > allowance_bytes:
-        rises = {part: rise(samples[part]).mean() for part in parts}
-        largest = max(rises, key=rises.__getitem__)
+        largest = max(parts, key=lambda part: rise(part).mean())
         return ArmVerdict("leak", holds, steps, held=estimate, held_in=largest)
     if estimate.high <= allowance_bytes:
-        unused = rise(samples["anon_resident_bytes"]) - held
-        freed_bytes = np.minimum(rise(samples["free_heap_bytes"]), unused).mean()
+        unused = rise("anon_resident_bytes") - held
+        freed_bytes = np.minimum(rise("free_heap_bytes"), unused).mean()
         if freed_bytes > allowance_bytes:
             holds += f", while malloc keeps {amount(freed_bytes)} of freed memory in RAM"
         return ArmVerdict("no-leak", holds, steps, held=estimate)

@@ -1,26 +1,28 @@
-"""Which stored runs stand, and which get another attempt.
+"""Which stored results stand, and which get another attempt.
 
-A new attempt has a new name, so a result stays until the one that replaces it is whole.
+A failure is a result, so Snakemake takes it for done, and its `retries` never apply. A new attempt
+has a new name: Snakemake would delete the old result before the one that replaces it is whole.
 """
 
-from collections.abc import Collection
+import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from leaklab.measure.samples import is_final
-from leaklab.report.layout import CELL_FILE, trace_beside
-from leaklab.report.records import (
-    Cell,
-    DamagedError,
-    TraceRecord,
-    read_stored,
-    refuse_later_format,
-)
-from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun
+from leaklab.environments import cache
+from leaklab.results.layout import CELL_FILE, trace_beside
+from leaklab.results.reading import DamagedError, read_stored, refuse_later_format
+from leaklab.results.runs import is_final
+from leaklab.results.store import Cell
+from leaklab.results.traces import TraceRecord
+from leaklab.workflow.calls import forced_file
+from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, last_attempts
 
 
-def with_retries(plan: Plan, *, force: bool = False, forced: Collection[str] = ()) -> Plan:
-    """`forced` has the runs that an unfinished forced call was to make."""
+def with_retries(plan: Plan, *, force: bool) -> Plan:
+    forced: set[str] = set()
+    with suppress(OSError, ValueError):
+        forced = set(json.loads(forced_file(plan.layout).read_bytes()))
 
     def retried(run: PlannedRun) -> PlannedRun:
         stale = force and str(run.path) not in forced
@@ -45,23 +47,25 @@ def _stands(run: PlannedRun) -> bool:
     if record is None or record.own_interpreter:
         return False
     if not record.was_run:
-        return bool(run.spec.obstacle)
+        return bool(run.spec.skip_reason)
     return is_final(record.status, record.ready)
 
 
 def drop_damaged(plan: Plan) -> None:
     """Snakemake takes any file that exists for done."""
-    damaged = [cell.path / CELL_FILE for cell in plan.cells]
-    damaged = [path for path in damaged if not _is_whole(path, Cell)]
-    traces = filter(Path.exists, (trace_beside(run.path) for run in plan.runs))
-    damaged += [path for path in traces if not _is_whole(path, TraceRecord)]
-    for path in [*plan.layout.stamps(), *damaged] if damaged else ():
-        path.unlink(missing_ok=True)
+    files: dict[Path, type] = {cell.path / CELL_FILE: Cell for cell in plan.cells}
+    files |= {trace_beside(run.path): TraceRecord for run in plan.runs}
+    for path in filter(Path.exists, files):
+        try:
+            read_stored(path, files[path])
+        except DamagedError:
+            path.unlink()
 
 
-def _is_whole(path: Path, model: type[Cell | TraceRecord]) -> bool:
-    try:
-        read_stored(path, model)
-    except DamagedError:
-        return False
-    return True
+def status_file(folder: Path, key: str, *, retry: bool) -> Path:
+    """Of a cache entry, in a folder named as its section. It is empty unless the entry failed."""
+    attempt = last_attempts(folder, f"{key}-*.status").get(key, 1)
+    path = folder / f"{key}-{attempt}.status"
+    if retry and path.exists() and (path.read_bytes() or not cache.is_cached(folder.name, key)):
+        return folder / f"{key}-{attempt + 1}.status"
+    return path

@@ -1,73 +1,47 @@
-"""One call of the workflow: its hold on the output, and the plan that all its processes share.
+"""One call of the workflow: its hold on the output, and the end of its jobs when it ends."""
 
-Jobs never plan for themselves. On a cluster they start later and on other machines, and would come
-to other answers.
-"""
-
-import json
 import os
-import pickle
-import shutil
 import signal
+import sys
+import textwrap
 import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from leaklab.environments import cache
-from leaklab.errors import LeaklabError
+from leaklab.errors import EXIT_FAILED, LeaklabError, message_of
 from leaklab.files import PARTIAL_FILES, folder_locked, hash_value, require_room, write_atomically
-from leaklab.measure import cgroup
-from leaklab.report.layout import Layout
-from leaklab.workflow.plan import Plan
+from leaklab.measure.process import cgroup
+from leaklab.results.layout import Layout
 
-PLAN_VARIABLE = "LEAKLAB_PLAN"
-STARTER_VARIABLE = "LEAKLAB_SNAKEMAKE"
-"""Its process id. A job that asked for its parent would miss one that died as the job began."""
+CALL_VARIABLE, STARTER_VARIABLE = "LEAKLAB_CALL", "LEAKLAB_SNAKEMAKE"
+"""A file that lasts as long as the call, and the id of the Snakemake that starts a job."""
+ERROR_PREFIX = "leaklab: "
+"""Marks our lines among Snakemake's."""
+WORK = Path(".snakemake/leaklab")
 _WATCH_S = 0.1
 
 
-@dataclass(frozen=True)
-class State:
-    """What the calls for one output keep beside it."""
+def work_folder(layout: Layout) -> Path:
+    """For the logs and intermediate files of one output."""
+    return WORK / hash_value(str(layout.root.resolve()))[:8]
 
-    folder: Path
 
-    @classmethod
-    def of(cls, layout: Layout) -> "State":
-        return cls(Path(".snakemake/leaklab", hash_value(str(layout.root.resolve()))[:8]))
+def forced_file(layout: Layout) -> Path:
+    """Lists the runs of a forced call until it succeeds, so that it can be resumed."""
+    return work_folder(layout) / "forced.json"
 
-    @property
-    def logs(self) -> Path:
-        return self.folder / "logs"
 
-    @property
-    def of_the_call(self) -> Path:
-        """The plan, and what has failed. The next call empties it."""
-        return self.folder / "call"
-
-    @property
-    def forced(self) -> Path:
-        return self.folder / "forced.json"
-
-    def note_error(self, message: str) -> None:
-        with suppress(OSError), (self.of_the_call / "errors").open("a", encoding="utf-8") as stream:
-            stream.write(f"{message}\n")
-
-    def errors(self) -> str:
-        """Of the jobs, each once."""
-        with suppress(OSError):
-            lines = (self.of_the_call / "errors").read_text("utf-8", "replace").splitlines(True)
-            return "".join(dict.fromkeys(lines))
-        return ""
-
-    def forced_runs(self) -> set[str]:
-        with suppress(OSError, ValueError):
-            return set(json.loads(self.forced.read_bytes()))
-        return set()
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except (LeaklabError, OSError) as error:
+        print(textwrap.indent(message_of(error), ERROR_PREFIX), file=sys.stderr, flush=True)
+        sys.exit(getattr(error, "exit_code", EXIT_FAILED))
 
 
 @contextmanager
@@ -90,42 +64,39 @@ def alone_in(layout: Layout) -> Iterator[None]:
 
 
 @contextmanager
-def calling(layout: Layout) -> Iterator[State]:
-    """Whatever jobs an earlier call has left end now, and this one's end with the block."""
-    state = State.of(layout)
+def calling(layout: Layout) -> Iterator[None]:
+    """Whatever jobs an earlier call has left end now, and this one's end with the block.
+
+    Snakemake's own answer to SIGINT and SIGTERM is to wait for its jobs, and that can hang.
+    """
+    work = work_folder(layout)
+    call = work / f"{uuid.uuid4().hex}.call"
+
+    def interrupt(*_: object) -> None:
+        call.unlink(missing_ok=True)
+        raise KeyboardInterrupt
+
     with alone_in(layout), cache.in_use():
-        shutil.rmtree(state.of_the_call, ignore_errors=True)
+        for earlier in work.glob("*.call"):
+            earlier.unlink()
         require_room(layout.root, Path.cwd())
-        state.logs.mkdir(parents=True, exist_ok=True)
         cgroup.delegated()
+        write_atomically(call, "")
+        os.environ[CALL_VARIABLE] = str(call.absolute())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, interrupt)
         try:
-            yield state
+            yield
         finally:
-            shutil.rmtree(state.of_the_call, ignore_errors=True)
-
-
-def share(plan: Plan) -> Path:
-    """With every process that starts from now on."""
-    path = State.of(plan.layout).of_the_call / f"{uuid.uuid4().hex}.pickle"
-    write_atomically(path, pickle.dumps(plan))
-    os.environ[PLAN_VARIABLE] = str(path.absolute())
-    return path
-
-
-def shared_plan() -> Plan:
-    try:
-        plan: Plan = pickle.loads(Path(os.environ[PLAN_VARIABLE]).read_bytes())
-    except (KeyError, FileNotFoundError):
-        raise LeaklabError("The call that this job belongs to has ended.") from None
-    return plan
+            call.unlink(missing_ok=True)
 
 
 def end_with_the_call() -> None:
-    """Interrupt this job once its plan or the Snakemake that started it is gone."""
-    plan, parent = Path(os.environ[PLAN_VARIABLE]), int(os.environ[STARTER_VARIABLE])
+    """Interrupt this job once its call or its Snakemake is gone, which may be so already."""
+    call, parent = Path(os.environ.get(CALL_VARIABLE, "/")), int(os.environ[STARTER_VARIABLE])
 
     def watch() -> None:
-        while os.getppid() == parent and plan.exists():
+        while os.getppid() == parent and call.exists():
             time.sleep(_WATCH_S)
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 

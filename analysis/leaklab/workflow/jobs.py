@@ -1,29 +1,71 @@
-"""The jobs of the Snakefile: make a run, trace its arm, and render the report."""
+"""The jobs that run as processes of their own, on this machine or on a cluster's node."""
 
+import json
 import os
 import sys
 import time
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import leaklab
 from leaklab.cases.folder import load_folder
-from leaklab.errors import LeaklabError, message_of
-from leaklab.files import room_held
-from leaklab.measure.run import measure
-from leaklab.measure.samples import Sample, write_run
-from leaklab.report.layout import trace_beside
-from leaklab.workflow.builds import build_once
-from leaklab.workflow.calls import State, end_with_the_call, shared_plan
-from leaklab.workflow.plan import Plan, PlannedRun
+from leaklab.engine.run import make_run, timestamp
+from leaklab.engine.spec import RunSpec
+from leaklab.engine.workspaces import cache_build, cache_environment, workspace_of
+from leaklab.environments import cache
+from leaklab.environments.lockfile import Lock, read_lock
+from leaklab.errors import LeaklabError
+from leaklab.files import room_held, write_atomically
+from leaklab.measure.host import Machine, describe_host
+from leaklab.measure.request import SetupError
+from leaklab.results.layout import Layout
+from leaklab.results.reading import read_run
+from leaklab.results.runs import progress_line, write_record, write_run
+from leaklab.results.samples import Sample
+from leaklab.results.traces import Trace, TraceRecord
+from leaklab.units import counted
+from leaklab.workflow.calls import end_with_the_call, without_traceback
+from leaklab.workflow.plan import PlannedRun
 
 HEARTBEAT_S = 30
 RESULT_BYTES = 4 * 2**20
 
 
-def do_job(kind: str, output: Path, log: Path) -> None:
-    plan = shared_plan()
+def arguments_of(run: PlannedRun, baselines: Sequence[Path]) -> list[str]:
+    """The words from which a job makes the run's spec again."""
+    spec, machine = run.spec, run.spec.machine
+    flags = {"target": spec.target, "scale": spec.scale, "arm": spec.arm, "repeat": spec.repeat}
+    flags |= {"cores": machine.cores, "gpus": machine.gpus, "run": run.path}
+    if isinstance(spec.environment, Path):
+        flags["python"] = spec.environment
+    words = [str(spec.folder.path.absolute()), *(f"--{k}={value}" for k, value in flags.items())]
+    return [
+        *words,
+        "--extras",
+        *spec.extras,
+        "--baselines",
+        *(str(p.absolute()) for p in baselines),
+    ]
+
+
+def _spec(job: Namespace) -> RunSpec:
+    folder = load_folder(job.folder).on(job.target)
+    environment = job.python or read_lock(folder, folder.case.environment_of(job.arm))
+    baselines = tuple(path.stem.rpartition("-")[0] for path in job.baselines)
+    cell, machine = (folder, job.target, job.scale), Machine(job.cores, 0, job.gpus)
+    spec = RunSpec(*cell, job.arm, job.repeat, environment, (*job.extras,), machine, baselines)
+    if spec.target == "cuda" and not spec.uses_gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # a node's GPU is not ours unless we asked
+    # On a cluster the job's own Snakemake plans again, and only the output has the first name.
+    if not (job.output if job.rule in ("measure", "trace") else job.run).name.startswith(spec.name):
+        raise LeaklabError(f"{folder.path}: has changed since the workflow started. Run again.")
+    return spec
+
+
+def do_job(job: Namespace) -> None:
     end_with_the_call()
 
     def say(line: str) -> None:
@@ -31,52 +73,46 @@ def do_job(kind: str, output: Path, log: Path) -> None:
         text = f"{line}\n".encode(errors="replace")
         with suppress(OSError):
             os.write(sys.stdout.fileno(), text)
-        with suppress(OSError), log.open("ab") as stream:
+        with suppress(OSError), job.log.open("ab") as stream:
             stream.write(text)
 
-    try:
-        _do(kind, plan, output, say)
-    except (LeaklabError, OSError) as error:
-        State.of(plan.layout).note_error(message_of(error))
-        raise
+    with without_traceback():
+        if job.rule == "report":
+            from leaklab.report.render import render  # pandas is slow to import
+
+            render(Layout(job.folder))
+        else:
+            {"measure": _measure, "trace": _trace}.get(job.rule, _fill_cache)(_spec(job), job, say)
 
 
-def _do(kind: str, plan: Plan, output: Path, say: Callable[[str], None]) -> None:
-    if kind == "report":
-        from leaklab.workflow.collect import collect_and_render  # pandas is slow to import
-
-        collect_and_render(plan)
-        output.touch()
-        return
-    run = next(run for run in plan.runs if output in (run.path, trace_beside(run.path)))
-    spec = run.spec
-    if spec.target == "cuda" and not spec.uses_gpu:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # a node's GPU is not ours unless we asked
-    if replace(spec, folder=load_folder(spec.folder.path).on(spec.target)).fingerprint != (
-        spec.fingerprint
-    ):
-        raise LeaklabError(
-            f"{spec.folder.path}: has changed since the workflow started. Run again."
-        )
-    if kind == "trace":
-        from leaklab.workflow.tracing import make_trace
-
-        name = f"{spec.folder.name} {spec.target} {spec.arm}"
-        paths = [other.path for other in plan.runs_of_arm(run)]
-        make_trace(spec, paths, output, lambda line: say(f"{name}: {line}"))
-    else:
-        _make_run(run, State.of(plan.layout), say)
+def _earlier_failure(job: Namespace) -> str:
+    """Of the environment or the build, which is tried only once in a call."""
+    return next(filter(None, (path.read_text() for path in job.needs)), "")
 
 
-def _make_run(run: PlannedRun, state: State, say: Callable[[str], None]) -> None:
-    spec = run.spec
-    case, unmet = spec.folder.case, build_once(spec, state.of_the_call, say)
-    words, rule = case.step_words, None
-    if case.steps_of(spec.arm, spec.scale) is None:
-        from leaklab.verdict.stopping import StopWhenClear
+def _fill_cache(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
+    lock, failure = spec.environment, _earlier_failure(job)
+    assert isinstance(lock, Lock)
+    name = f"environment {spec.folder.case.environment_of(spec.arm)}"
+    doing = f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}"
+    make, is_cached = cache_environment, cache.is_cached("environments", lock.key)
+    if job.rule == "build":
+        name, doing = f"{spec.folder.name} {spec.target} {spec.arm}", "building"
+        make, is_cached = cache_build, cache.is_cached("builds", spec.build_key)
+    if not (failure or is_cached or (job.rule == "build" and spec.request_here().skip)):
+        say(f"{name}: {doing}")
+        started_s = time.monotonic()
+        try:
+            make(spec)
+            say(f"{name}: ready in {time.monotonic() - started_s:.0f} s")
+        except SetupError as error:
+            say(f"{name}: {error}")
+            failure = json.dumps([str(error), error.reason])
+    write_atomically(job.output, failure)
 
-        rule = StopWhenClear(case.scales[spec.scale].time_budget)
-    next_beat_s = time.monotonic() + HEARTBEAT_S
+
+def _measure(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
+    words, next_beat_s = spec.folder.case.step_words, time.monotonic() + HEARTBEAT_S
 
     def progress(levels: Sequence[Sample], elapsed_s: float) -> None:
         nonlocal next_beat_s
@@ -85,8 +121,32 @@ def _make_run(run: PlannedRun, state: State, say: Callable[[str], None]) -> None
             done = words.span(levels[-1].step if levels else 0)
             say(f"{spec.label}: {done} after {elapsed_s:.0f} s")
 
-    with room_held(run.cell, RESULT_BYTES):
-        record, samples = measure(spec, progress, rule, run.attempt, unmet)
-    write_run(run.path, record.model_dump_json(), samples)
-    done = f"{words.span(record.steps)} in {record.duration_s:.0f} s"
-    say(f"{spec.label}: {record.reason or done}")
+    request = replace(spec.request_here(), attempt=int(job.output.stem.rpartition("-")[2]))
+    failure = _earlier_failure(job)
+    workspace = workspace_of(spec, SetupError(*json.loads(failure)) if failure else None)
+    baselines = [read_run(path) for path in job.baselines if path.exists()]
+    with room_held(job.output.parent, RESULT_BYTES):
+        run = make_run(request, workspace, progress, baselines)
+    write_run(job.output, run)
+    say(progress_line(run.record, words))
+
+
+def _trace(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
+    from leaklab.engine.trace import make_trace  # NumPy is slow to import
+
+    name = f"{spec.folder.name} {spec.target} {spec.arm}"
+    started, started_s, found = timestamp(), time.monotonic(), Trace("none", "it showed no leak")
+    if json.loads(job.verdicts.read_bytes())["arms"][spec.arm]["verdict"] == "leak":
+        say(f"{name}: tracing")
+        run, workspace = read_run(job.run), workspace_of(spec)
+        found = make_trace(spec.request, workspace, run, lambda line: say(f"{name}: {line}"))
+        took = f"traced in {time.monotonic() - started_s:.0f} s"
+        say(f"{name}: {took if found.last_step else found.note}")
+    record = TraceRecord(
+        leaklab=leaklab.__version__,
+        started=started,
+        reproduction_sha256=spec.folder.files_sha256,
+        host=describe_host(),
+        trace=found,
+    )
+    write_record(job.output, record)

@@ -5,17 +5,17 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
 from leaklab.cases.archive import bundled_root
-from leaklab.errors import LeaklabError
-from leaklab.files import require_room, write_atomically
-from leaklab.keeper import end_with_parent
-from leaklab.workflow.attempts import drop_damaged, with_retries
-from leaklab.workflow.calls import State, calling, share
-from leaklab.workflow.plan import Plan, make_plan
+from leaklab.errors import EXIT_BAD_INPUT, InputError, LeaklabError
+from leaklab.files import hash_value, require_room, write_atomically
+from leaklab.measure.process import cgroup
+from leaklab.results.layout import Layout
+from leaklab.watchdog import end_with_parent
+from leaklab.workflow.calls import ERROR_PREFIX, WORK, forced_file
 from leaklab.workflow.settings import Settings
 
 LOG_TAIL_LINES = 15
@@ -23,10 +23,8 @@ LOG_TAIL_LINES = 15
 INTERRUPT_GRACE_S = 30
 
 
-def run_workflow(
-    settings: Settings, at_once: int, announce: Callable[[Plan], None], *, force: bool, slurm: bool
-) -> Plan:
-    """Jobs print their progress to standard output. Snakemake's own account goes to a log."""
+def run_workflow(settings: Settings, at_once: int, *, force: bool, slurm: bool) -> Layout:
+    """Jobs print their progress to standard output. Snakemake's own account is in its log."""
     if slurm and not find_spec("snakemake_executor_plugin_slurm"):
         raise LeaklabError("--slurm needs leaklab's slurm extra: pip install 'leaklab[slurm]'")
     if slurm and shlex.quote(sys.executable) != sys.executable:
@@ -34,46 +32,48 @@ def run_workflow(
             f"{sys.executable}: Snakemake's SLURM executor cannot start a Python whose path needs "
             "quotes. Install leaklab in a folder with a plain name."
         )
-    plan = make_plan(settings, slurm=slurm)
-    with calling(plan.layout) as state:
-        plan = with_retries(plan, force=force, forced=state.forced_runs())
-        drop_damaged(plan)
-        state.forced.unlink(missing_ok=True)
-        if force:
-            write_atomically(state.forced, json.dumps([str(run.path) for run in plan.runs]))
-        announce(plan)
-        _snakemake(plan, state, at_once, slurm=slurm)
-        state.forced.unlink(missing_ok=True)
-    return plan
-
-
-def _snakemake(plan: Plan, state: State, at_once: int, *, slurm: bool) -> None:
-    root, log_path, shared = bundled_root(), state.logs / "snakemake.log", share(plan)
-    command = [sys.executable, "-P", "-m", "snakemake", "--nocolor"]
+    config = json.dumps(
+        settings.model_dump(mode="json") | {"run": {"force": force, "jobs": at_once}}
+    )
+    root, config_file = bundled_root(), WORK / f"config-{hash_value(config)[:8]}.json"
+    layout = Layout(Path(settings.output).expanduser())
+    write_atomically(config_file, config)
+    command = [sys.executable, "-P", "-m", "snakemake", "--nocolor", f"--configfile={config_file}"]
     command += [f"--snakefile={root / 'Snakefile'}"]
     command += [f"--workflow-profile={root / 'profiles' / 'default'}"]
     if slurm:
         command += [f"--profile={root / 'profiles' / 'slurm'}", f"--jobs={at_once}"]
     else:
         command += [f"--cores={at_once}"]
-    with log_path.open("w") as log:
+    cgroup.delegated()
+    returncode, lines = _call(command, slurm=slurm)
+    ours = [line.removeprefix(ERROR_PREFIX) for line in lines if line.startswith(ERROR_PREFIX)]
+    if returncode == EXIT_BAD_INPUT and ours:
+        raise InputError("\n".join(ours))
+    if returncode != 0:
+        require_room(layout.root, Path.cwd())
+        last = "FAILED: the workflow stopped. Snakemake's log is in .snakemake/log."
+        raise LeaklabError("\n".join([*(dict.fromkeys(ours) or lines[-LOG_TAIL_LINES:]), last]))
+    forced_file(layout).unlink(missing_ok=True)
+    return layout
+
+
+def _call(command: list[str], *, slurm: bool) -> tuple[int, list[str]]:
+    """With the lines of its standard error."""
+    with tempfile.TemporaryFile("a+", errors="replace", dir=WORK) as log:
         snakemake = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stderr=log,
             preexec_fn=lambda: _end_with_us(slurm=slurm),
         )
-    try:
-        returncode = snakemake.wait()
-    except KeyboardInterrupt:
-        shared.unlink(missing_ok=True)
-        _stop(snakemake)
-        raise
-    if returncode != 0:
-        require_room(plan.layout.root, Path.cwd())
-        lines = log_path.read_text(errors="replace").splitlines(keepends=True)
-        tail = state.errors() or "".join(lines[-LOG_TAIL_LINES:])
-        raise LeaklabError(f"{tail}FAILED: the workflow stopped. Its log is {log_path}")
+        try:
+            snakemake.wait()
+        except KeyboardInterrupt:
+            _stop(snakemake)
+            raise
+        log.seek(0)
+        return snakemake.returncode, log.read().splitlines()
 
 
 def _end_with_us(*, slurm: bool) -> None:

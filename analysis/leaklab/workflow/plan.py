@@ -1,29 +1,30 @@
 """Which runs the settings ask for, and the file that each one leaves.
 
-A result's name holds a fingerprint of all that decides it. So Snakemake makes exactly the runs
-that have changed, whatever it remembers of earlier calls.
+A result's name holds a fingerprint of all that decides it. Snakemake's own triggers need file times
+and its metadata, which a copied or cloned report has lost, and they would measure it all again.
 """
 
 import os
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from leaklab.cases.archive import ALL, load_cases
 from leaklab.cases.documents import suggestion
-from leaklab.cases.fields import TargetName
+from leaklab.cases.fields import ScaleName, TargetName
 from leaklab.cases.folder import CaseFolder
 from leaklab.cases.model import Case
+from leaklab.engine.spec import RunSpec
 from leaklab.environments.lockfile import Lock, read_lock
 from leaklab.errors import InputError
-from leaklab.measure.job import Machine, this_machine
-from leaklab.measure.result import RunRecord
-from leaklab.measure.spec import RunSpec
-from leaklab.report.layout import Layout
-from leaklab.report.records import DamagedError, read_record
+from leaklab.files import find_program
+from leaklab.measure.host import Machine, this_machine
+from leaklab.results.layout import Layout
+from leaklab.results.reading import DamagedError, read_record
+from leaklab.results.runs import RunRecord
 from leaklab.workflow.cluster import NodeKind, choose, node_kinds
 from leaklab.workflow.settings import Settings
 
@@ -40,12 +41,12 @@ class PlannedRun:
 
     @cached_property
     def path(self) -> Path:
-        return self.cell / f"{_stem(self.spec)}-{self.attempt}.json"
+        return self.cell / f"{self.spec.name}-{self.attempt}.json"
 
     @property
-    def is_only_noted(self) -> bool:
+    def is_skipped(self) -> bool:
         """It cannot be made and replaces no result, so it is not worth a job of its own."""
-        if not self.spec.obstacle or self.attempt > 1:
+        if not self.spec.skip_reason or self.attempt > 1:
             return False
         record = self.stored()
         return record is None or not record.was_run
@@ -80,26 +81,13 @@ class Plan:
     def runs(self) -> list[PlannedRun]:
         return [run for cell in self.cells for run in cell.runs]
 
-    @property
-    def is_for_slurm(self) -> bool:
-        return isinstance(self.cells[0].machine, NodeKind)
 
-    def runs_of_arm(self, first: PlannedRun) -> list[PlannedRun]:
-        runs = next(cell.runs for cell in self.cells if cell.path == first.cell)
-        return [run for run in runs if run.spec.arm == first.spec.arm]
-
-    @property
-    def traced(self) -> list[PlannedRun]:
-        """The first run of each arm that is traced if it leaks."""
-        return [
-            run
-            for run in self.runs
-            if self.settings.explain
-            and run.spec.repeat == 1
-            and run.spec.folder.case.is_traceable
-            and run.spec.arm in run.spec.folder.case.compared_arms
-            and not run.spec.obstacle
-        ]
+def traced_runs(cell: PlannedCell, settings: Settings) -> list[PlannedRun]:
+    """The first run of each arm that is traced if it leaks."""
+    case = cell.folder.case
+    arms = case.compared_arms if settings.explain and case.is_traceable else []
+    firsts = (run for run in cell.runs if run.spec.repeat == 1 and run.spec.arm in arms)
+    return [run for run in firsts if not run.spec.skip_reason]
 
 
 def make_plan(settings: Settings, *, slurm: bool = False) -> Plan:
@@ -189,11 +177,9 @@ def _environment_for(folder: CaseFolder, arm: str, own_python: str | None) -> Lo
 
 
 def _interpreter(name: str, base: Path, source: str) -> Path:
-    found = shutil.which(base / Path(name).expanduser() if os.sep in name else name)
-    if found is None:
+    if (found := find_program(name, base)) is None:
         raise InputError(f"{source}: {name!r} is not a program. Give the path of a Python.")
-    # Not resolved: a virtual environment's Python is a link to the one it was made from.
-    return Path(found).absolute()
+    return found
 
 
 def _cell(
@@ -211,15 +197,34 @@ def _cell(
     machine = choose(kinds, needs) if kinds else this_machine()
     if reason := _why_not(case, target, settings):
         return PlannedCell(folder, target, path, machine, not_run=reason)
-    runs, attempts = [], _last_attempts(path)
-    for arm in case.arms:
+    specs: dict[str, list[RunSpec]] = {}
+    for arm, befores in _baselines(case, scale).items():
+        firsts = (specs[before][0] for before in befores)
+        baselines = tuple(spec.name for spec in firsts)
         environment = environment_of(folder, arm)
-        for repeat in range(1, (settings.repeats or case.repeats_of(arm, scale)) + 1):
-            spec = RunSpec(
-                folder, target, scale, arm, repeat, environment, settings.extras, machine
-            )
-            runs.append(PlannedRun(spec, attempts.get(_stem(spec), 1), path))
+        specs[arm] = [
+            RunSpec(folder, target, scale, arm, n, environment, settings.extras, machine, baselines)
+            for n in range(1, (settings.repeats or case.repeats_of(arm, scale)) + 1)
+        ]
+    attempts = last_attempts(path)
+    runs = (PlannedRun(s, attempts.get(s.name, 1), path) for arm in case.arms for s in specs[arm])
     return PlannedCell(folder, target, path, machine, tuple(runs))
+
+
+def _baselines(case: Case, scale: ScaleName) -> dict[str, list[str]]:
+    """For each arm, those that it waits for, which come before it.
+
+    An after arm with no number of steps runs until its before's leak would show, as in `verify`.
+    """
+    graph: dict[str, list[str]] = {arm: [] for arm in case.arms}
+    for one in case.comparisons.values():
+        if case.steps_of(one.after, scale) is None and one.before not in graph[one.after]:
+            graph[one.after].append(one.before)
+            try:
+                TopologicalSorter(graph).prepare()
+            except CycleError:  # two arms that are compared both ways
+                graph[one.after].pop()
+    return {arm: graph[arm] for arm in TopologicalSorter(graph).static_order()}
 
 
 def _why_not(case: Case, target: TargetName, settings: Settings) -> str | None:
@@ -236,10 +241,6 @@ def memory_bytes_of(case: Case, arm: str) -> int:
     return max(limits.memory for limits in (case.limits, *(b.limits for b in case.builds_of(arm))))
 
 
-def _stem(spec: RunSpec) -> str:
-    return f"{spec.arm}.{spec.repeat}.{spec.fingerprint}"
-
-
-def _last_attempts(cell: Path) -> dict[str, int]:
-    names = (path.stem.rpartition("-") for path in cell.glob("*-*.json"))
+def last_attempts(folder: Path, pattern: str = "*-*.json") -> dict[str, int]:
+    names = (path.stem.rpartition("-") for path in folder.glob(pattern))
     return dict(sorted((stem, int(number)) for stem, _, number in names if number.isdecimal()))

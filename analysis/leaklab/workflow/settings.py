@@ -9,9 +9,9 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator
 from leaklab.cases.documents import Document, problems_of
 from leaklab.cases.fields import Name, Record, Repeats, ScaleName, TargetName, Text
 from leaklab.errors import InputError
+from leaklab.results.layout import DEFAULT_OUTPUT
 
 SETTINGS_FILE = Path("leaklab.yaml")
-DEFAULT_OUTPUT = "reports/latest"
 
 
 def _listed(value: Any) -> Any:

@@ -1,0 +1,99 @@
+"""The command line. Each subcommand is a module with `configure` and `execute`.
+
+Those modules import the stages inside `execute`, so that --help and short commands start fast.
+"""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import leaklab
+from leaklab.commands import (
+    bisect,
+    bundle,
+    check,
+    clean,
+    doctor,
+    explain,
+    job,
+    listing,
+    lock,
+    new,
+    report,
+    run,
+    verify,
+)
+from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError, message_of
+
+COMMANDS = {
+    "check": check,
+    "verify": verify,
+    "explain": explain,
+    "bisect": bisect,
+    "new": new,
+    "run": run,
+    "bundle": bundle,
+    "list": listing,
+    "lock": lock,
+    "doctor": doctor,
+    "clean": clean,
+    "report": report,
+}
+_TAKE_A_PROGRAM = ("check", "verify", "explain", "bisect", "new")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="leaklab", description="Did that fix really fix the memory leak?"
+    )
+    parser.add_argument("--version", action="version", version=f"leaklab {leaklab.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.configure(command)
+        command.set_defaults(execute=module.execute)
+    # With no help text it is not listed: only the Snakefile calls it.
+    hidden = commands.add_parser("job")
+    job.configure(hidden)
+    hidden.set_defaults(execute=job.execute)
+    return parser
+
+
+def _provide_libraries(arguments: argparse.Namespace) -> None:
+    from leaklab.commands import libraries
+
+    if arguments.execute is run.execute:
+        libraries.require_workflow()
+    elif arguments.execute not in (job.execute, clean.execute):
+        libraries.provide_cli()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    # argparse cannot keep a program's words apart from an optional script's name.
+    end = words.index("--") if "--" in words and words[0] in _TAKE_A_PROGRAM else len(words)
+    arguments = _parser().parse_args(words[:end], argparse.Namespace(program=words[end + 1 :]))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in any locale
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs
+    try:
+        _provide_libraries(arguments)
+        return int(arguments.execute(arguments))
+    except LeaklabError as error:
+        print(error, file=sys.stderr)
+        return error.exit_code
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return EXIT_FAILED
+    except OSError as error:
+        print(message_of(error), file=sys.stderr)
+        return EXIT_FAILED
+    except KeyboardInterrupt:
+        if arguments.execute is job.execute:
+            return EXIT_INTERRUPTED
+        kept = " Finished runs are kept." if arguments.execute is run.execute else ""
+        print(f"Interrupted.{kept}", file=sys.stderr)
+        return EXIT_INTERRUPTED

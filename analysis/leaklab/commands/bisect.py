@@ -1,0 +1,91 @@
+"""Which release or commit brought the leak, or fixed it?"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from leaklab.commands import options
+
+if TYPE_CHECKING:
+    from leaklab.bisection.model import Range
+    from leaklab.bisection.result import Bisection
+
+BAR_WIDTH = 16
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what to search")
+    add = group.add_mutually_exclusive_group(required=True).add_argument
+    add("--package", metavar="NAME", help="a package's published releases")
+    add("--repo", metavar="FOLDER", help="the commits of a local git repository")
+    add = group.add_argument
+    add("--from", dest="first", required=True, metavar="V", help="the earlier version or commit")
+    add("--to", dest="last", metavar="V", help="the later one (default: the latest, or HEAD)")
+    add("--all", action="store_true", help="measure every one, and chart the rates")
+    add("--pre", action="store_true", help="search pre-releases too")
+    add("--yanked", action="store_true", help="search yanked releases too")
+    add("--force", action="store_true", help="measure again what an earlier call has stored")
+    options.add_reproduction(parser)
+    options.add_outputs(parser, only_a_page=True)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from leaklab.bisection.run import bisect
+    from leaklab.bisection.showing import bisection_page
+    from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
+    from leaklab.commands.output.progress import display
+    from leaklab.environments import cache
+    from leaklab.environments.on_demand import python_for
+
+    with errors_as_json(arguments), cache.in_use():
+        script, shown = options.script_from(arguments), display()
+        files = output_files(arguments, script)
+        python = python_for(script.python, shown.say)
+        span = _range(arguments, python)
+        result = bisect(script, span, python, shown, every=arguments.all, fresh=arguments.force)
+    for index in result.failed_ends:
+        show_log(result.label(index), result.measurements[index].log)
+    try:
+        if "html" in files:
+            write_output(files["html"], bisection_page(result), "Report")
+    finally:  # a file that cannot be written must not cost the answer
+        if arguments.json:
+            print(json.dumps(result.as_json()))
+        else:
+            _print_rows(result)
+            print(f"\n{result.headline}: {result.reason}")
+    return result.exit_code
+
+
+def _range(arguments: argparse.Namespace, python: Path) -> "Range":
+    from leaklab.bisection.commits import commits
+    from leaklab.bisection.releases import releases
+
+    name, ends = arguments.package, (arguments.first, arguments.last)
+    if name is None or name.startswith((".", "/", "~")):
+        return commits(Path(name or arguments.repo).expanduser(), *ends)
+    return releases(name, *ends, python, pre=arguments.pre, yanked=arguments.yanked)
+
+
+def _print_rows(result: "Bisection") -> None:
+    from leaklab.bisection.showing import rows_of
+    from leaklab.commands.output.terminal import print_table
+
+    rows = rows_of(result)
+    highest = max(row.rate for row in rows) or 1
+    block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
+    print_table(
+        [result.span.kind, "rate", "result"],
+        [
+            [
+                row.label,
+                block * max(round(BAR_WIDTH * row.rate / highest), row.rate > 0),
+                ("skipped: " if row.leaky is None else "")
+                + row.reason
+                + (f"; moved: {row.moved}" if row.moved else ""),
+            ]
+            for row in rows
+        ],
+    )

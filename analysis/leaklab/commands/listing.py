@@ -1,0 +1,31 @@
+"""List the cases."""
+
+import argparse
+import json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="check and show only these")
+    parser.add_argument(
+        "--schema", action="store_true", help="print the JSON Schema of case.yaml instead"
+    )
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from leaklab.cases.archive import ALL, load_cases
+    from leaklab.cases.model import Case
+    from leaklab.commands.output.terminal import print_table
+
+    if arguments.schema:
+        print(json.dumps(Case.model_json_schema(), indent=1))
+        return 0
+    rows = [
+        (
+            folder.name,
+            ", ".join(folder.case.labels),
+            folder.case.title + (" (retired)" if folder.case.retired else ""),
+        )
+        for folder in load_cases(arguments.cases or [ALL])
+    ]
+    print_table(["case", "tags", "bug"], rows)
+    return 0

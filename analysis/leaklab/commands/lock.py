@@ -1,0 +1,47 @@
+"""Pin the environments of cases by version and hash."""
+
+import argparse
+from contextlib import suppress
+
+from leaklab.errors import InputError, LeaklabError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "cases", nargs="*", metavar="CASE", help="a name, tag or folder (default: all)"
+    )
+    parser.add_argument("--update", action="store_true", help="also solve locks that still fit")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from leaklab.cases.archive import ALL, load_cases
+    from leaklab.environments import cache
+    from leaklab.environments.build import solve
+    from leaklab.environments.lockfile import Lock, read_lock, requested_by, wheels_of, write_lock
+    from leaklab.units import counted
+
+    solved: dict[object, Lock] = {}
+    for folder in load_cases(arguments.cases or [ALL]):
+        if folder.case.retired:
+            print(f"{folder.name}: is retired, and keeps its locks")
+            continue
+        for name, environment in folder.case.environments.items():
+            print(f"{folder.name} {name}: ", end="", flush=True)
+            if environment.interpreter:
+                print("is an interpreter of yours, and needs no lock")
+                continue
+            with suppress(InputError):
+                if not arguments.update and read_lock(folder, name):
+                    print("up to date")
+                    continue
+            print("solving", flush=True)
+            request = (requested_by(environment), wheels_of(environment, folder.path))
+            try:
+                with cache.in_use():
+                    lock = solved[request] = solved.get(request) or solve(environment, folder.path)
+            except LeaklabError as error:
+                raise LeaklabError(f"{folder.path}: environments.{name}: {error}") from None
+            path = folder.lock_path(name)
+            write_lock(path, lock)
+            print(f"  {counted(len(lock.packages), 'package')} in {path}")
+    return 0

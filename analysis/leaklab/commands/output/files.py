@@ -1,0 +1,64 @@
+"""The files and the JSON that the commands for one script are asked for."""
+
+import argparse
+import json
+import os
+import sys
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from leaklab.errors import InputError, LeaklabError
+from leaklab.files import write_atomically
+from leaklab.results.runs import FORMAT
+from leaklab.scripts.script import Script
+
+LOG_LINES = 12
+
+
+@contextmanager
+def errors_as_json(arguments: argparse.Namespace) -> Iterator[None]:
+    try:
+        yield
+    except LeaklabError as error:
+        if arguments.json:
+            print(json.dumps({"format": FORMAT, "verdict": "error", "reason": str(error)}))
+        raise
+
+
+def output_files(arguments: argparse.Namespace, script: Script) -> dict[str, Path]:
+    """Refused now, and not after the run."""
+    files: dict[str, Path] = {}
+    for kind in ("csv", "html", "markdown"):
+        if (name := getattr(arguments, kind, None)) is None:
+            continue
+        path = Path(name).expanduser()
+        parent = next(folder for folder in path.absolute().parents if folder.exists())
+        if (
+            path.is_dir()
+            or not parent.is_dir()
+            or not os.access(path if path.exists() else parent, os.W_OK)
+        ):
+            raise InputError(f"--{kind} {name}: is not a file that can be written. Choose another.")
+        taken = filter(None, [script.reproduction.script, *files.values()])
+        if path.suffix.lower() == ".py" or path.resolve() in [other.resolve() for other in taken]:
+            raise InputError(
+                f"--{kind} {name}: would overwrite a script or another output. Choose another."
+            )
+        files[kind] = path
+    return files
+
+
+def show_log(name: str, log: str) -> None:
+    if tail := log.rstrip().splitlines()[-LOG_LINES:]:
+        print(f"The last output of {name}:", file=sys.stderr)
+        print(textwrap.indent("\n".join(line[:300] for line in tail), "    "), file=sys.stderr)
+
+
+def write_output(path: Path, text: str, label: str) -> None:
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        path.write_text(text, encoding="utf-8")
+    else:
+        write_atomically(path.resolve(), text)
+    print(f"{label}: {path}", file=sys.stderr)

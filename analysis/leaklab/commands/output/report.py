@@ -1,0 +1,68 @@
+"""The tables, the failures and the last line that end `run` and `report`."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.text import Text
+
+from leaklab.commands.output.terminal import print_table
+from leaklab.errors import EXIT_FAILED
+from leaklab.results.layout import Layout
+from leaklab.tables.closing import closing_line, failed_cases, read_summary
+
+if TYPE_CHECKING:  # pandas is slow to import, and a run with no work does not need it
+    from leaklab.report.changes import Change
+
+LOG_LINES = 10
+_STYLES = {"fixed": "green", "reduced": "yellow", "inconclusive": "", "not-run": "dim"}
+
+
+def show_outcome(layout: Layout) -> int:
+    summary = read_summary(layout)
+    print()
+    print_table(["case", "target", "verdict", "evidence", "why"], map(_row, summary["comparisons"]))
+    print()
+    shown: set[str] = set()
+    for failure in summary["failures"]:
+        arm = f"{failure['case']} {failure['target']} {failure['arm']}"
+        if not shown & {arm, failure["log_tail"]}:
+            shown |= {arm, failure["log_tail"] or arm}
+            print(f"{arm} #{failure['repeat']} {failure['reason']}")
+            tail = failure["log_tail"].strip().splitlines()[-LOG_LINES:]
+            print(textwrap.indent("".join(f"{line[:300]}\n" for line in tail), "    "))
+    print(closing_line(summary, layout))
+    return EXIT_FAILED if failed_cases(summary) else 0
+
+
+def show_changes(changes: "Sequence[Change]", layout: Layout) -> None:
+    from leaklab.report.changes import STATUS_WORDS
+
+    rows = [
+        (
+            f"{change.latest.judged.stored.cell.case}\n  {change.latest.finding.name}",
+            change.latest.judged.stored.cell.target,
+            *(
+                side.finding.pair.verdict if side else "not-run"
+                for side in (change.first, change.second)
+            ),
+            " ".join([*change.moves, *change.causes]),
+        )
+        for change in changes
+        if change.status != "same"
+    ]
+    if rows:
+        print_table(["case", "target", "A", "B", "what differs"], rows)
+        print()
+    counts = Counter(STATUS_WORDS[change.status] for change in changes)
+    tally = "; ".join(f"{words}: {count}" for words, count in counts.items())
+    print(f"{tally[:1].upper()}{tally[1:]}. Changes: {layout.changes.absolute()}")
+
+
+def _row(entry: Any) -> list[str | Text]:
+    verdict = Text(entry["verdict"], _STYLES.get(entry["verdict"], "red"))
+    if entry["expected"] and entry["verdict"] not in (entry["expected"], "not-run"):
+        verdict.append(f"\n(expected {entry['expected']})")
+    case = f"{entry['case']}\n  {entry['name']}, {entry['scale']}"
+    return [case, entry["target"], verdict, entry["evidence"], entry["reason"]]

@@ -1,0 +1,73 @@
+"""Run a check or a verification, and give its result in each form that was asked for."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from leaklab.commands.options import script_from
+from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
+from leaklab.commands.output.progress import display
+from leaklab.results.samples import samples_csv
+from leaklab.scripts.result import ScriptResult
+from leaklab.scripts.runs import run_script
+
+_NEXT_STEPS = {
+    "memory-limit": "If it needs that much, raise --memory.",
+    "timeout": "If it needs that long, raise --timeout.",
+}
+
+
+def run_and_show(arguments: argparse.Namespace, *, explain: bool = False) -> int:
+    with errors_as_json(arguments):
+        script = script_from(arguments)
+        files = output_files(arguments, script)
+        result = run_script(script, display(), explain=explain)
+    if "csv" not in files and any(arm.record.failed and arm.record.ready for arm in result.arms):
+        descriptor, name = tempfile.mkstemp(prefix="leaklab-samples-", suffix=".csv")
+        os.close(descriptor)
+        files["csv"] = Path(name)
+    _advise(result)
+    try:
+        _write(result, files)
+    finally:  # a file that cannot be written must not cost the verdict
+        samples = {"samples_file": str(files["csv"]) if "csv" in files else None}
+        text = "\n\n".join(filter(None, [result.sentence, result.details]))
+        print(json.dumps(result.as_json() | samples) if arguments.json else text)
+    return result.exit_code
+
+
+def _write(result: ScriptResult, files: dict[str, Path]) -> None:
+    for kind, path in files.items():
+        if kind == "csv":
+            text = samples_csv({a.record.arm: a.run.samples for a in result.arms}, with_arm=True)
+        else:
+            from leaklab.scripts.pages import script_comment, script_page  # slow to import
+
+            text = script_page(result) if kind == "html" else script_comment(result)
+        write_output(path, text, "Samples" if kind == "csv" else "Report")
+
+
+def _advise(result: ScriptResult) -> None:
+    """What helps with the sentence that follows."""
+    for arm in result.arms:
+        record = arm.record
+        if not record.failed:
+            continue
+        show_log(arm.name, record.log_tail)
+        if "ModuleNotFoundError" in record.reason:
+            print("Name what it imports with --with, or its Python with --python.", file=sys.stderr)
+        elif record.status in _NEXT_STEPS:
+            print(_NEXT_STEPS[record.status], file=sys.stderr)
+    if result.verdict == "inconclusive":
+        sampling = result.script.reproduction.sampling
+        hint = "A larger --budget or more --steps may decide it."
+        if sampling and sampling.match and not all(arm.record.ready for arm in result.arms):
+            hint = f"No line of its output matched {sampling.match!r}. Check the pattern."
+        elif sampling and sampling.match:
+            hint = "It needs a longer run, and a program that flushes each line."
+        elif sampling and sampling.every:
+            hint = "A longer run, or a shorter --every, may decide it."
+        print(hint, file=sys.stderr)

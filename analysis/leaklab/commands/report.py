@@ -1,0 +1,85 @@
+"""Render stored results again, merge several, or compare two, without measuring."""
+
+import argparse
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from leaklab.errors import InputError
+
+if TYPE_CHECKING:
+    from leaklab.results.layout import Layout
+    from leaklab.results.store import StoredCell
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "results",
+        nargs="*",
+        type=Path,
+        metavar="RESULTS",
+        help="a report's folder, a folder below its results/, or a bundle's .zip "
+        "(default: the output). Two that ran the same case are compared",
+    )
+    parser.add_argument(
+        "--output", metavar="FOLDER", help="where the report goes (default: reports/latest)"
+    )
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from leaklab.results.layout import Layout
+    from leaklab.workflow.calls import alone_in
+    from leaklab.workflow.settings import load_settings
+
+    settings = load_settings({"output": arguments.output} if arguments.output else {})
+    layout = Layout(Path(settings.output).expanduser())
+    layout.require_usable()
+    places: list[Path] = arguments.results or [layout.root]
+    with tempfile.TemporaryDirectory(prefix="leaklab-") as scratch:
+        reports = [_cells(place, Path(scratch, str(i))) for i, place in enumerate(places)]
+        with alone_in(layout):
+            return _report(layout, places, reports)
+
+
+def _cells(place: Path, scratch: Path) -> "list[StoredCell]":
+    from leaklab.bundle.results import unpack
+    from leaklab.results.layout import CELL_FILE
+    from leaklab.results.store import cells_in
+
+    if place.suffix.lower() != ".zip" or not place.is_file():
+        return cells_in(place)
+    unpack(place, scratch)
+    if not any(scratch.rglob(CELL_FILE)):
+        raise InputError(f"{place}: has no finished case. Start the bundle again; it resumes.")
+    return cells_in(scratch)
+
+
+def _report(layout: "Layout", places: list[Path], reports: "list[list[StoredCell]]") -> int:
+    from leaklab.commands.output.report import show_changes, show_outcome
+    from leaklab.engine.judge import judge_cell
+    from leaklab.report.changes import compare, overlap, write_changes
+    from leaklab.report.render import render
+    from leaklab.results.store import ConflictError, copy_into, merged
+    from leaklab.tables.aggregate import write_tables
+    from leaklab.tables.findings import JudgedCell
+    from leaklab.tables.samples import by_arm, samples_of
+
+    def with_samples(stored: "StoredCell") -> JudgedCell:
+        samples = by_arm(samples_of(stored.read_runs()), stored.cell.definition.arms)
+        return JudgedCell(stored, judge_cell(stored), samples)
+
+    compared = len(reports) == 2 and overlap(*reports)
+    if compared:
+        changes = compare(*(map(with_samples, report) for report in reports))
+        write_changes(layout, changes, [place.resolve().name for place in places])
+        show_changes(changes, layout)
+    try:
+        cells = merged(reports)
+        copy_into(layout, cells)
+    except ConflictError:
+        if compared:
+            return 0
+        raise
+    write_tables(layout, (JudgedCell(stored, judge_cell(stored)) for stored in cells))
+    render(layout)
+    return show_outcome(layout)

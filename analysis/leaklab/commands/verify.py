@@ -1,0 +1,17 @@
+"""Run a script before and after a fix. Did the fix work?"""
+
+import argparse
+
+from leaklab.commands import options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_reproduction(parser)
+    options.add_arms(parser, required=True)
+    options.add_outputs(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from leaklab.commands.output.script import run_and_show
+
+    return run_and_show(arguments)

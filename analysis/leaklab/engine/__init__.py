@@ -1,0 +1,1 @@
+"""The one way to make a run, trace it and judge it. Every command goes through here."""

@@ -1,0 +1,1 @@
+"""The tools that solve and install packages: py-rattler, uv and Go."""

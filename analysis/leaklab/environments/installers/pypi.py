@@ -1,0 +1,71 @@
+"""Resolve and install PyPI packages with uv."""
+
+import json
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from leaklab.environments.installers.uv import install_pins, uv
+from leaklab.environments.lockfile import PipPackage
+from leaklab.errors import LeaklabError
+
+
+def installed(python: Path) -> dict[str, str]:
+    listing = json.loads(_uv(python, "list", "--format=json"))
+    return {canonicalize_name(entry["name"]): entry["version"] for entry in listing}
+
+
+def wheel_name(wheel: Path) -> str:
+    return canonicalize_name(wheel.name.partition("-")[0])
+
+
+def wheel_requirement(wheel: Path) -> str:
+    return f"{wheel_name(wheel)} @ {wheel.absolute().as_uri()}"
+
+
+def resolve(
+    requirements: Sequence[str], wheels: Sequence[Path], python: Path
+) -> tuple[PipPackage, ...]:
+    """What the requirements add to a throwaway environment. They may replace nothing in it."""
+    before = installed(python)
+    lines = [*requirements, *map(wheel_requirement, wheels)]
+    _uv(python, "install", "--requirements=-", lines=lines)
+    after = installed(python)
+    if replaced := [name for name in before if after.get(name) != before[name]]:
+        raise LeaklabError(
+            f"The pip packages would replace conda's {', '.join(replaced)}. "
+            "Ask conda for versions that they accept."
+        )
+    known = {*before, *map(wheel_name, wheels)}
+    pins = [f"{name}=={version}" for name, version in after.items() if name not in known]
+    if not pins:
+        return ()
+    pylock = tomllib.loads(
+        _uv(python, "compile", "-", "--no-deps", "--format=pylock.toml", lines=pins)
+    )
+    packages = []
+    for package in pylock["packages"]:
+        files = package.get("wheels") or [package["sdist"]]
+        hashes = sorted({file["hashes"]["sha256"] for file in files})
+        packages.append(PipPackage(name=package["name"], version=package["version"], sha256=hashes))
+    return tuple(packages)
+
+
+def install(packages: Sequence[PipPackage], wheels: Mapping[Path, str], python: Path) -> None:
+    lines = [
+        " ".join(
+            [f"{package.name}=={package.version}", *(f"--hash=sha256:{h}" for h in package.sha256)]
+        )
+        for package in packages
+    ]
+    lines += [
+        f"{wheel_requirement(path)} --hash=sha256:{sha256}" for path, sha256 in wheels.items()
+    ]
+    if lines:
+        install_pins(python, "--require-hashes", lines=lines)
+
+
+def _uv(python: Path, *arguments: str, lines: Sequence[str] = ()) -> str:
+    return uv(python, "pip", *arguments, lines=lines)

@@ -1,0 +1,198 @@
+"""Run a reproduction, and write down what it holds at some of its steps.
+
+    tracer.py PLAN SCRIPT [ARGUMENT...]
+
+PLAN is a JSON file that `leaklab.explain.run` wrote. Steps are first run under a recorder of
+allocations, and then without one, between counts of objects and handles.
+"""
+
+import gc
+import importlib.util
+import json
+import os
+import random
+import re
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any, Callable, Dict, List
+
+# The levels are read about this often.
+CHECKPOINTS = 32
+# Of the steps that the plan allows. The rest are for the counts.
+TRACED_SHARE = 0.75
+COUNTS = 3
+
+
+def _load(path: Path) -> Any:
+    """Under no name that could shadow a module of the reproduction's."""
+    spec = importlib.util.spec_from_file_location(f"_leaklab_{path.stem}", str(path))
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+HERE = Path(__file__).resolve().parent
+if __name__ == "__main__" and sys.path[0] == str(HERE):
+    del sys.path[0]
+probe = _load(HERE.parents[1] / "measure" / "inside" / "probe.py")
+allocations, objects, handles = (
+    _load(HERE / f"{name}.py") for name in ("allocations", "objects", "handles")
+)
+
+
+class Trace:
+    def __init__(self, plan: Dict[str, Any]) -> None:
+        self.plan = plan
+        self.recorder = allocations.recorder_for(plan)
+        self.steps = 0
+        self.traced: List[int] = []
+        self.counted: List[int] = []
+        self.handles: List[str] = []
+        self.census = objects.Census([self.counted, self.handles])
+        self.tracing, self.least_checkpoints = True, 4
+        self.worked_s = self.resumed_s = self.due_s = 0.0
+        self.due = 1
+        self.random = random.Random(0)
+
+    def skip_warm_up(self, step: Callable[[], None]) -> None:
+        """For slow steps: of the two that are then traced, the second shows the growth."""
+        step()
+        gc.collect()
+        self.steps, self.least_checkpoints, self.worked_s = 1, 3, self.plan["budget_s"]
+
+    def checkpoint(self) -> None:
+        self.recorder.checkpoint()
+        self.traced.append(self.steps)
+
+    def stepped(self) -> bool:
+        """Call it after each step, until it returns True."""
+        self.steps += 1
+        if self.steps < self.due and time.monotonic() < self.due_s:
+            return False
+        self.worked_s += time.monotonic() - self.resumed_s if self.resumed_s else 0
+        gc.collect()
+        most_steps, budget_s = self.plan["steps"], self.plan["budget_s"]
+        if self.tracing:
+            self.checkpoint()
+            spent = self.worked_s >= budget_s or self.steps >= most_steps * TRACED_SHARE
+            if len(self.traced) < self.least_checkpoints or not (spent or self.recorder.is_full()):
+                # Uneven, so that the checkpoints cannot keep time with a cycle.
+                part = self.random.uniform(0.5, 1.5) / CHECKPOINTS
+                self._resume(most_steps * part, budget_s * part)
+                return False
+            self.recorder.stop()
+            self.tracing = False
+        self.counted.append(self.steps)
+        self.handles.append(json.dumps(handles.count()))
+        self.census.take()
+        self._resume(most_steps * (1 - TRACED_SHARE) / (COUNTS - 1), budget_s / 8)
+        return len(self.counted) == COUNTS
+
+    def _resume(self, steps: float, seconds: float) -> None:
+        self.resumed_s = time.monotonic()
+        self.due, self.due_s = self.steps + max(1, int(steps)), self.resumed_s + seconds
+
+    def write(self) -> None:
+        if self.tracing:
+            self.recorder.stop()
+        whole = len(self.counted) == COUNTS
+        types = self.census.growing(self.counted) if whole else []
+        found = self.recorder.read(self.traced)
+        found["types"] = types
+        counts = [json.loads(count) for count in self.handles]
+        found["handles"] = handles.growing(counts, self.counted) if whole else []
+        found["paths"] = sys.path
+        Path(self.plan["output"]).write_text(json.dumps(found))
+
+
+def trace_steps(trace: Trace, stepper: Any, step: Callable[[], Any]) -> None:
+    trace.census.roots = getattr(step, "leaklab_roots", {})
+    if trace.plan["slow"]:
+        trace.skip_warm_up(lambda: stepper.finish(step(), False))
+    # From this frame: memray leaves as many frames out of each stack as lay below its start.
+    trace.recorder.start()
+    if trace.steps:
+        trace.checkpoint()
+    pid, done = os.getpid(), False
+    while not done:
+        stepper.number += 1
+        stepper.finish(step(), False)
+        if os.getpid() != pid:
+            os._exit(0)  # a forked child that fell out of the step
+        done = trace.stepped()
+    trace.write()
+
+
+class Lines:
+    """A text stream that takes each matching line for a step."""
+
+    def __init__(self, stream: Any, pattern: str, stepped: Callable[[], None]) -> None:
+        self._stream, self._pattern, self._stepped = stream, re.compile(pattern), stepped
+        self._partial = ""
+
+    def write(self, text: str) -> int:
+        size: int = self._stream.write(text)
+        *lines, self._partial = re.split("[\r\n]", self._partial + text)
+        for _ in filter(self._pattern.search, filter(None, lines)):
+            self._stepped()
+        return size
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def trace_unchanged(trace: Trace, run: Callable[[], None]) -> None:
+    """Its steps are lines of its output or ticks, and it may end before the trace does."""
+    lock, pid = threading.RLock(), os.getpid()
+
+    def stepped(last: bool = False) -> None:
+        with lock:
+            if os.getpid() == pid and (last or trace.stepped()):
+                trace.write()
+                os._exit(0)
+
+    def tick() -> None:
+        while True:
+            time.sleep(trace.plan["every"])
+            stepped()
+
+    trace.recorder.start()
+    if trace.plan["match"]:
+        sys.stdout, sys.stderr = (
+            Lines(stream, trace.plan["match"], stepped) for stream in (sys.stdout, sys.stderr)
+        )
+    else:
+        threading.Thread(target=tick, name="leaklab", daemon=True).start()
+    try:
+        run()
+    except SystemExit as exit:
+        if exit.code:
+            raise
+    stepped(last=True)
+
+
+def main() -> None:
+    reporter = probe.Reporter(int(os.environ.pop("LEAKLAB_FD")))
+    plan, script = json.loads(Path(sys.argv[1]).read_text()), sys.argv[2]
+    del sys.argv[:2]
+    trace, stepper = Trace(plan), probe.Stepper(reporter, [])
+    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))  # noqa: PTH120
+    code = probe.compile_script(script, reporter)
+    try:
+        if plan["match"] or plan["every"]:
+            module = probe.new_module("__main__", script)
+            module.__spec__ = None
+            trace_unchanged(trace, lambda: exec(code, vars(module)))
+        else:
+            probe.run_steps(script, code, reporter, lambda step: trace_steps(trace, stepper, step))
+    except BaseException as error:
+        reporter.fail(error, script, stepper.number)
+    os._exit(0)  # threads that leaked would keep it waiting
+
+
+if __name__ == "__main__":
+    sys.modules["_leaklab_tracer"] = sys.modules["__main__"]
+    main()

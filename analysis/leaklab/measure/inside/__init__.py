@@ -1,0 +1,1 @@
+"""What runs in the measured interpreter: the standard library only, from Python 3.6 on."""

@@ -1,0 +1,1 @@
+"""Supervise a process tree: when it is sampled, and what ends it."""

@@ -1,0 +1,65 @@
+"""What to start, and how."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from leaklab.measure.process.limits import RunLimits
+from leaklab.measure.process.pace import Pace
+
+if TYPE_CHECKING:
+    from leaklab.cases.model import Sampling
+
+PROBE = Path(__file__).parents[1] / "inside" / "probe.py"
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    script: Path | None
+    """A Python file. Without one, the arguments are a command."""
+    arguments: tuple[str, ...] = ()
+    sampling: Sampling | None = None
+    """None for a script with a step()."""
+
+    @property
+    def is_probed(self) -> bool:
+        return self.script is not None and not (self.sampling and self.sampling.protocol)
+
+
+@dataclass(frozen=True)
+class Program:
+    reproduction: Reproduction
+    python: Path
+    folder: Path
+    variables: Mapping[str, str]
+    limits: RunLimits
+    pace: Pace | None = None
+    """None for a program that is not sampled, and ends by itself."""
+    digests: bool = True
+    may_freeze: bool = True
+    may_use_gpu: bool = False
+    clean_up_s: float = 0.5
+    """For one that is stopped wherever it happens to be. It is not judged on its clean-up."""
+
+    @property
+    def command(self) -> list[str]:
+        reproduction = self.reproduction
+        if reproduction.script is None:
+            # Into a pipe, C's stdio would hold lines back until it has 4 KiB of them.
+            by_line = (
+                reproduction.sampling and reproduction.sampling.match and shutil.which("stdbuf")
+            )
+            return [*([by_line, "-oL"] if by_line else []), *reproduction.arguments]
+        probe = []
+        if self.pace and reproduction.is_probed:
+            options = {
+                "main": reproduction.sampling is not None,
+                "digest": self.digests,
+                "freeze": self.may_freeze and not self.pace.every_step,
+            }
+            probe = [str(PROBE), ",".join(name for name, on in options.items() if on)]
+        return [str(self.python), *probe, str(reproduction.script), *reproduction.arguments]

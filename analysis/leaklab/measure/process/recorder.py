@@ -1,0 +1,106 @@
+"""Turn what a program says of itself, and polls at its tree, into samples."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from leaklab.counters import COUNTERS
+from leaklab.measure.counters.proc import ProcessTree
+from leaklab.results.samples import Sample, SampleKind, phase_label
+
+# Of the polls, only the highest in each window is stored. A window is this share of the
+# time so far, so an hour's run stores about a thousand.
+WINDOW_SHARE = 1 / 150
+# PSS is expensive and is not judged, so a paced run reads it when it has grown older by this share.
+PSS_SHARE = 1 / 4
+TEARDOWN_SAMPLES = 2
+# A thread lives on for a moment after Python has joined it, so a new one gets this long to end.
+THREAD_EXIT_S = 0.01
+
+
+class Recorder:
+    def __init__(self, tree: ProcessTree, *, every_pss: bool) -> None:
+        self.samples: list[Sample] = []
+        self.levels: list[Sample] = []
+        """The samples after set-up and after steps."""
+        self.outputs: dict[int, dict[str, Any]] = {}
+        self.steps_done = 0
+        self.ready = False
+        self._tree = tree
+        self._every_pss, self._next_pss_s = every_pss, 0.0
+        self._started = time.monotonic()
+        self._peak: Sample | None = None
+        self._window_start_s = 0.0
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def current_step(self) -> int:
+        return self.steps_done + 1 if self.ready else 0
+
+    def note(self, counters: dict[str, int], step: int | None = None) -> None:
+        """Take a poll that was made while a step ran."""
+        now_s = self.elapsed_s
+        if counters:
+            at_peak = {name: value for name, value in counters.items() if name in COUNTERS}
+            for name in ("tree_memory_bytes", "rss_bytes"):
+                at_peak[name] += counters["missed_bytes"]
+            highest = self._peak.counters["tree_memory_bytes"] if self._peak else 0
+            if at_peak["tree_memory_bytes"] >= highest:
+                step = self.current_step if step is None else step
+                self._peak = Sample(now_s, "time", step, at_peak)
+        if now_s - self._window_start_s >= now_s * WINDOW_SHARE:
+            self.close_window()
+
+    def close_window(self) -> None:
+        if self._peak:
+            self.samples.append(self._peak)
+        self._peak, self._window_start_s = None, self.elapsed_s
+
+    def sample(self, kind: SampleKind, inside: Mapping[str, int], phase: str = "") -> Sample:
+        """Join what the program says of itself to what /proc says. Count its steps first."""
+        with_pss = self._every_pss or self.elapsed_s >= self._next_pss_s
+        if with_pss:
+            self._next_pss_s = self.elapsed_s * (1 + PSS_SHARE)
+        poll, expensive = self._tree.inspect(with_pss=with_pss)
+        step = self.steps_done if kind == "step" else self.current_step
+        self.note(poll, step)
+        if self.levels and poll.get("threads", 0) > self.levels[-1].counters["threads"]:
+            time.sleep(THREAD_EXIT_S)
+            later = self._tree.inspect(with_pss=with_pss)
+            poll, expensive = later if later[0] else (poll, expensive)
+            self.note(later[0], step)
+        self.close_window()
+        counters = _combined(inside, poll | expensive)
+        sample = Sample(self.elapsed_s, kind, step, counters, phase_label(phase))
+        # A program that has just ended leaves nothing to read.
+        if poll:
+            self.samples.append(sample)
+            if kind != "phase":
+                self.levels.append(sample)
+        self.ready = True
+        return sample
+
+    def drop_teardown(self) -> None:
+        """A program that ends by itself may have been freeing things in its last samples."""
+        last = {id(sample) for sample in self.levels[1:][-TEARDOWN_SAMPLES:]}
+        self.samples = [sample for sample in self.samples if id(sample) not in last]
+
+
+def _combined(inside: Mapping[str, int], outside: Mapping[str, int]) -> dict[str, int]:
+    counters = {**inside, **outside}
+    if {"anon_mapped_bytes", "heap_bytes"} <= counters.keys():
+        parts = ("heap_bytes", "free_heap_bytes", "python_arena_bytes")
+        known_bytes = sum(counters.get(name, 0) for name in parts)
+        mapped_bytes = counters["anon_mapped_bytes"] - counters.get("returned_heap_bytes", 0)
+        counters["other_mapped_bytes"] = mapped_bytes - known_bytes
+        # Below zero, the heap has pages that were never touched: touching them is no growth.
+        private_bytes = max(0, counters.get("anon_resident_bytes", 0) - known_bytes)
+        # The kernel counts a mapped file in a tmpfs as shared memory too.
+        shared_bytes = min(counters["shared_resident_bytes"], counters["shared_mapped_bytes"])
+        counters["other_resident_bytes"] = private_bytes + shared_bytes
+    if "gpu_bytes" in counters:
+        counters["gpu_other_bytes"] = counters["gpu_bytes"] - counters.get("gpu_reserved_bytes", 0)
+    return counters

@@ -1,0 +1,66 @@
+"""From a request to the program that is started: its folder, variables, GPU and inputs."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from leaklab.measure.building import built_variables
+from leaklab.measure.counters.gpu import gpu_to_ourselves
+from leaklab.measure.launch import base_variables, caller_variables, places_of, scratch_copy
+from leaklab.measure.process.program import Program, Reproduction
+from leaklab.measure.process.supervisor import supervise
+from leaklab.measure.request import RunRequest, SetupError, Workspace
+from leaklab.results.samples import Progress
+from leaklab.scrub import scrub
+
+Places = Mapping[str, Path]
+"""Folders, by the names that they have in a stored text."""
+
+
+@contextmanager
+def staged(
+    request: RunRequest, workspace: Workspace, progress: Progress = lambda *_: None
+) -> Iterator[tuple[Program, Places | None]]:
+    """The program, with no pace yet. A run in place is its author's to read, and has no places."""
+    with (
+        scratch_copy(workspace.folder, request.files) as scratch,
+        gpu_to_ourselves() if request.has_gpu else nullcontext() as gpu,
+    ):
+        inherited = caller_variables if request.in_place else base_variables
+        # Each repeat has its own hash order, and every arm has the same ones.
+        base = {"PYTHONHASHSEED": str(request.repeat)}
+        base |= inherited(workspace.python, scratch, isolated=workspace.isolated)
+        if not request.in_place:
+            base |= request.gpu_variable | ({"CUDA_VISIBLE_DEVICES": gpu.address} if gpu else {})
+        folder = workspace.folder if request.in_place else scratch / "case"
+        script = folder / request.script if request.script else None
+        program = Program(
+            Reproduction(script, request.arguments, request.sampling),
+            workspace.python,
+            folder,
+            built_variables(request, workspace, {**base, **request.variables}),
+            request.limits,
+            digests=request.compares_outputs,
+            may_use_gpu=request.in_place or request.target == "cuda",
+            clean_up_s=request.clean_up_s,
+        )
+        places = places_of(workspace, scratch)
+
+        def prepare(output: Path) -> None:
+            """Once for all arms that share an environment and a build."""
+            assert request.prepare
+            own = {**base, **request.prepare.variables, "LEAKLAB_PREPARED": str(output)}
+            maker = Reproduction(folder / request.prepare.script)
+            variables = built_variables(request, workspace, own)
+            outcome = supervise(replace(program, reproduction=maker, variables=variables), progress)
+            if outcome.status != "finished":
+                reason = f"could not start: {request.prepare.script} {outcome.reason}"
+                raise SetupError(scrub(outcome.log_tail, places), scrub(reason, places))
+
+        if request.prepare and workspace.cached:
+            prepared = str(workspace.cached("prepared", request.prepare.key, prepare))
+            program = replace(
+                program, variables={**program.variables, "LEAKLAB_PREPARED": prepared}
+            )
+        yield program, None if request.in_place else places

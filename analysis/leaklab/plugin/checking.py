@@ -1,0 +1,127 @@
+"""Repeat one test in a supervised process, and say whether it passes."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import pytest
+
+from leaklab.counters import COUNTERS
+from leaklab.engine.run import make_run
+from leaklab.engine.trace import make_trace
+from leaklab.explain.explanation import Explanation
+from leaklab.measure.launch import scratch_folder
+from leaklab.measure.process.limits import default_limits
+from leaklab.measure.request import RunRequest, Workspace
+from leaklab.plugin.marker import Options
+from leaklab.plugin.repeating import names_of
+from leaklab.results.runs import Run, RunRecord
+from leaklab.results.samples import Sample
+from leaklab.units import StepWords, amount, sparkline
+from leaklab.verdict.judge import growth_question, judge_arm
+from leaklab.verdict.model import ArmRuns, ArmVerdict, Trend
+
+HOST_SCRIPT = Path(__file__).with_name("leaklab_host.py")
+WORDS = StepWords("call")
+TEARDOWN_S = 120
+CURVE_WIDTH, LOG_LINES = 48, 30
+
+
+@dataclass(frozen=True)
+class LeakCheck:
+    outcome: Literal["pass", "fail", "skip"]
+    text: str
+
+
+def check(item: pytest.Item, options: Options) -> LeakCheck:
+    if sys.platform != "linux":
+        return LeakCheck("skip", "leaklab needs Linux, so the test was not checked for leaks.")
+    workspace = nullcontext(Workspace(item.config.invocation_params.dir, Path(sys.executable)))
+    with scratch_folder() as scratch:
+        request = _request(item, options, scratch)
+        run = make_run(request, workspace)
+        verdict = judge(run)
+        outcomes = {_outcome(trend, options) for trend in verdict.families}
+        if verdict.verdict == "error" or (run.record.failed and "fail" not in outcomes):
+            return LeakCheck("fail", _failure(run.record))
+        sentence = f"{item.name} {verdict.reason}"
+        if options.allow:
+            sentence += f"; {amount(options.allow)} per call are allowed"
+        if outcomes == {"pass"}:
+            return LeakCheck("pass", f"{sentence}.")
+        if "fail" not in outcomes:
+            return LeakCheck("skip", f"Inconclusive: {sentence}. A larger budget may decide it.")
+        found = make_trace(request, workspace, run, lambda _: None)
+    lines = [f"Leak: {sentence}.", "", _curve(run.levels, verdict), ""]
+    return LeakCheck("fail", "\n".join([*lines, *Explanation(found, verdict, WORDS).lines()]))
+
+
+def judge(run: Run) -> ArmVerdict:
+    return judge_arm(ArmRuns(run.record.arm, (run,)), growth_question(WORDS))
+
+
+def _outcome(trend: Trend, options: Options) -> Literal["pass", "fail", "skip"]:
+    """The allowance is for memory. No handle may leak."""
+    allowed = options.allow if trend.rate.unit == "bytes" else 0
+    if trend.verdict == "no-leak" or (allowed and trend.rate.high <= allowed):
+        return "pass"
+    return "fail" if trend.verdict == "leak" and trend.rate.low >= allowed else "skip"
+
+
+def _failure(record: RunRecord) -> str:
+    advice = "A leak test is called again and again with the same fixtures, and must bear that."
+    if record.status == "memory-limit":
+        advice = "If it needs that much, raise the marker's `memory`."
+    log = record.log_tail.rstrip().splitlines()[-LOG_LINES:]
+    head = f"No verdict on leaks: the process that repeats the test {record.reason}. {advice}"
+    return "\n".join([head, "", *log])
+
+
+def _curve(levels: Sequence[Sample], verdict: ArmVerdict) -> str:
+    name = verdict.families[0].counter
+    points = [(s.step, s.counters[name]) for s in levels if name in s.counters]
+    counter = COUNTERS[name]
+    growth = amount(points[-1][1] - points[0][1], counter.unit)
+    curve = sparkline(points, CURVE_WIDTH, 0)
+    return f"{curve}  {counter.label}: +{growth} in {WORDS.span(verdict.steps)}"
+
+
+def _request(item: pytest.Item, options: Options, scratch: Path) -> RunRequest:
+    """Made here and not from a case, which would bring pydantic into the user's tests."""
+    words = [os.fspath(word) for word in item.config.invocation_params.args]
+    end = words.index("--") if "--" in words else len(words)
+    words[end:end] = _overrides(item.config, scratch)
+    plan = {"words": words, "path": sys.path, "file": str(item.path), "names": names_of(item)}
+    (scratch / "test.json").write_text(json.dumps(plan))
+    return RunRequest(
+        case=item.name,
+        arm="test",
+        script=str(HOST_SCRIPT),
+        arguments=(str(scratch / "test.json"),),
+        in_place=True,
+        limits=default_limits(options.budget, int(options.memory or 0), None),
+        steps=math.ceil(options.steps or 0) or None,
+        budget_s=options.budget,
+        stops="early-if-clean",
+        compares_outputs=False,
+        clean_up_s=TEARDOWN_S,
+    )
+
+
+def _overrides(config: pytest.Config, scratch: Path) -> list[str]:
+    """For each plugin that is there: leave this run's files alone, and keep nothing per call."""
+    flags = {
+        "basetemp": f"--basetemp={scratch / 'tmp' / 'pytest'}",
+        "capture": "--capture=no",
+        "log_file": f"--log-file={os.devnull}",
+        "numprocesses": "--numprocesses=0",
+        "no_cov": "--no-cov",
+        "timeout_method": "--timeout=0",
+    }
+    return [flag for option, flag in flags.items() if hasattr(config.option, option)]

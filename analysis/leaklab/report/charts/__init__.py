@@ -1,0 +1,1 @@
+"""The curves of a comparison, as Vega-Lite charts."""

@@ -1,0 +1,173 @@
+"""The rows that the charts draw, thinned so that a page stays small."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leaklab.cases.model import OwnCounter
+from leaklab.counters import COUNTERS, Counter
+from leaklab.results.samples import OWN_PREFIX, own_counters
+from leaklab.tables.findings import Finding, JudgedCell
+from leaklab.tables.samples import at_steps, step_peaks
+from leaklab.units import StepWords
+from leaklab.verdict.growth.series import Floats
+
+MAX_POINTS = 64
+UNLIKE_FACTOR = 3
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Series:
+    """An arm as it is drawn. Before and after differ in their dashes as well as their colours."""
+
+    arm: str
+    colour: str
+    dashes: tuple[int, ...]
+
+
+# Told apart with any kind of colour blindness, and legible on white and on near-black.
+_BEFORE, _AFTER = ("#d9620a", (7, 4)), ("#1f83d6", (1, 0))
+PAIR_SERIES = (Series("before", *_BEFORE), Series("after", *_AFTER))
+_CONTROLS = (("#868b94", (2, 3)), ("#12a27b", (9, 3, 2, 3)), ("#c56fa6", (2, 6)))
+
+
+@dataclass(frozen=True)
+class Curves:
+    series: list[Series]
+    x_title: str
+    x_names: list[str]
+    """The phases, where the positions on the x axis stand for them."""
+    rows: list[Row]
+    """For each arm and position, each counter's lowest, median and highest value over the runs.
+    The highest is that of all samples since the position before, so thinning loses no peak."""
+    highest: dict[str, float]
+    """For each counter that was seen."""
+    counters: dict[str, Counter]
+    """The words for those."""
+    beside: list[str]
+    """Those of the program's own that get a chart each."""
+    shared_x: int
+    """How far both arms go, if one goes so much further that the other would not show."""
+
+
+def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
+    case = judged.case
+    pair = (Series(finding.comparison.before, *_BEFORE), Series(finding.comparison.after, *_AFTER))
+    series = [one for one in pair if not judged.stored.why_not_run(one.arm)]
+    controls = [arm for arm in judged.controls if not judged.stored.why_not_run(arm)]
+    series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(controls)]
+    return curves_from(series, judged.samples, case.question, case.step_words, case.counters)
+
+
+def curves_from(
+    series: list[Series],
+    arms: Mapping[str, pd.DataFrame],
+    question: str,
+    words: StepWords,
+    declared: Mapping[str, OwnCounter],
+) -> Curves:
+    tables = {}
+    for one in series:
+        samples = arms[one.arm]
+        if question == "retention":
+            tables[one.arm] = _by_phase(samples)
+        else:
+            points = step_peaks(samples) if question == "budget" else at_steps(samples)
+            tables[one.arm] = points.assign(x=points["step"])
+    table = pd.concat([points.assign(arm=arm) for arm, points in tables.items()], ignore_index=True)
+    names = []
+    if question == "retention":
+        names = list(table.sort_values("order", kind="stable")["x"].unique())
+        table["x"] = table["x"].map(names.index)
+    own = {name: name.removeprefix(OWN_PREFIX) for name in own_counters(table.columns)}
+    described = COUNTERS | {name: _own_counter(word, declared) for name, word in own.items()}
+    tops = np.fmax.reduce(table[[*described]].to_numpy(float), initial=np.nan)
+    highest = {
+        name: float(top) for name, top in zip(described, tops, strict=True) if not math.isnan(top)
+    }
+    counters = {name: described[name] for name in highest}
+    beside = [name for name, word in own.items() if name in counters and word.lower() in declared]
+    x_title = "Phase" if names else f"{words.name.capitalize()} (0 is set-up)"
+    if words.tick_s:
+        x_title = f"Tick of {words.tick_s:g} s"
+    lengths = [tables[one.arm]["x"].max() for one in series[:2]] if question == "growth" else [0]
+    shared_x = int(min(lengths)) if 0 < UNLIKE_FACTOR * min(lengths) < max(lengths) else 0
+    rows = _spread(table, list(highest), shared_x)
+    return Curves(series, x_title, names, rows, highest, counters, beside, shared_x)
+
+
+def _own_counter(name: str, declared: Mapping[str, OwnCounter]) -> Counter:
+    words = declared.get(name.lower()) or OwnCounter(label=name)
+    meaning = words.meaning or "The program reports it, and it is not judged."
+    return Counter(words.label, "bytes" if name.lower().endswith("_bytes") else "count", meaning)
+
+
+def _by_phase(samples: pd.DataFrame) -> pd.DataFrame:
+    first = samples[samples["kind"].isin(["ready", "phase"]) & (samples["step"] <= 1)]
+    return first.assign(x=first["phase"].fillna("set up"), order=first.groupby("repeat").cumcount())
+
+
+def _thinned(x: Floats, shared_x: int) -> Floats:
+    """Evenly spaced ones among the positions of a run."""
+    sampled = np.unique(x)
+    ends = [end for end in (sampled[-1], shared_x) if end] or [0]
+    wanted = np.concatenate([np.linspace(0, end, MAX_POINTS) for end in ends])
+    return np.unique(sampled[np.searchsorted(sampled, wanted).clip(max=len(sampled) - 1)])
+
+
+def _spread(table: pd.DataFrame, counters: list[str], shared_x: int) -> list[Row]:
+    """At positions of an arm's longest run. Its other runs give their latest sample at each."""
+    rows: list[Row] = []
+    everything, arms = table[["repeat", "x", *counters]].to_numpy(float), table["arm"].to_numpy()
+    for arm in dict.fromkeys(arms):
+        points = everything[arms == arm]
+        points = points[np.argsort(points[:, 1], kind="stable")]
+        runs = [points[points[:, 0] == repeat, 1:] for repeat in np.unique(points[:, 0])]
+        kept = _thinned(max(runs, key=lambda run: run[-1, 0])[:, 0], shared_x)
+        levels = np.full((len(runs), len(kept), len(counters)), np.nan)
+        for level, run in zip(levels, runs, strict=True):
+            latest = np.searchsorted(run[:, 0], kept, "right") - 1
+            there = (latest >= 0) & (kept <= run[-1, 0])
+            level[there] = run[latest[there], 1:]
+        peaks = np.fmax.reduce(levels)
+        windows = np.searchsorted(kept, points[:, 1]).clip(max=len(kept) - 1)
+        np.fmax.at(peaks, windows, points[:, 2:])
+        with warnings.catch_warnings(action="ignore"):  # of counters that no run has
+            spread = np.stack([np.fmin.reduce(levels), np.nanmedian(levels, 0), peaks], axis=-1)
+        for x, values in zip(kept, spread.tolist(), strict=True):
+            seen = {
+                name: [round(low), round(median), round(high)]
+                for name, (low, median, high) in zip(counters, values, strict=True)
+                if not math.isnan(low)
+            }
+            rows.append({"arm": arm, "x": int(x), **seen})
+    return rows
+
+
+def timeline_of(arms: Mapping[str, pd.DataFrame], curves: Curves) -> list[Row]:
+    """Each run's memory against the clock. Of samples that lie close, the highest is kept."""
+    rows: list[Row] = []
+    for one in curves.series:
+        points = arms[one.arm][["repeat", "time_s", "tree_memory_bytes"]].to_numpy(float)
+        points = points[~np.isnan(points[:, 2])]
+        for repeat in np.unique(points[:, 0]):
+            time_s, size = points[points[:, 0] == repeat, 1:].T
+            window = time_s // (max(time_s.max(), 1) / MAX_POINTS)
+            order = np.lexsort((-size, window))
+            rows += [
+                {
+                    "arm": one.arm,
+                    "run": int(repeat),
+                    "s": round(time_s[i], 2),
+                    "bytes": int(size[i]),
+                }
+                for i in order[np.unique(window[order], return_index=True)[1]]
+            ]
+    return rows

@@ -1,0 +1,214 @@
+"""Vega-Lite charts: interactive ones for a case's page, and a small SVG for the overview."""
+
+from typing import Any
+
+import vl_convert
+
+from leaklab.counters import COUNTERS, Counter
+from leaklab.report.charts.curves import PAIR_SERIES, Curves, Row
+from leaklab.report.charts.library import VEGA_LITE
+from leaklab.units import byte_unit
+
+Spec = dict[str, Any]
+
+_INK = "currentColor"  # the page's text colour, light or dark
+_SHOWN = "indexof(hidden, datum.arm) < 0"
+_MARKED_POINTS = 30
+
+
+def counter_choices(curves: Curves) -> dict[str, dict[str, object]]:
+    """For each counter, the values of the chart's signals that show it."""
+    choices: dict[str, dict[str, object]] = {}
+    for name, highest in curves.highest.items():
+        counter = curves.counters[name]
+        unit, factor = _unit_for(counter, highest)
+        title = f"{counter.label} ({unit})"
+        choices[name] = {"counter": name, "unit": unit, "factor": factor, "title": title}
+    return choices
+
+
+def interactive(
+    curves: Curves, counter: str, timeline: list[Row], budget_bytes: int | None
+) -> dict[str, object]:
+    """What charts.js draws."""
+    return {
+        "steps": _step_chart(curves, counter, budget_bytes),
+        "time": _time_chart(curves, timeline, budget_bytes),
+        "choices": counter_choices(curves),
+    }
+
+
+def _step_chart(curves: Curves, counter: str, budget_bytes: int | None) -> Spec:
+    def shown(index: int) -> str:
+        return f"format(datum[counter][{index}] / factor, ',.3~f')"
+
+    transforms = [{"filter": f"{_SHOWN} && isValid(datum[counter])"}]
+    if curves.shared_x:
+        transforms.append({"filter": f"length(hidden) > 0 || datum.x <= {curves.shared_x}"})
+    transforms += _calculated(
+        low="datum[counter][0] / factor",
+        median="datum[counter][1] / factor",
+        high="datum[counter][2] / factor",
+        at="names[datum.x] || datum.x",
+        value=f"{shown(1)} + (unit == 'count' ? '' : ' ' + unit)",
+        range=f"{shown(0)} + ' to ' + {shown(2)}",
+    )
+    x = _number("x", axis=_x_axis(curves), scale={"nice": False, "padding": 8})
+    y = _number("median", scale={"zero": False})
+    tooltip = [_name("arm"), _name("at"), _name("value", title="median")]
+    tooltip.append(_name("range", title="all runs"))
+    marked = len(curves.rows) <= _MARKED_POINTS * len(curves.series)
+
+    def layer(mark: Spec, **encoding: object) -> Spec:
+        return _layer(mark, transforms, color=_colours(curves), x=x, **encoding)
+
+    layers = [
+        layer({"type": "area", "opacity": 0.2}, y=_number("low"), y2={"field": "high"}),
+        layer({"type": "line", "strokeWidth": 2.2}, y=y, strokeDash=_dashes(curves)),
+        layer({"type": "circle", "size": 26 if marked else 0, "opacity": 1}, y=y),
+        layer({"type": "circle", "size": 500, "opacity": 0}, y=y, tooltip=tooltip),
+        *_budget(budget_bytes, "factor", "counter == 'tree_memory_bytes'"),
+    ]
+    # Vega takes a signal as an axis title, though Vega-Lite's schema does not say so.
+    for one in layers:
+        one["encoding"]["y"]["title"] = {"signal": "title"}
+    signals = counter_choices(curves)[counter] | {"names": curves.x_names}
+    return _chart(curves.rows, layers, signals, "container", 300)
+
+
+def _time_chart(curves: Curves, rows: list[Row], budget_bytes: int | None) -> Spec:
+    unit, factor = byte_unit(max(row["bytes"] for row in rows))
+    transforms = [{"filter": _SHOWN}, *_calculated(level=f"datum.bytes / {factor}")]
+    shared = {
+        "color": _colours(curves),
+        "x": _number("s", title="Time (s)", axis={"tickCount": 6}),
+        "y": _number("level", title=f"{COUNTERS['tree_memory_bytes'].label} ({unit})"),
+        "detail": _name("run"),
+    }
+    tip = [_name("arm"), _name("run"), _number("s"), _number("level", title=unit, format=",.1f")]
+    line = {"type": "line", "strokeWidth": 1.3}
+    layers = [
+        _layer(line, transforms, strokeDash=_dashes(curves), **shared),
+        _layer({"type": "circle", "size": 200, "opacity": 0}, transforms, tooltip=tip, **shared),
+        *_budget(budget_bytes, str(factor)),
+    ]
+    return _chart(rows, layers, {}, "container", 220)
+
+
+def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name: str) -> str:
+    """Before and after alone, as medians. Growth is drawn from set-up, or a small leak is flat."""
+    arms = [series.arm for series in curves.series[:2]]
+    rows = [
+        {"arm": row["arm"], "x": row["x"], "level": row[counter][1]}
+        for row in curves.rows
+        if row["arm"] in arms and counter in row and row["x"] <= (curves.shared_x or row["x"])
+    ]
+    is_growth = not (budget_bytes or curves.x_names)
+    starts = {row["arm"]: row["level"] if is_growth else 0 for row in reversed(rows)}
+    rows = [row | {"level": row["level"] - starts[row["arm"]]} for row in rows]
+    highest = max((abs(row["level"]) for row in rows), default=0)
+    unit, factor = _unit_for(curves.counters[counter], highest)
+    x_axis = {
+        "title": "phase" if curves.x_names else step_name,
+        "tickCount": min(3, max((row["x"] for row in rows), default=1)),
+        "labelExpr": "format(datum.value, '~s')",
+    }
+    y_title = f"{unit} added".removeprefix("count ") if is_growth else unit
+    line = _layer(
+        {"type": "line", "strokeWidth": 2.2},
+        _calculated(shown=f"datum.level / {factor}"),
+        color=_colours(curves),
+        x=_number("x", axis=x_axis, scale={"nice": False}),
+        y=_number("shown", axis={"title": y_title, "tickCount": 3}),
+        strokeDash=_dashes(curves),
+    )
+    spec = _chart(rows, [line, *_budget(budget_bytes, str(factor))], {}, 230, 104)
+    spec["config"]["axis"] |= {"labelFontSize": 10, "titleFontSize": 10, "grid": False}
+    return vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE)
+
+
+def rates_svg(rows: list[Row], title: str) -> str:
+    """A bar for each version's rate, with its interval. One with no rate keeps its place."""
+    order = [row["version"] for row in rows]
+    x = _name("version", scale={"domain": order}, title=None, axis={"labelOverlap": True})
+    scale = {"domain": [True, False], "range": [series.colour for series in PAIR_SERIES]}
+    colour, y = _name("leaky", legend=None, scale=scale), _number("rate", title=title)
+    layers = [
+        _layer({"type": "bar", "opacity": 0.75}, [], x=x, y=y, color=colour),
+        _layer({"type": "circle", "size": 36, "opacity": 1}, [], x=x, y=y, color=colour),
+        _layer({"type": "rule", "color": _INK}, [], x=x, y=_number("low"), y2={"field": "high"}),
+    ]
+    spec = _chart([row for row in rows if "rate" in row], layers, {}, 900, 300)
+    return vl_convert.vegalite_to_svg(spec | {"padding": 12}, vl_version=VEGA_LITE)
+
+
+def _unit_for(counter: Counter, highest: float) -> tuple[str, int]:
+    return byte_unit(highest) if counter.unit == "bytes" else ("count", 1)
+
+
+def _number(field: str, **options: object) -> Spec:
+    return {"field": field, "type": "quantitative", **options}
+
+
+def _name(field: str, **options: object) -> Spec:
+    return {"field": field, "type": "nominal", **options}
+
+
+def _calculated(**expressions: str) -> list[Spec]:
+    return [{"calculate": expression, "as": name} for name, expression in expressions.items()]
+
+
+def _layer(mark: Spec, transforms: list[Spec], **encoding: object) -> Spec:
+    return {"mark": mark, "transform": transforms, "encoding": encoding}
+
+
+def _by_arm(curves: Curves, looks: list[Any]) -> Spec:
+    domain = [series.arm for series in curves.series]
+    return _name("arm", legend=None, scale={"domain": domain, "range": looks})
+
+
+def _colours(curves: Curves) -> Spec:
+    return _by_arm(curves, [series.colour for series in curves.series])
+
+
+def _dashes(curves: Curves) -> Spec:
+    return _by_arm(curves, [list(series.dashes) for series in curves.series])
+
+
+def _x_axis(curves: Curves) -> Spec:
+    if not curves.x_names:
+        ticks = min(8, max(1, *(row["x"] for row in curves.rows)))
+        return {"title": curves.x_title, "tickCount": ticks, "format": ",d"}
+    positions = list(range(len(curves.x_names)))
+    words = "split(names[datum.value], ' ')"
+    return {"title": curves.x_title, "values": positions, "labelExpr": words}
+
+
+def _budget(size_bytes: int | None, factor: str, when: str = "true") -> list[Spec]:
+    transforms = [{"filter": when}, *_calculated(budget=f"datum.bytes / {factor}")]
+    label = {"text": "budget", "align": "left", "baseline": "bottom", "x": 4, "dy": -2}
+    marks: list[Spec] = [{"type": "rule", "opacity": 0.7}, {"type": "text", **label}]
+    return [
+        _layer(mark | {"color": _INK}, transforms, y=_number("budget"))
+        | {"data": {"values": [{"bytes": size_bytes}]}}
+        for mark in (marks if size_bytes else [])
+    ]
+
+
+def _chart(
+    rows: list[Row], layers: list[Spec], signals: dict[str, Any], width: int | str, height: int
+) -> Spec:
+    signals = signals | {"hidden": []}
+    axis = {"labelColor": _INK, "titleColor": _INK, "gridColor": _INK, "gridOpacity": 0.12}
+    axis |= {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal"}
+    return {
+        "data": {"values": rows},
+        "layer": layers,
+        "params": [{"name": n, "value": value} for n, value in signals.items()],
+        "width": width,
+        "height": height,
+        "autosize": {"type": "fit", "contains": "padding"},
+        "background": "transparent",
+        "padding": 2,
+        "config": {"font": "system-ui, sans-serif", "view": {"stroke": None}, "axis": axis},
+    }

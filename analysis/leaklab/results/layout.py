@@ -1,0 +1,106 @@
+"""Where each file of a report folder lies."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from leaklab.errors import InputError
+
+DEFAULT_OUTPUT = "reports/latest"
+GENERATOR = '<meta name="generator" content="leaklab">'
+CELL_FILE = "cell.json"
+TRACE_SUFFIX = ".trace.json"
+CHART_LIBRARY = "leaklab-charts.js"
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def index(self) -> Path:
+        return self.root / "index.html"
+
+    @property
+    def summary(self) -> Path:
+        return self.root / "summary.json"
+
+    @property
+    def samples(self) -> Path:
+        return self.root / "samples.csv"
+
+    @property
+    def verdicts(self) -> Path:
+        return self.root / "verdicts.csv"
+
+    @property
+    def arms(self) -> Path:
+        return self.root / "details" / "arms.csv"
+
+    @property
+    def trends(self) -> Path:
+        return self.root / "details" / "trends.csv"
+
+    @property
+    def changes(self) -> Path:
+        return self.root / "changes.html"
+
+    @property
+    def results(self) -> Path:
+        return self.root / "results"
+
+    @property
+    def pages(self) -> Path:
+        return self.root / "cases"
+
+    @property
+    def chart_library(self) -> Path:
+        """One copy for all pages, since it is many times the size of one."""
+        return self.pages / CHART_LIBRARY
+
+    def cell(self, case: str, scale: str, target: str) -> Path:
+        return self.results / case / scale / target
+
+    def page(self, case: str, scale: str) -> Path:
+        return self.pages / f"{case}.{scale}.html"
+
+    def address(self, case: str) -> Path:
+        """Leads to the case's page at whichever scale the report has."""
+        return self.pages / f"{case}.html"
+
+    def badge(self, case: str) -> Path:
+        return self.pages / f"{case}.svg"
+
+    @property
+    def rendered_by_hand(self) -> Path:
+        """`leaklab report` writes it, so that the workflow knows that the files are not its own."""
+        return self.root / ".rendered"
+
+    def require_usable(self) -> None:
+        nearest = next(path for path in (self.root, *self.root.absolute().parents) if path.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"{nearest}: is not a folder you can write to. Choose another output.")
+        if is_our_page(self.index) or any(self.results.glob(f"*/*/*/{CELL_FILE}")):
+            return
+        require_absent(
+            self.index, self.summary, self.samples, self.verdicts, self.arms, self.trends
+        )
+
+
+def require_absent(*paths: Path) -> None:
+    for path in paths:
+        if path.exists():
+            raise InputError(f"{path}: is not leaklab's, and would be lost. Choose another output.")
+
+
+def trace_beside(run: Path) -> Path:
+    """An arm's trace is named after its first run, and so is replaced with it."""
+    return run.with_suffix(TRACE_SUFFIX)
+
+
+def is_our_page(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream:
+            return GENERATOR.encode() in stream.read(1024)
+    except OSError:
+        return False

@@ -1,0 +1,151 @@
+"""What a run leaves: its record and its samples. A bundle writes them too, so no pydantic."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from leaklab.files import write_atomically
+from leaklab.results.samples import Sample, samples_csv
+from leaklab.units import StepWords
+
+FORMAT = 1
+Status = Literal[
+    "finished",
+    "refused",
+    "raised",
+    "crashed",
+    "killed",
+    "memory-limit",
+    "gpu-out-of-memory",
+    "process-limit",
+    "timeout",
+    "disk-full",
+    "no-environment",
+    "not-run",
+]
+
+
+class Strict:
+    """A dataclass in whose stored form an unknown key is damage."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+
+@dataclass(frozen=True)
+class Output(Strict):
+    """The digest of what a step returned."""
+
+    exact: str
+    numbers: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Package(Strict):
+    source: Literal["conda", "pip", "go", "installed"]
+    name: str
+    version: str
+    build: str = ""
+    sha256: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Host(Strict):
+    cpu: str
+    cores: int
+    memory_bytes: int
+    system: str
+    kernel: str
+    libc: str
+    gpus: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord(Strict):
+    format: Literal[1] = 1
+    leaklab: str
+    case: str
+    target: Literal["llvm", "cuda"]
+    scale: Literal["quick", "faithful"]
+    arm: str
+    repeat: int
+    attempt: int
+    started: str
+    duration_s: float
+    status: Status
+    reason: str
+    """Why it did not finish; empty if it did."""
+    ready: bool
+    """It got through its set-up."""
+    steps: int
+    step_samples: int | None = None
+    """How many of the steps have a sample, if not all do."""
+    sample_rows: int | None = None
+    """How many samples there are of all kinds, which shows a file that has lost its end."""
+    outputs: dict[int, Output]
+    log_tail: str
+    reproduction_sha256: str
+    own_interpreter: bool
+    """It ran in an interpreter of the user's, not in the locked environment."""
+    compiled_only: bool = False
+    """On cuda with no GPU: its code was compiled, and not executed."""
+    host: Host
+    packages: tuple[Package, ...]
+
+    @property
+    def sampled_steps(self) -> int:
+        return self.steps if self.step_samples is None else self.step_samples
+
+    @property
+    def was_run(self) -> bool:
+        return self.status != "not-run"
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.target == "cuda" and self.was_run and not self.compiled_only
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("finished", "not-run")
+
+    @property
+    def failed_in_step(self) -> bool:
+        return self.failed and self.ready
+
+
+@dataclass(frozen=True)
+class Run:
+    record: RunRecord
+    samples: Sequence[Sample]
+
+    @cached_property
+    def levels(self) -> list[Sample]:
+        """The samples after set-up and after steps, when garbage has been collected."""
+        return [sample for sample in self.samples if sample.kind in ("ready", "step")]
+
+
+def is_final(status: Status, ready: bool) -> bool:
+    """Whether a run stands, or gets another attempt.
+
+    A failure inside a step is a finding: retrying until it passes would hide a rare crash.
+    """
+    if status in ("not-run", "timeout", "killed", "disk-full"):
+        return False
+    return status == "finished" or ready
+
+
+def write_run(path: Path, run: Run) -> None:
+    """The record goes last: where it exists, its samples do too."""
+    write_atomically(path.with_suffix(".csv"), samples_csv({"": run.samples}, with_arm=False))
+    write_record(path, run.record)
+
+
+def write_record(path: Path, record: Any) -> None:
+    write_atomically(path, json.dumps(asdict(record), separators=(",", ":")) + "\n")
+
+
+def progress_line(record: RunRecord, words: StepWords) -> str:
+    done = f"{words.span(record.steps)} in {record.duration_s:.0f} s"
+    return f"{record.case} {record.target} {record.arm} #{record.repeat}: {record.reason or done}"

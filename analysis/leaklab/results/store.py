@@ -1,0 +1,157 @@
+"""Stored results: a folder for each case, scale and target, with cell.json and the runs."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints
+
+from leaklab.cases.fields import Record, ScaleName, TargetName
+from leaklab.cases.model import Case
+from leaklab.errors import InputError
+from leaklab.files import encoding_of, write_atomically
+from leaklab.results.layout import CELL_FILE, Layout, trace_beside
+from leaklab.results.reading import DamagedError, read_record, read_run, read_stored
+from leaklab.results.runs import Run, RunRecord
+from leaklab.results.traces import TraceRecord
+
+MAX_SOURCE_BYTES = 64 * 2**10
+FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
+CellKey = tuple[str, str, str]
+"""A case, a scale and a target."""
+
+
+class Cell(Record):
+    """All that a page needs beside the runs, so that results open without the case's folder."""
+
+    format: Literal[1] = 1
+    case: FileName
+    scale: ScaleName
+    target: TargetName
+    definition: Case
+    sources: dict[str, str]
+    command: str
+    runs: tuple[FileName, ...]
+    not_run: str
+
+
+class ConflictError(InputError):
+    """Two different results would take the same place in a report."""
+
+
+@dataclass(frozen=True)
+class StoredCell:
+    folder: Path
+    cell: Cell
+    records: tuple[RunRecord, ...]
+    """In the order of `cell.runs`."""
+    traces: Mapping[str, TraceRecord]
+    """By arm."""
+
+    def read_runs(self) -> list[Run]:
+        runs = zip(self.cell.runs, self.records, strict=True)
+        return [read_run(self.folder / name, record) for name, record in runs]
+
+    def records_of(self, arm: str) -> list[RunRecord]:
+        return [record for record in self.records if record.arm == arm]
+
+    def why_not_run(self, arm: str) -> str:
+        return next((record.reason for record in self.records_of(arm) if not record.was_run), "")
+
+    @property
+    def key(self) -> CellKey:
+        return self.cell.case, self.cell.scale, self.cell.target
+
+    @property
+    def has_run(self) -> bool:
+        return any(record.was_run for record in self.records)
+
+    @property
+    def compiled_only(self) -> bool:
+        return any(record.compiled_only for record in self.records)
+
+    @property
+    def rank(self) -> int:
+        """From the top: executed, only compiled, failed in set-up, not run."""
+        if not self.has_run:
+            return 0
+        if not any(record.ready for record in self.records):
+            return 1
+        return 2 if self.compiled_only else 3
+
+
+def write_cell(folder: Path, cell: Cell) -> None:
+    write_atomically(folder / CELL_FILE, cell.model_dump_json(indent=1) + "\n")
+
+
+def read_cell(folder: Path) -> StoredCell:
+    cell = read_stored(folder / CELL_FILE, Cell)
+    runs = {folder / name: read_record(folder / name) for name in cell.runs}
+    records = tuple(runs.values())
+    if cell.runs and {record.arm for record in records} != cell.definition.arms.keys():
+        raise DamagedError(folder / CELL_FILE, "its runs are not its arms'")
+    traces = {
+        record.arm: read_stored(trace_beside(path), TraceRecord)
+        for path, record in runs.items()
+        if trace_beside(path).exists()
+    }
+    return StoredCell(folder, cell, records, traces)
+
+
+def cells_in(place: Path) -> list[StoredCell]:
+    return [read_cell(folder) for folder in _cell_folders(place)]
+
+
+def merged(reports: Sequence[Sequence[StoredCell]]) -> list[StoredCell]:
+    """Of two cells for one case, scale and target, the higher rank stays."""
+    cells: dict[CellKey, StoredCell] = {}
+    for report in reports:
+        for stored in report:
+            first = cells.setdefault(stored.key, stored)
+            if stored.rank > first.rank:
+                cells[stored.key] = stored
+            elif stored.has_run and stored.records != first.records and stored.rank == first.rank:
+                raise ConflictError(
+                    f"{first.folder} and {stored.folder} are different results of one case, scale "
+                    "and target. Name just those two reports to compare them."
+                )
+    return sorted(cells.values(), key=lambda stored: stored.key[:2])
+
+
+def copy_into(layout: Layout, cells: Sequence[StoredCell]) -> None:
+    """Give the report its own copy of results that lie elsewhere, and overwrite none."""
+    moves = [(stored, layout.cell(*stored.key)) for stored in cells]
+    moves = [(stored, to) for stored, to in moves if to.resolve() != stored.folder.resolve()]
+    for stored, folder in moves:
+        there = read_cell(folder) if (folder / CELL_FILE).exists() else stored
+        if there.has_run and there.records != stored.records:
+            raise ConflictError(
+                f"{folder}: holds other results, which would be lost. Use --output."
+            )
+    write_atomically(layout.rendered_by_hand, f"{time.time_ns()}\n")
+    for stored, folder in moves:
+        folder.mkdir(parents=True, exist_ok=True)
+        for record in (stored.folder / name for name in stored.cell.runs):
+            for path in filter(
+                Path.exists, (record.with_suffix(".csv"), trace_beside(record), record)
+            ):
+                write_atomically(folder / path.name, path.read_bytes())
+        write_cell(folder, stored.cell)
+
+
+def _cell_folders(place: Path) -> list[Path]:
+    root = place.parent if place.is_file() else place
+    depths = ("results/*/*/*/", "*/*/*/", "*/*/", "*/", "")
+    found = next(filter(None, (sorted(root.glob(depth + CELL_FILE)) for depth in depths)), None)
+    if not found:
+        raise InputError(f"{place}: holds no results. Name a folder that `leaklab run` wrote.")
+    return [path.parent for path in found]
+
+
+def source_text(path: Path) -> str:
+    """A script as a page shows it."""
+    raw = path.read_bytes()
+    text = raw[:MAX_SOURCE_BYTES].decode(encoding_of(raw), errors="replace").replace("\r\n", "\n")
+    return text + ("\n# (cut short)\n" if len(raw) > MAX_SOURCE_BYTES else "")

@@ -1,0 +1,1 @@
+"""`check`, `verify`, `explain` and `new`: one script, as a case that is held in memory."""

@@ -1,0 +1,110 @@
+"""The result of `check`, `verify` or `explain`: its sentence, its JSON and its exit code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from leaklab.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_LEAK
+from leaklab.explain.changes import Change, changes
+from leaklab.explain.explanation import Explanation
+from leaklab.results.runs import FORMAT, Run, RunRecord
+from leaklab.scripts.script import Script
+from leaklab.tables.summary import growth_entry
+from leaklab.units import StepWords
+from leaklab.verdict.model import ArmVerdict, PairVerdict
+
+_EXIT_CODES = {"no-leak": 0, "fixed": 0, "inconclusive": EXIT_INCONCLUSIVE, "error": EXIT_FAILED}
+
+
+@dataclass(frozen=True)
+class ScriptArm:
+    name: str
+    run: Run
+    verdict: ArmVerdict
+    specs: tuple[str, ...]
+    python: Path | None
+    """Listing its packages is slow, and is left to the page that shows them."""
+    explanation: Explanation | None
+
+    @property
+    def record(self) -> RunRecord:
+        return self.run.record
+
+
+@dataclass(frozen=True)
+class ScriptResult:
+    script: Script
+    arms: tuple[ScriptArm, ...]
+    pair: PairVerdict | None = None
+    """None for a check."""
+    explains: bool = False
+
+    @property
+    def words(self) -> StepWords:
+        return self.script.folder.case.step_words
+
+    @property
+    def verdict(self) -> str:
+        return (self.pair or self.arms[0].verdict).verdict
+
+    @property
+    def reason(self) -> str:
+        return (
+            self.pair.reason if self.pair else f"{self.script.name} {self.arms[0].verdict.reason}."
+        )
+
+    @property
+    def sentence(self) -> str:
+        reason = self.reason[:1].lower() + self.reason[1:] if self.pair else self.reason
+        return f"{self.verdict.replace('-', ' ').capitalize()}: {reason}"
+
+    @property
+    def changes(self) -> list[Change]:
+        if self.pair is None:
+            return []
+        before, after = self.arms
+        return changes(before.explanation, after.explanation, after.verdict)
+
+    @property
+    def details(self) -> str:
+        """What `explain` adds to the sentence."""
+        parts = []
+        for arm in self.arms:
+            if arm.explanation:
+                head = [f"--- {arm.name} ---"] if self.pair else []
+                parts.append("\n".join([*head, *arm.explanation.lines()]))
+        if listed := [change.line(self.words) for change in self.changes]:
+            parts.append("\n".join(["--- what the fix changed ---", *listed]))
+        return "\n\n".join(parts)
+
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES.get(self.verdict, EXIT_LEAK)
+
+    def as_json(self) -> dict[str, Any]:
+        """Its keys are public: add to them, and change none."""
+        arms = [self._arm_json(arm) for arm in self.arms]
+        head = {"format": FORMAT, "verdict": self.verdict, "reason": self.reason}
+        if self.pair is None:
+            return head | arms[0] | head
+        removed = self.pair.share_removed
+        return head | {
+            "share_removed": None if removed is None else round(removed, 6),
+            "outputs": self.pair.outputs,
+            "before": arms[0],
+            "after": arms[1],
+            **({"changes": [change.as_json() for change in self.changes]} if self.explains else {}),
+        }
+
+    def _arm_json(self, arm: ScriptArm) -> dict[str, Any]:
+        verdict, record = arm.verdict, arm.record
+        explanation = {"explanation": arm.explanation and arm.explanation.as_json()}
+        return {
+            "verdict": verdict.verdict,
+            "reason": verdict.reason,
+            **growth_entry(verdict),
+            "seconds_per_step": self.words.tick_s,
+            "unseen": verdict.unseen,
+            "log_tail": record.log_tail if record.failed else None,
+            **(explanation if self.explains else {}),
+        }

@@ -1,0 +1,47 @@
+"""Write a report's tables and summary.json from judged cells, and load the tables again."""
+
+import json
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from leaklab.engine.judge import judge_cell
+from leaklab.files import write_atomically
+from leaklab.results.layout import Layout
+from leaklab.results.reading import DamagedError
+from leaklab.results.runs import FORMAT
+from leaklab.results.store import cells_in
+from leaklab.tables.findings import JudgedCell
+from leaklab.tables.samples import joined_csv, labelled_runs, read_samples
+from leaklab.tables.summary import Entry, comparison_entry, failure_entries
+from leaklab.tables.verdicts import VerdictTables, read_comparisons
+
+
+def write_tables(layout: Layout, cells: Iterable[JudgedCell]) -> None:
+    """A case's cells must follow each other."""
+    tables, runs = VerdictTables(), []
+    summary: Entry = {"format": FORMAT, "comparisons": [], "failures": []}
+    for judged in cells:
+        entries = [comparison_entry(judged, finding) for finding in judged.findings]
+        tables.add(judged, entries)
+        runs += labelled_runs(judged.stored)
+        summary["comparisons"] += entries
+        summary["failures"] += failure_entries(judged.stored)
+    write_atomically(layout.samples, joined_csv(runs))
+    tables.write(layout)
+    write_atomically(layout.summary, json.dumps(summary, indent=1, allow_nan=False) + "\n")
+
+
+def load_tables(place: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The samples and the verdicts. Results that have no tables beside them are judged now."""
+    layout = Layout(place)
+    with tempfile.TemporaryDirectory(prefix="leaklab-") as scratch:
+        if not (layout.samples.is_file() and layout.verdicts.is_file()):
+            layout = Layout(Path(scratch))
+            write_tables(layout, (JudgedCell(one, judge_cell(one)) for one in cells_in(place)))
+        try:
+            return read_samples(layout.samples), read_comparisons(layout)
+        except ValueError:
+            raise DamagedError(layout.samples) from None

@@ -1,0 +1,72 @@
+"""A stored cell beside its verdicts and its samples."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from leaklab.cases.model import Case, Comparison
+from leaklab.explain.explanation import Explanation
+from leaklab.results.store import StoredCell
+from leaklab.verdict.model import PairVerdict, Verdicts
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    name: str
+    comparison: Comparison
+    pair: PairVerdict
+
+    @property
+    def has_run(self) -> bool:
+        return self.pair.verdict != "not-run"
+
+    @property
+    def has_curves(self) -> bool:
+        return self.has_run or self.pair.only_arm is not None
+
+    @property
+    def unexpected(self) -> bool:
+        return self.has_run and self.comparison.expected not in (None, self.pair.verdict)
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedCell:
+    stored: StoredCell
+    verdicts: Verdicts
+    samples: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """By arm, for the charts."""
+
+    @property
+    def case(self) -> Case:
+        return self.stored.cell.definition
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        pairs = self.verdicts.comparisons
+        return [Finding(name, one, pairs[name]) for name, one in self.case.comparisons.items()]
+
+    @property
+    def controls(self) -> list[str]:
+        """The arms that no comparison names."""
+        return [arm for arm in self.case.arms if arm not in self.case.compared_arms]
+
+    @property
+    def leaking(self) -> list[str]:
+        """The compared arms that grow without bound."""
+        found = self.verdicts.arms
+        return [
+            a for a in self.case.compared_arms if found[a].verdict == "leak" and found[a].families
+        ]
+
+    def explanation_of(self, arm: str) -> Explanation | None:
+        if arm not in self.stored.traces or arm not in self.leaking:
+            return None
+        return Explanation(
+            self.stored.traces[arm].trace, self.verdicts.arms[arm], self.case.step_words
+        )

@@ -1,0 +1,89 @@
+"""samples.csv: a row for each sample of each run, and a column for each counter."""
+
+import csv
+import io
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+from pathlib import Path
+
+import pandas as pd
+
+from leaklab.counters import COUNTERS
+from leaklab.results.runs import Run
+from leaklab.results.samples import SAMPLE_COLUMNS, own_counters
+from leaklab.results.store import StoredCell
+
+_OF_THE_RUN = ("case", "scale", "target", "arm", "repeat")
+COLUMNS = (*_OF_THE_RUN, *SAMPLE_COLUMNS)
+_TYPES = dict.fromkeys(COLUMNS, "str") | dict.fromkeys(("repeat", "step"), "int64")
+_TYPES |= dict.fromkeys(("time_s", *COUNTERS), "float64")
+Labelled = tuple[Path, tuple[object, ...]]
+"""A run's samples, and the run's part of each of its rows."""
+
+
+def labelled_runs(stored: StoredCell) -> list[Labelled]:
+    return [
+        ((stored.folder / name).with_suffix(".csv"), (*stored.key, record.arm, record.repeat))
+        for name, record in zip(stored.cell.runs, stored.records, strict=True)
+    ]
+
+
+def joined_csv(runs: Sequence[Labelled]) -> Iterator[str]:
+    """A run at a time and as text: a frame of them all takes several times the memory and time."""
+    own = own_counters(name for path, _ in runs for name in next(_rows(path)))
+    yield ",".join([*COLUMNS, *own]) + "\n"
+    for path, labels in runs:
+        header, *rows = _rows(path)
+        places = {name: index for index, name in enumerate([*header, *_OF_THE_RUN])}
+        pick = itemgetter(*(places.get(name, -1) for name in (*COLUMNS, *own)))
+        text, more = io.StringIO(), [*map(str, labels), ""]
+        csv.writer(text, lineterminator="\n").writerows(pick(row + more) for row in rows)
+        yield text.getvalue()
+
+
+def _rows(path: Path) -> Iterator[list[str]]:
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        yield from csv.reader(stream)
+
+
+def split_by_case(path: Path) -> tuple[str, dict[str, str]]:
+    """The header, and each case's rows, for whichever process draws that case."""
+    with path.open(encoding="utf-8") as lines:
+        header, cases = next(lines), itertools.groupby(lines, lambda line: line.partition(",")[0])
+        return header, {case: "".join(rows) for case, rows in cases}
+
+
+def read_samples(source: Path | io.StringIO) -> pd.DataFrame:
+    types = defaultdict(lambda: "float64", _TYPES)
+    table = pd.read_csv(source, dtype=types, keep_default_na=False, na_values=[""])
+    return table.copy()  # which joins its columns into blocks, and so speeds up all that follows
+
+
+def samples_of(runs: Sequence[Run]) -> pd.DataFrame:
+    """The same table, of runs that are not in a report."""
+    rows = [
+        {name: getattr(run.record, name) for name in _OF_THE_RUN}
+        | {"time_s": s.time_s, "kind": s.kind, "step": s.step, "phase": s.phase or None}
+        | s.counters
+        for run in runs
+        for s in run.samples
+    ]
+    own = own_counters(name for row in rows for name in row)
+    numbers = {name: kind for name, kind in _TYPES.items() if kind != "str"}
+    return pd.DataFrame(rows, columns=[*COLUMNS, *own]).astype(numbers)
+
+
+def by_arm(samples: pd.DataFrame, arms: Iterable[str]) -> dict[str, pd.DataFrame]:
+    return {arm: samples[samples["arm"] == arm] for arm in arms}
+
+
+def at_steps(samples: pd.DataFrame) -> pd.DataFrame:
+    """The samples after set-up and after each step, when garbage has been collected."""
+    return samples[samples["kind"].isin(["ready", "step"])]
+
+
+def step_peaks(samples: pd.DataFrame) -> pd.DataFrame:
+    """Each counter's highest sample, for each step of each repeat."""
+    return samples.groupby(["repeat", "step"], as_index=False).max(numeric_only=True)

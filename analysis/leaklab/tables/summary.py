@@ -1,0 +1,77 @@
+"""summary.json. Its keys are public: add to them, and change none."""
+
+from typing import Any
+
+from leaklab.results.store import StoredCell
+from leaklab.tables.findings import Finding, JudgedCell
+from leaklab.verdict.model import ArmVerdict, Estimate
+
+_FAILURE_KEYS = (
+    *("case", "target", "scale", "arm", "repeat"),
+    *("status", "reason", "ready", "log_tail"),
+)
+Entry = dict[str, Any]
+
+
+def failure_entries(stored: StoredCell) -> list[Entry]:
+    failed = (record for record in stored.records if record.failed)
+    return [{key: getattr(record, key) for key in _FAILURE_KEYS} for record in failed]
+
+
+def comparison_entry(judged: JudgedCell, finding: Finding) -> Entry:
+    cell, comparison, pair = judged.stored.cell, finding.comparison, finding.pair
+    return {
+        "case": cell.case,
+        "target": cell.target,
+        "scale": cell.scale,
+        "name": finding.name,
+        "question": cell.definition.question,
+        "evidence": comparison.evidence,
+        "verdict": pair.verdict,
+        "reason": pair.reason,
+        "expected": comparison.expected,
+        "share_removed": None if pair.share_removed is None else round(pair.share_removed, 6),
+        "threshold_bytes": judged.verdicts.threshold_bytes,
+        "outputs": pair.outputs,
+        "compiled_only": finding.has_curves and judged.stored.compiled_only,
+        "before": _arm(judged, comparison.before),
+        "after": _arm(judged, comparison.after),
+        "controls": [_arm(judged, name) for name in judged.controls],
+    }
+
+
+def _arm(judged: JudgedCell, name: str) -> Entry:
+    verdict, found = judged.verdicts.arms[name], judged.explanation_of(name)
+    return {
+        "arm": name,
+        "verdict": verdict.verdict,
+        "reason": verdict.reason,
+        "runs": sum(record.was_run for record in judged.stored.records_of(name)),
+        **growth_entry(verdict),
+        "share_explained": found and found.as_json()["share_explained"],
+        "held": verdict.held and _estimate(verdict.held, "value"),
+        "peak_bytes": verdict.peak_bytes,
+        "passed_at_step": verdict.exceeded_at,
+    }
+
+
+def growth_entry(verdict: ArmVerdict) -> Entry:
+    trend = verdict.families[0] if verdict.families else None
+    clean = verdict.verdict == "no-leak"
+    return {
+        "steps": verdict.steps,
+        "resource": trend and trend.resource,
+        "shape": trend and trend.shape,
+        "rate": trend and _estimate(trend.rate, "per_step"),
+        "detectable_per_step": _rounded(trend.detectable) if trend and clean else None,
+    }
+
+
+def _rounded(number: float) -> float:
+    """Three decimals, or as many as a rare leak of handles needs."""
+    return round(float(number), 3) if abs(number) >= 1 else float(f"{number:.4g}")
+
+
+def _estimate(estimate: Estimate, key: str) -> Entry:
+    numbers = {key: estimate.value, "low": estimate.low, "high": estimate.high}
+    return {name: _rounded(number) for name, number in numbers.items()} | {"unit": estimate.unit}

@@ -1,1 +1,0 @@
-"""The second way through the stages: one script, measured now, with no case folder."""

@@ -1,0 +1,39 @@
+"""Samples as an array for each counter, and which of the counters are judged."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY, LIVE_MEMORY, LIVE_MEMORY_FROM_OUTSIDE
+from leaklab.results.samples import Sample
+
+HANDLES = ("children", "threads", "descriptors")
+Columns = Mapping[str, NDArray[np.float64]]
+
+
+def columns_of(samples: Sequence[Sample]) -> Columns:
+    """A counter that was not read is NaN. But a framework holds nothing until it first reports."""
+    rows = [{"step": s.step, "gpu_allocated_bytes": 0, **s.counters} for s in samples]
+    names = ("step", *COUNTERS)
+    return {name: np.array([row.get(name, np.nan) for row in rows], float) for name in names}
+
+
+def joined(runs: Sequence[Columns]) -> Columns:
+    return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+
+
+def memory_counters(samples: Columns) -> tuple[str, ...]:
+    if np.isnan(samples["heap_bytes"]).any() or np.isnan(samples["other_mapped_bytes"]).all():
+        return LIVE_MEMORY_FROM_OUTSIDE
+    # With Python's arenas switched off, its objects are on the heap.
+    no_arenas = np.isnan(samples["python_bytes"]).all()
+    return tuple(name for name in LIVE_MEMORY if not (no_arenas and name == "python_bytes"))
+
+
+def gpu_counters(samples: Columns, *, on_gpu: bool) -> tuple[str, ...]:
+    """The parts of live GPU memory that count: none for a program that has no use for a GPU."""
+    allocated, other = (bool((samples[name] > 0).any()) for name in LIVE_GPU_MEMORY)
+    if allocated:
+        return LIVE_GPU_MEMORY
+    return ("gpu_other_bytes",) if other or on_gpu else ()

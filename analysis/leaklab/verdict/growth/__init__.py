@@ -1,0 +1,1 @@
+"""The statistics of growth, from one series of samples to a pair of arms."""

@@ -1,0 +1,80 @@
+"""Confidence intervals that allow for correlated steps and for differences between runs."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leaklab.verdict.growth.series import Floats, Series
+
+CONFIDENCE = 0.95
+# No stated interval is narrower: malloc's headers and rounding are of this order.
+PRECISION = 0.01
+
+
+@functools.cache
+def t_quantile(freedom: int, tail: float) -> float:
+    """The value that Student's t passes with the chance `tail`.
+
+    SciPy has it, but would bring its bounds on NumPy into the environments of users' tests.
+    """
+    low, high = 0.0, math.pi / 2
+    for _ in range(56):
+        angle = (low + high) / 2
+        low, high = (angle, high) if _t_within(freedom, angle) < 1 - 2 * tail else (low, angle)
+    return math.sqrt(freedom) * math.tan(low) if freedom > 0 else math.nan
+
+
+def _t_within(freedom: int, angle: float) -> float:
+    """The chance that |t| < sqrt(freedom) tan(angle): Abramowitz and Stegun, 26.7.3 and 26.7.4."""
+    odd = freedom % 2
+    total, term = 0.0, math.cos(angle) ** odd
+    for power in range(odd, freedom - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    return (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total
+
+
+@dataclass(frozen=True)
+class Mean:
+    value: float
+    error: float
+    freedom: int
+
+    def bounds(self, tail: float = (1 - CONFIDENCE) / 2) -> tuple[float, float]:
+        """The interval that leaves out `tail` of the probability on each side."""
+        margin = self.error * t_quantile(self.freedom, tail) if self.error else 0.0
+        return self.value - margin, self.value + margin
+
+    def interval(self) -> tuple[float, float]:
+        """The one to state. Runs that agree to the byte still share one layout of the heap."""
+        (low, high), least = self.bounds(), abs(self.value) * PRECISION
+        return min(low, self.value - least), max(high, self.value + least)
+
+
+def mean_of(values: Floats) -> Mean:
+    """The mean of two or more independent values."""
+    return Mean(
+        float(values.mean()), float(values.std(ddof=1) / len(values) ** 0.5), len(values) - 1
+    )
+
+
+def rate_of(points: Series) -> Mean:
+    """The growth per step, by batch means. It holds even where the level is a random walk."""
+    blocks = mean_of(np.diff(points.y) / np.diff(points.x))
+    return Mean(points.rise / points.span, blocks.error, blocks.freedom)
+
+
+def slope_of(points: Series) -> Mean:
+    """The least-squares slope of three or more independent points."""
+    x, y = points.x - points.x.mean(), points.y - points.y.mean()
+    slope, freedom = float(x @ y / (x @ x)), len(x) - 2
+    return Mean(slope, float((((y - slope * x) ** 2).sum() / freedom / (x @ x)) ** 0.5), freedom)
+
+
+def slowing_of(points: Series, steps: float) -> Mean:
+    """The share of its pace that the growth would lose over `steps`. It is 0 for a line."""
+    middles, rates = (points.x[1:] + points.x[:-1]) / 2, np.diff(points.y) / np.diff(points.x)
+    change, scale = slope_of(Series(middles, rates)), steps * points.span / points.rise
+    return Mean(-change.value * scale, change.error * scale, change.freedom)

@@ -1,0 +1,160 @@
+"""Stand between leaklab and a program that it starts, so that nothing outlives leaklab.
+
+    watchdog.py CONTROL_FD [PROGRAM_FD] [CGROUP] COMMAND...
+
+An empty word stands for what is left out. As a subreaper this process inherits every orphan, even
+one that has left its session. When the program ends, or the control socket closes because
+leaklab is done or dead, it kills them all. SIGUSR1 makes it ask the program to end.
+On the socket it writes the program's process id, and at the end its return code.
+"""
+
+import ctypes
+import os
+import resource
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+PR_SET_PDEATHSIG = 1
+PR_SET_CHILD_SUBREAPER = 36
+POLL_S = 0.02
+EXIT_CANNOT_START = 127
+
+_libc = ctypes.CDLL(None)
+
+
+def start(
+    command: Sequence[str | Path], descriptor: int | None = None, cgroup: str = "", **options: Any
+) -> tuple["subprocess.Popen[bytes]", socket.socket]:
+    """A watchdog for the command, and its control socket. The program inherits the `descriptor`."""
+    control, theirs = socket.socketpair()
+    with theirs:
+        words = (str(theirs.fileno()), str(descriptor or ""), cgroup)
+        watchdog = subprocess.Popen(
+            [sys.executable, "-I", "-S", __file__, *words, *command],
+            pass_fds=[theirs.fileno(), *([descriptor] if descriptor else [])],
+            # Out of reach of the signals that end us, so that it is there to clean up.
+            start_new_session=True,
+            **options,
+        )
+    return watchdog, control
+
+
+def read_number(control: socket.socket) -> int | None:
+    digits = b""
+    while (byte := control.recv(1)) not in (b"\n", b""):
+        digits += byte
+    return int(digits) if digits else None
+
+
+def end_with_parent(number: int) -> None:
+    _libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(number))
+
+
+def stat_fields(pid: int | str) -> list[bytes]:
+    """From the state on, which follows a name that may hold any character."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
+def descendants(ancestor: int) -> list[int]:
+    """Parents come before their children."""
+    children: dict[int, list[int]] = {}
+    for entry in os.scandir("/proc"):
+        if entry.name.isdecimal():
+            with suppress(OSError, IndexError):
+                children.setdefault(int(stat_fields(entry.name)[1]), []).append(int(entry.name))
+    found = children.pop(ancestor, [])
+    for pid in found:
+        found += children.pop(pid, [])
+    return found
+
+
+def _in_the_program(cgroup: str) -> None:
+    os.setpgid(0, 0)
+    end_with_parent(signal.SIGKILL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Should the machine run out of memory between two samples, the kernel kills this first.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    if cgroup:
+        with suppress(OSError):
+            Path(cgroup, "cgroup.procs").write_text("0")
+
+
+def _signal_all(number: int) -> None:
+    """Ids are given out in rotation, so none is reused in the moment since it was listed."""
+    for pid in descendants(os.getpid()):
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+def _is_suspended(pid: int) -> bool:
+    with suppress(OSError, IndexError):
+        return stat_fields(pid)[0] == b"T"
+    return False
+
+
+def _wait(program: int, control: int) -> None:
+    """Reap orphans as init would. The program is left unreaped, so its id is not reused."""
+    parent, paused = os.getppid(), False
+    while not select.select([control], [], [], POLL_S)[0]:
+        # After Ctrl-Z nobody holds the program to its limits.
+        if (suspended := _is_suspended(parent)) or paused:
+            _signal_all(signal.SIGSTOP if suspended else signal.SIGCONT)
+            paused = suspended
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if ended.si_pid == program:
+                return
+            os.waitpid(ended.si_pid, 0)
+
+
+def _kill_all(program: "subprocess.Popen[bytes]") -> int:
+    """All get the signal before any is waited for: freeing a large process takes its time."""
+    with suppress(ProcessLookupError):
+        os.killpg(program.pid, signal.SIGKILL)
+    _signal_all(signal.SIGKILL)
+    returncode = program.wait()
+    with suppress(ChildProcessError):
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                _signal_all(signal.SIGKILL)
+                os.wait()
+    return returncode
+
+
+def main() -> None:
+    control, cgroup, command = int(sys.argv[1]), sys.argv[3], sys.argv[4:]
+    descriptors = [int(word) for word in sys.argv[2].split()]
+    _libc.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    endings = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+    for number in endings:
+        signal.signal(number, lambda *_: sys.exit(1))
+    try:
+        program = subprocess.Popen(
+            command, pass_fds=descriptors, preexec_fn=lambda: _in_the_program(cgroup)
+        )
+    except OSError as error:
+        print(f"{command[0]} cannot be started: {error.strerror}", file=sys.stderr)
+        sys.exit(EXIT_CANNOT_START)
+    try:
+        signal.signal(signal.SIGUSR1, lambda *_: os.kill(program.pid, signal.SIGTERM))
+        for descriptor in descriptors:
+            os.close(descriptor)
+        os.write(control, b"%d\n" % program.pid)
+        _wait(program.pid, control)
+    finally:
+        for number in (signal.SIGUSR1, *endings):
+            signal.signal(number, signal.SIG_IGN)
+        returncode = _kill_all(program)
+    with suppress(OSError):
+        os.write(control, b"%d\n" % returncode)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""The files that the rules make, and which of them each job needs."""
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from snakemake.io import ancient
+
+from leaklab.environments.lockfile import Lock
+from leaklab.results.layout import CELL_FILE, trace_beside
+from leaklab.workflow.attempts import status_file
+from leaklab.workflow.calls import work_folder
+from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, traced_runs
+
+_RULES = ("environment", "build", "measure", "judge")
+
+
+class Wildcards(Protocol):
+    def get(self, name: str) -> str | None: ...
+
+
+class Graph:
+    def __init__(
+        self, plan: Plan, forced_rules: Callable[[], Collection[str]], *, retry: bool
+    ) -> None:
+        self.plan, self._forced_rules = plan, forced_rules
+        self.work = work_folder(plan.layout)
+        self._cells = {(cell.folder.name, cell.target): cell for cell in plan.cells}
+        self._status = functools.cache(lambda s, key: status_file(self.work / s, key, retry=retry))
+        runs = [run for run in plan.runs if not run.is_skipped]
+        self.runs = [run.path for run in runs]
+        self.traces = [
+            trace_beside(run.path)
+            for cell in plan.cells
+            for run in traced_runs(cell, plan.settings)
+        ]
+        self.verdicts = [self.verdicts_of(cell) for cell in plan.cells]
+        self.cells = [cell.path / CELL_FILE for cell in plan.cells]
+        self._jobs = set(self.runs)
+        self._users = {p.stem.rpartition("-")[0]: run for run in runs for p in self._set_up(run)}
+        pending = [run for run in runs if not run.path.exists()]
+        wanted = (*(p for run in pending for p in (run.path, *self._set_up(run))), *self.verdicts)
+        self._to_make = {path for path in (*wanted, *self.traces) if not path.exists()}
+
+    def cell(self, wildcards: Wildcards) -> PlannedCell:
+        return self._cells[str(wildcards.get("case")), wildcards.get("target")]  # type: ignore[index]
+
+    def run(self, wildcards: Wildcards) -> PlannedRun:
+        """For an environment or a build, any run that needs it."""
+        if key := wildcards.get("key"):
+            return self._users[key]
+        arm, repeat, _ = str(wildcards.get("run")).split(".")
+        runs = self.cell(wildcards).runs
+        return next(r for r in runs if (r.spec.arm, r.spec.repeat) == (arm, int(repeat)))
+
+    def baselines_of(self, wildcards: Wildcards) -> list[Path]:
+        spec = self.run(wildcards).spec
+        runs = self._cells[spec.folder.name, spec.target].runs
+        paths = {run.spec.name: run.path for run in runs} if spec.baselines else {}
+        return [paths[name] for name in spec.baselines]
+
+    def verdicts_of(self, cell: PlannedCell) -> Path:
+        return self.work / "verdicts" / f"{cell.path.relative_to(self.plan.layout.results)}.json"
+
+    def lock(self, wildcards: Wildcards) -> list[str]:
+        spec = self.run(wildcards).spec
+        return _ancient([spec.folder.lock_path(spec.folder.case.environment_of(spec.arm))])
+
+    def case_files(self, wildcards: Wildcards) -> list[str]:
+        return _ancient(self.run(wildcards).spec.folder.files)
+
+    def environment(self, wildcards: Wildcards) -> list[str]:
+        environment, build = self._set_up(self.run(wildcards))
+        return self._edges("environment", [environment], build)
+
+    def environment_and_build(self, wildcards: Wildcards) -> list[str]:
+        run = self.run(wildcards)
+        needs = zip(_RULES, self._set_up(run), strict=False)
+        return [edge for rule, path in needs for edge in self._edges(rule, [path], run.path)]
+
+    def baselines(self, wildcards: Wildcards) -> list[str]:
+        made = [path for path in self.baselines_of(wildcards) if path in self._jobs]
+        return self._edges("measure", made, self.run(wildcards).path)
+
+    def runs_of_cell(self, wildcards: Wildcards) -> list[Path]:
+        return [run.path for run in self.cell(wildcards).runs if run.path in self._jobs]
+
+    def judged_run(self, wildcards: Wildcards) -> list[str]:
+        path = self.run(wildcards).path
+        return self._edges("measure", [path], trace_beside(path))
+
+    def its_verdicts(self, wildcards: Wildcards) -> list[str]:
+        verdicts = self.verdicts_of(self.cell(wildcards))
+        return self._edges("judge", [verdicts], trace_beside(self.run(wildcards).path))
+
+    def _set_up(self, run: PlannedRun) -> list[Path]:
+        """Its environment and its build. In an interpreter of the user's, each run builds anew."""
+        spec = run.spec
+        if not isinstance(spec.environment, Lock) or spec.skip_reason:
+            return []
+        builds = [self._status("builds", spec.build_key)] if spec.request.build else []
+        return [self._status("environments", spec.environment.key), *builds]
+
+    def _edges(self, rule: str, inputs: Sequence[Path], output: Path) -> list[str]:
+        """The inputs from that rule, for a job whose output's name holds all that decides it.
+
+        Such an output stands until it is forced. `ancient` alone cannot say so: Snakemake redoes
+        every job whose ancient input is missing and about to be made.
+        """
+        is_forced = {*_RULES[: _RULES.index(rule) + 1]} & {*self._forced_rules()}
+        if is_forced or output in self._to_make:
+            return [*map(str, inputs)]
+        return _ancient(path for path in inputs if path not in self._to_make)
+
+
+def _ancient(paths: Iterable[Path]) -> list[str]:
+    """Snakemake would read braces in a name as a wildcard."""
+    return [ancient(str(path)) for path in paths if not {"{", "}"} & {*str(path)}]

@@ -1,0 +1,20 @@
+# The tidy tables of all cases.
+rule aggregate:
+    input:
+        plan.runs,
+        plan.cells,
+        plan.verdicts,
+        plan.traces,
+    output:
+        samples=plan.layout.samples,
+        verdicts=report(str(plan.layout.verdicts), category="Verdicts"),
+        arms=plan.layout.arms,
+        trends=plan.layout.trends,
+        summary=report(str(plan.layout.summary), category="Verdicts"),
+    log:
+        LOGS / "aggregate.log",
+    localrule: True
+    params:
+        sha256=plan.aggregate_sha256,
+    run:
+        plan.aggregate()

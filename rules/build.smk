@@ -1,0 +1,19 @@
+# Patches an arm's packages and runs its builds, into the cache.
+rule build:
+    input:
+        files=plan.case_files,
+        environment=plan.environment,
+    output:
+        WORK / "builds/{key}-{attempt}.status",
+    log:
+        LOGS / "builds/{key}-{attempt}.log",
+    conda:
+        "../environment.yml"
+    threads: plan.threads
+    resources:
+        **plan.resources(),
+    params:
+        run=plan.arguments,
+    shell:
+        "leaklab job build {params.run:q} --needs {input.environment:q}"
+        " --output={output:q} --log={log:q}"

@@ -1,0 +1,17 @@
+# Installs a lock into the cache. The output is empty, or else says why that failed.
+# `conda:` cannot do this: it solves again, has no hashes for pip, and fails the whole workflow.
+rule environment:
+    input:
+        plan.lock,
+    output:
+        WORK / "environments/{key}-{attempt}.status",
+    log:
+        LOGS / "environments/{key}-{attempt}.log",
+    conda:
+        "../environment.yml"
+    resources:
+        **plan.resources(gpu=False),
+    params:
+        run=plan.arguments,
+    shell:
+        "leaklab job environment {params.run:q} --output={output:q} --log={log:q}"

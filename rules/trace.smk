@@ -1,0 +1,19 @@
+# With --explain: where an arm's growth is allocated. It runs nothing for an arm with no leak.
+rule trace:
+    input:
+        run=plan.judged_run,
+        verdicts=plan.its_verdicts,
+    output:
+        RESULTS / "{case}/{scale}/{target}/{run}.trace.json",
+    log:
+        LOGS / "{case}/{scale}/{target}/{run}.trace.log",
+    conda:
+        "../environment.yml"
+    threads: plan.threads
+    resources:
+        **plan.resources(traced=True),
+    params:
+        run=plan.arguments,
+    shell:
+        "leaklab job trace {params.run:q} --verdicts={input.verdicts:q}"
+        " --output={output:q} --log={log:q}"
