@@ -11,7 +11,9 @@ gpu-bundle: .venv/.installed
 	@$(BIN)/leaklab bundle tests/gpu-checks default --target cuda --python-version 3.12 $(ARGS)
 
 # Two workers, with each file whole on one of them, so the archive's cases run one at a time.
+# The tests start thousands of processes, and PYTHONDONTWRITEBYTECODE would have each one compile.
 test: lint
+	$(BIN)/python -m compileall -q analysis
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 test-slow: .venv/.installed-dev

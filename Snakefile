@@ -19,7 +19,7 @@ wildcard_constraints:
 
 rule all:
     input:
-        plan.runs,
+        plan.pending,
         plan.cells,
         plan.verdicts,
         plan.traces,

@@ -1,7 +1,6 @@
 # The tidy tables of all cases.
 rule aggregate:
     input:
-        plan.runs,
         plan.cells,
         plan.verdicts,
         plan.traces,

@@ -9,6 +9,7 @@ rule judge:
     log:
         LOGS / "judge/{case}/{scale}/{target}.log",
     localrule: True
+    threads: 0  # it takes a moment, and choosing hundreds of jobs one by one takes longer
     params:
         sha256=plan.judge_sha256,
     run:

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from small_cases import (
     ARCHIVE,
@@ -21,6 +22,7 @@ from small_cases import (
 )
 from uv import find_uv_bin
 
+from leaklab import load
 from leaklab.cases.folder import load_folder
 from leaklab.environments.installers.uv import mirror_settings
 from leaklab.environments.lockfile import read_lock
@@ -40,7 +42,7 @@ def test_pull_request_7960_ends_tvms_loss_of_the_weights_in_each_build(tmp_path,
     with edited_copy("tvm-rebuild-leak", tmp_path / "repros/tvm") as case:
         case["arms"] = {arm: case["arms"][arm] for arm in ("before", "after")}
         case["comparisons"] = {"fix": case["comparisons"]["fix"]}
-        case["environments"] = {name: case["environments"][name] for name in ("tvm", "tvm-cuda")}
+        del case["environments"]  # which leaves the shared ones
         case["targets"]["cuda"] |= {
             "environments": {"tvm": "tvm-cuda"},
             "without_gpu": [*case["arms"]],
@@ -97,6 +99,9 @@ def test_the_published_results_give_the_published_verdicts(tmp_path):
     assert leaklab("report", published, cwd=tmp_path).returncode == 0
     again = (tmp_path / "reports/latest/summary.json").read_text()
     assert json.loads(again) == json.loads((published / "summary.json").read_text())
+    pd.testing.assert_frame_equal(
+        load(tmp_path / "reports/latest").verdicts, load(published).verdicts
+    )
     # So that a clone and one piece of a bundle fit into 64 MiB.
     assert sum(path.stat().st_size for path in published.rglob("*") if path.is_file()) < 30e6
     for page in tmp_path.glob("reports/latest/cases/*.html"):

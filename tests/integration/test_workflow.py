@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -226,7 +227,8 @@ def test_jobs_share_the_machines_memory(tmp_path):
         scales={"quick": {"steps": 9, "repeats": 1}},
     )
     done = call("snakemake", "--cores", 4, "-s", ROOT / "Snakefile", cwd=tmp_path)
-    assert (done.returncode, done.stderr.count("Execute 1 jobs")) == (0, 3)
+    events = re.findall(r"(localrule|Finished.*Rule:) measure", done.stderr)
+    assert (done.returncode, [event[0] for event in events]) == (0, ["l", "F", "l", "F"])
 
 
 def test_many_cases_render_in_parallel_as_they_do_alone(small_report, tmp_path):

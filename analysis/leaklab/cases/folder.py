@@ -8,7 +8,7 @@ from pathlib import Path
 
 from leaklab.cases.documents import Document, Key, Problem, suggestion
 from leaklab.cases.fields import TargetName
-from leaklab.cases.model import Case
+from leaklab.cases.model import Case, EnvironmentsFile
 from leaklab.counters import EVERY_STEP_UP_TO
 from leaklab.errors import InputError
 from leaklab.files import hash_files
@@ -59,8 +59,8 @@ def load_folder(path: Path) -> CaseFolder:
     if case_file is None:
         raise InputError(f"{path}: has no case.yaml. Name a case's folder, or a folder of cases.")
     document = Document(case_file)
+    files = _with_environments_file(document, _files_for_runs(path))
     case = document.validate(Case)
-    files = _files_for_runs(path)
     problems = [*_wrong_names(case), *_wrong_question(case), *_wrong_scripts(case, path, files)]
     problems += [*_wrong_environments(case, path), *_wrong_patches(case), *_wrong_extras(case)]
     problems += [*_wrong_targets(case), *_wrong_arm_targets(case)]
@@ -70,6 +70,22 @@ def load_folder(path: Path) -> CaseFolder:
     if problems:
         raise document.refusal(problems)
     return CaseFolder(name_of(path), path, case, files, hash_files(path, files))
+
+
+def _with_environments_file(document: Document, files: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Put its environments before the case's own. Returns the files that are left for runs."""
+    name, own = document.data.get("environments_file"), document.data.get("environments") or {}
+    if not (isinstance(name, str) and isinstance(own, dict)):
+        return files
+    path = document.path.parent / name.strip()
+    if path not in files:
+        cause = f"{name!r} is not a file in the case's folder; add it or correct the name"
+        raise document.refusal([(("environments_file",), cause)])
+    shared = Document(path).validate(EnvironmentsFile).environments
+    if twice := sorted(shared.keys() & own.keys()):
+        raise document.refusal([(("environments", twice[0]), f"is in {name} too; remove one")])
+    document.data["environments"] = shared | own
+    return tuple(file for file in files if file != path)
 
 
 def _files_for_runs(folder: Path) -> tuple[Path, ...]:

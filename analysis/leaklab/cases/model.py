@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from leaklab.cases.fields import (
     AnyCase,
@@ -165,8 +165,15 @@ class Figure(Record):
         return self
 
 
+class EnvironmentsFile(Record):
+    environments: dict[Name, Environment]
+
+
 class Case(Record):
     """One memory bug and its fix."""
+
+    # An `environments_file` may have them all.
+    model_config = ConfigDict(json_schema_extra=lambda s: s["required"].remove("environments"))
 
     title: Text
     library: Text | None = None
@@ -202,6 +209,8 @@ class Case(Record):
     counters: dict[Name, OwnCounter] = Field(default_factory=dict)
     extras: dict[Name, Text] = Field(default_factory=dict)
     """What is off unless the user asks for it, each with a sentence that says why."""
+    environments_file: Text | None = None
+    """A file in the case's folder with further `environments`, such as a link into ../_shared."""
     environments: dict[Name, Environment] = Field(min_length=1)
     arms: dict[Name, Arm] = Field(min_length=2)
     comparisons: dict[Name, Comparison] = Field(min_length=1)

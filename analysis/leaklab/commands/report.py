@@ -62,10 +62,12 @@ def _report(layout: "Layout", places: list[Path], reports: "list[list[StoredCell
     from leaklab.results.store import ConflictError, copy_into, merged
     from leaklab.tables.aggregate import write_tables
     from leaklab.tables.findings import JudgedCell
-    from leaklab.tables.samples import by_arm, samples_of
+    from leaklab.tables.samples import samples_of
+    from leaklab.workers import workers_for
 
     def with_samples(stored: "StoredCell") -> JudgedCell:
-        samples = by_arm(samples_of(stored.read_runs()), stored.cell.definition.arms)
+        runs, arms = stored.read_runs(), stored.cell.definition.arms
+        samples = {arm: samples_of([run for run in runs if run.record.arm == arm]) for arm in arms}
         return JudgedCell(stored, judge_cell(stored), samples)
 
     compared = len(reports) == 2 and overlap(*reports)
@@ -80,6 +82,7 @@ def _report(layout: "Layout", places: list[Path], reports: "list[list[StoredCell
         if compared:
             return 0
         raise
-    write_tables(layout, (JudgedCell(stored, judge_cell(stored)) for stored in cells))
+    with workers_for(len(cells)) as workers:
+        write_tables(layout, map(JudgedCell, cells, workers.map(judge_cell, cells)))
     render(layout)
     return show_outcome(layout)

@@ -31,6 +31,9 @@ from leaklab.tables.findings import Finding, JudgedCell
 TracedPages = dict[tuple[str, str, str], tuple[str, str]]
 
 
+_lexer_for = functools.cache(find_lexer_class_for_filename)
+
+
 @dataclass(frozen=True)
 class Drawing:
     """One comparison's curves, and the counter that they open on."""
@@ -74,7 +77,7 @@ def _drawing(judged: JudgedCell, finding: Finding) -> Drawing | None:
 
 
 def _highlight(text: str, file_name: str) -> Markup:
-    lexer = find_lexer_class_for_filename(file_name.lower()) or TextLexer
+    lexer = _lexer_for(file_name.lower()) or TextLexer
     return Markup(pygments.highlight(text, lexer(), HtmlFormatter(nowrap=True)))
 
 

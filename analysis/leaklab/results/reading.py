@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import itertools
 import json
 from collections.abc import Callable
 from itertools import pairwise
@@ -69,8 +70,8 @@ def read_run(path: Path, record: RunRecord | None = None) -> Run:
     try:
         with table.open(encoding="utf-8-sig", newline="") as stream:
             header, *rows = csv.reader(stream)
-        samples = [_sample(dict(zip(header, row, strict=True))) for row in rows]
-    except (ValueError, KeyError, OverflowError, csv.Error):
+        samples = _samples(header, rows) if rows else []
+    except (ValueError, KeyError, csv.Error):
         raise DamagedError(table) from None
     steps = [sample.step for sample in samples if sample.kind == "step"]
     in_order = all(a < b for a, b in pairwise([0, *steps, record.steps + 1]))
@@ -79,7 +80,13 @@ def read_run(path: Path, record: RunRecord | None = None) -> Run:
     return Run(record, samples)
 
 
-def _sample(row: dict[str, Any]) -> Sample:
-    time_s, kind, step = float(row.pop("time_s")), row.pop("kind"), int(row.pop("step"))
-    phase = row.pop("phase", "")
-    return Sample(time_s, kind, step, {k: round(float(v)) for k, v in row.items() if v}, phase)
+def _samples(header: list[str], rows: list[list[str]]) -> list[Sample]:
+    """Column by column, which is faster than row by row."""
+    columns: Any = dict(zip(header, zip(*rows, strict=True), strict=True))
+    times, steps = map(float, columns.pop("time_s")), map(int, columns.pop("step"))
+    kinds, phases = columns.pop("kind"), columns.pop("phase", [""] * len(rows))
+    counters: list[dict[str, int]] = [{} for _ in rows]
+    for name, texts in columns.items():
+        for row, text in itertools.compress(zip(counters, texts, strict=True), texts):
+            row[name] = int(text)
+    return [*map(Sample, times, kinds, steps, counters, phases)]

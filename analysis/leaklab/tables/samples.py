@@ -1,11 +1,9 @@
 """samples.csv: a row for each sample of each run, and a column for each counter."""
 
-import csv
 import io
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from operator import itemgetter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -31,21 +29,22 @@ def labelled_runs(stored: StoredCell) -> list[Labelled]:
 
 
 def joined_csv(runs: Sequence[Labelled]) -> Iterator[str]:
-    """A run at a time and as text: a frame of them all takes several times the memory and time."""
-    own = own_counters(name for path, _ in runs for name in next(_rows(path)))
-    yield ",".join([*COLUMNS, *own]) + "\n"
+    """A run at a time and as text: a frame of them all takes many times the memory and time."""
+    headers = {path: _lines(path)[0].split(",") for path, _ in runs}
+    columns = [*SAMPLE_COLUMNS, *own_counters(itertools.chain(*headers.values()))]
+    yield ",".join([*_OF_THE_RUN, *columns]) + "\n"
     for path, labels in runs:
-        header, *rows = _rows(path)
-        places = {name: index for index, name in enumerate([*header, *_OF_THE_RUN])}
-        pick = itemgetter(*(places.get(name, -1) for name in (*COLUMNS, *own)))
-        text, more = io.StringIO(), [*map(str, labels), ""]
-        csv.writer(text, lineterminator="\n").writerows(pick(row + more) for row in rows)
-        yield text.getvalue()
+        header = headers[path]
+        lines = [line + "," * (len(columns) - len(header)) for line in _lines(path)[1:]]
+        if header != columns[: len(header)]:
+            table = pd.read_csv(path, dtype=str, na_filter=False).reindex(columns=columns)
+            lines = table.to_csv(header=False, index=False).splitlines()
+        start = ",".join(map(str, labels))
+        yield "".join(f"{start},{line}\n" for line in lines)
 
 
-def _rows(path: Path) -> Iterator[list[str]]:
-    with path.open(encoding="utf-8-sig", newline="") as stream:
-        yield from csv.reader(stream)
+def _lines(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8-sig").splitlines()
 
 
 def split_by_case(path: Path) -> tuple[str, dict[str, str]]:
@@ -73,10 +72,6 @@ def samples_of(runs: Sequence[Run]) -> pd.DataFrame:
     own = own_counters(name for row in rows for name in row)
     numbers = {name: kind for name, kind in _TYPES.items() if kind != "str"}
     return pd.DataFrame(rows, columns=[*COLUMNS, *own]).astype(numbers)
-
-
-def by_arm(samples: pd.DataFrame, arms: Iterable[str]) -> dict[str, pd.DataFrame]:
-    return {arm: samples[samples["arm"] == arm] for arm in arms}
 
 
 def at_steps(samples: pd.DataFrame) -> pd.DataFrame:

@@ -4,7 +4,6 @@ The columns of verdicts.csv are public: add to them, and change none.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from leaklab.results.layout import Layout
 from leaklab.results.store import CellKey
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.summary import Entry
-from leaklab.verdict.model import Verdicts
+from leaklab.verdict.model import ArmVerdict, Estimate, Trend, Verdicts
 
 _CELL = ["case", "scale", "target"]
 _OF_THE_PAIR = [
@@ -62,18 +61,28 @@ class VerdictTables:
                 f"{side}.peak": max(entry[side]["peak_bytes"], default=None)
                 for side in ("before", "after")
             }
-            self._comparisons.append(asdict(finding.pair) | entry | peaks)
+            self._comparisons.append(vars(finding.pair) | entry | peaks)
         for name, verdict in judged.verdicts.arms.items():
-            row, key = asdict(verdict), cell | {"arm": name}
+            row, key = _flat(verdict), cell | {"arm": name}
             for group in ("families", "counters"):
-                self._trends += [key | {"group": group} | trend for trend in row.pop(group)]
+                self._trends += [key | {"group": group} | _flat(trend) for trend in row.pop(group)]
             self._arms.append(key | row | {n: " ".join(map(str, row[n])) for n in _LISTS})
 
     def write(self, layout: Layout) -> None:
         comparisons = pd.json_normalize(self._comparisons).reindex(columns=[*_COLUMNS])
         _write(layout.verdicts, comparisons.rename(columns=_COLUMNS))
-        _write(layout.arms, pd.json_normalize(self._arms))
-        _write(layout.trends, pd.json_normalize(self._trends), missing="nan")
+        _write(layout.arms, pd.DataFrame(self._arms))
+        _write(layout.trends, pd.DataFrame(self._trends), missing="nan")
+
+
+def _flat(verdict: ArmVerdict | Trend) -> Entry:
+    row: Entry = {}
+    for name, value in vars(verdict).items():
+        if isinstance(value, Estimate):
+            row |= {f"{name}.{part}": number for part, number in vars(value).items()}
+        elif value is not None:
+            row[name] = value
+    return row
 
 
 def _write(path: Path, table: pd.DataFrame, missing: str = "") -> None:
@@ -110,10 +119,11 @@ def read_verdicts(layout: Layout) -> dict[CellKey, Verdicts]:
 
 def _rows(path: Path) -> Iterator[tuple[CellKey, Entry]]:
     """Without their empty cells, and with `rate.low` as the `low` of a `rate`."""
-    for cells in _read(path).to_dict("records"):
+    table = _read(path)
+    columns = [column.rpartition(".") for column in table.columns]
+    for cells in table.to_numpy():
         row: Entry = {}
-        for column, text in cells.items():
-            outer, _, name = str(column).rpartition(".")
+        for (outer, _, name), text in zip(columns, cells, strict=True):
             if isinstance(text, str):
                 (row.setdefault(outer, {}) if outer else row)[name] = text
         yield (row["case"], row["scale"], row["target"]), row

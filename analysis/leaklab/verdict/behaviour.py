@@ -47,8 +47,8 @@ def _extended(rerun: RunRecord, first: Outputs) -> Outputs:
 
 
 def _same(one: Output | None, other: Output | None) -> bool:
-    if one is None or other is None:
-        return one is other
+    if one == other or one is None or other is None:
+        return one == other
     if one.exact != other.exact or len(one.numbers) != len(other.numbers):
         return False
     near_zero = TOLERANCE_OF_LARGEST * max(map(abs, one.numbers), default=0)

@@ -16,7 +16,8 @@ def columns_of(samples: Sequence[Sample]) -> Columns:
     """A counter that was not read is NaN. But a framework holds nothing until it first reports."""
     rows = [{"step": s.step, "gpu_allocated_bytes": 0, **s.counters} for s in samples]
     names = ("step", *COUNTERS)
-    return {name: np.array([row.get(name, np.nan) for row in rows], float) for name in names}
+    table = np.array([[*map(row.get, names)] for row in rows], float).reshape(-1, len(names))
+    return dict(zip(names, table.T, strict=True))
 
 
 def joined(runs: Sequence[Columns]) -> Columns:

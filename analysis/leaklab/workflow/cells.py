@@ -1,8 +1,10 @@
-"""Write down a cell: its case as it was, and its runs. Drop the runs that they replace."""
+"""Write down a cell with its case as it was, drop the runs that it replaces, and judge it."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 
 from leaklab.cases.archive import bundled_root
@@ -10,10 +12,11 @@ from leaklab.cases.folder import CaseFolder
 from leaklab.cases.model import Case
 from leaklab.engine.run import make_run
 from leaklab.engine.workspaces import workspace_of
+from leaklab.files import write_atomically
 from leaklab.results.layout import trace_beside
 from leaklab.results.reading import read_record
 from leaklab.results.runs import write_run
-from leaklab.results.store import Cell, source_text, write_cell
+from leaklab.results.store import Cell, read_cell, source_text, write_cell
 from leaklab.scrub import SECRET_NAME, scrub
 from leaklab.workflow.plan import PlannedCell, traced_runs
 from leaklab.workflow.settings import Settings
@@ -24,7 +27,7 @@ _RUN_FILE = re.compile(
 )
 
 
-def store_cell(planned: PlannedCell, settings: Settings) -> None:
+def _store(planned: PlannedCell, settings: Settings) -> None:
     for run in planned.runs:
         stored = run.stored() if run.is_skipped else None
         if run.is_skipped and not (stored and stored.reason == run.spec.skip_reason):
@@ -122,3 +125,12 @@ def _drop_replaced(planned: PlannedCell) -> None:
         stem = path.stem.removesuffix(".trace")
         if found and current.get((found["arm"], int(found["repeat"])), stem) != stem:
             path.unlink()
+
+
+def judge(planned: PlannedCell, settings: Settings, output: Path) -> None:
+    """The judge rule's job."""
+    from leaklab.engine.judge import judge_cell  # NumPy is slow to import
+
+    _store(planned, settings)
+    verdicts = asdict(judge_cell(read_cell(planned.path)))
+    write_atomically(output, json.dumps(verdicts, default=lambda of_numpy: of_numpy.item()))

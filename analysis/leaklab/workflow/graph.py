@@ -41,6 +41,7 @@ class Graph:
         self._users = {p.stem.rpartition("-")[0]: run for run in runs for p in self._set_up(run)}
         pending = [run for run in runs if not run.path.exists()]
         wanted = (*(p for run in pending for p in (run.path, *self._set_up(run))), *self.verdicts)
+        self.pending = [run.path for run in pending]
         self._to_make = {path for path in (*wanted, *self.traces) if not path.exists()}
 
     def cell(self, wildcards: Wildcards) -> PlannedCell:

@@ -6,6 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,16 @@ from leaklab.engine.spec import RunSpec
 from leaklab.files import code_sha256, hash_value, write_atomically
 from leaklab.measure.host import require_linux, this_machine
 from leaklab.results.layout import trace_beside
+from leaklab.results.reading import read_stored
+from leaklab.results.store import read_cell
 from leaklab.tables.closing import closing_line, read_summary
 from leaklab.units import counted
+from leaklab.verdict.model import Verdicts
+from leaklab.workers import workers_for
 from leaklab.workflow import resources
 from leaklab.workflow.attempts import drop_damaged, with_retries
 from leaklab.workflow.calls import STARTER_VARIABLE, calling, forced_file, without_traceback
+from leaklab.workflow.cells import judge
 from leaklab.workflow.cluster import MIB
 from leaklab.workflow.graph import Graph, Wildcards
 from leaklab.workflow.jobs import arguments_of
@@ -36,6 +42,8 @@ class Rules(Graph):
         self._workflow, is_main = workflow, workflow.is_main_process
         settings = dict(config)
         command = settings.pop("run", {})  # from `leaklab run`
+        self._workers: Executor | None = None
+        self._of_the_judge = ExitStack()
         self._force = command.get("force", False)
         slurm = "on_slurm" in workflow.global_resources.keys() or workflow.remote_exec  # noqa: SIM118
         with without_traceback():
@@ -67,6 +75,7 @@ class Rules(Graph):
         atexit.register(stack.close)
         with without_traceback():
             stack.enter_context(calling(self.layout))
+            self._workers = self._of_the_judge.enter_context(workers_for(len(self.cells)))
             if self._force:
                 write_atomically(forced, json.dumps([str(run.path) for run in self.plan.runs]))
             else:
@@ -116,17 +125,25 @@ class Rules(Graph):
     def report_sha256(self, wildcards: Wildcards) -> str:
         return code_sha256("__init__.py", "report", "explain/changes.py")
 
-    def judge(self, wildcards: Wildcards, output: str) -> None:
-        from leaklab.workflow.analysis import judge  # pandas is slow to import
+    # These two are called from `run:`. A process for each cell takes longer to start than to judge.
 
+    def judge(self, wildcards: Wildcards, output: str) -> None:
         with _as_a_failed_job():
-            judge(self.cell(wildcards), self.plan.settings, Path(output))
+            arguments = self.cell(wildcards), self.plan.settings, Path(output)
+            if self._workers:
+                self._workers.submit(judge, *arguments).result()
+            else:
+                judge(*arguments)
 
     def aggregate(self) -> None:
-        from leaklab.workflow.analysis import aggregate
+        from leaklab.tables.aggregate import write_tables  # pandas is slow to import
+        from leaklab.tables.findings import JudgedCell
 
+        self._of_the_judge.close()
         with _as_a_failed_job():
-            aggregate(self.layout, ((c.path, self.verdicts_of(c)) for c in self.plan.cells))
+            cells = (read_cell(cell.path) for cell in self.plan.cells)
+            verdicts = (read_stored(path, Verdicts) for path in self.verdicts)
+            write_tables(self.layout, map(JudgedCell, cells, verdicts))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The rows that the charts draw, thinned so that a page stays small."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Mapping
@@ -141,13 +142,10 @@ def _spread(table: pd.DataFrame, counters: list[str], shared_x: int) -> list[Row
         np.fmax.at(peaks, windows, points[:, 2:])
         with warnings.catch_warnings(action="ignore"):  # of counters that no run has
             spread = np.stack([np.fmin.reduce(levels), np.nanmedian(levels, 0), peaks], axis=-1)
-        for x, values in zip(kept, spread.tolist(), strict=True):
-            seen = {
-                name: [round(low), round(median), round(high)]
-                for name, (low, median, high) in zip(counters, values, strict=True)
-                if not math.isnan(low)
-            }
-            rows.append({"arm": arm, "x": int(x), **seen})
+        whole, seen = np.nan_to_num(spread).round().astype(int), ~np.isnan(spread[..., 0])
+        for x, values, known in zip(kept, whole.tolist(), seen.tolist(), strict=True):
+            cells = itertools.compress(zip(counters, values, strict=True), known)
+            rows.append({"arm": arm, "x": int(x), **dict(cells)})
     return rows
 
 

@@ -56,6 +56,8 @@ class _Growth:
 
 def find_leak(series: Series, smallest: float, vast: float) -> Leak | None:
     """A leak adds up to at least `smallest`. Growth that is `vast` counts however late it began."""
+    if np.ptp(series.since_share(1 / 32).y) < smallest:  # most counters, and in every window
+        return None
     return _linear(series, smallest, vast) or _staircase(series, smallest)
 
 

@@ -81,6 +81,8 @@ def _is_over(window: Series, stop: float) -> bool:
 
 def _creeps(window: Series, ignored: float) -> bool:
     """Its level drifts up within its own noise, as when a sawtooth hides a leak."""
+    if not np.ptp(window.y):
+        return False
     lows, highs = np.diff(window.floors(3).y), np.diff(window.ceilings(3).y)
     if len(lows) == 2 and min(*lows, *highs) > ignored and lows.max() < 3 * lows.min():
         return True

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,12 +43,12 @@ class Series:
     def rise(self) -> float:
         return float(self.y[-1] - self.y[0])
 
-    @property
+    @cached_property
     def fall(self) -> float:
         """The deepest fall: a rise that small may well come down again."""
         return float((np.maximum.accumulate(self.y) - self.y).max())
 
-    @property
+    @cached_property
     def records(self) -> Floats:
         """By how much each sample after the first passes all before it."""
         return np.diff(np.maximum.accumulate(self.y))
@@ -81,7 +84,7 @@ class Series:
     def without_spikes(self) -> "Series":
         """The median of each three samples, which leaves growth and jumps as they are."""
         y = self.y.copy()
-        y[1:-1] = np.median([self.y[:-2], self.y[1:-1], self.y[2:]], axis=0)
+        y[1:-1] = np.sort([self.y[:-2], self.y[1:-1], self.y[2:]], axis=0)[1]
         return Series(self.x, y)
 
     def without_jumps(self) -> "Series":
@@ -101,7 +104,7 @@ class Series:
 
     def blocks(self, count: int = NOISY_BLOCKS) -> Iterator["Series"]:
         cuts = np.searchsorted(self.x, np.linspace(self.x[0], self.x[-1], count + 1)[1:-1])
-        return (self[part] for part in np.split(np.arange(len(self)), cuts) if len(part))
+        return (self[a:b] for a, b in pairwise([0, *cuts.tolist(), len(self)]) if a < b)
 
     def floors(self, count: int = NOISY_BLOCKS) -> "Series":
         """Each block's lowest level, where it has been least hidden by what comes and goes."""
@@ -111,7 +114,7 @@ class Series:
         return _of([(block.x.mean(), block.y.max()) for block in self.blocks(count)])
 
     def medians(self) -> "Series":
-        return _of([(block.x.mean(), np.median(block.y)) for block in self.blocks()])
+        return _of([(block.x.mean(), median(block.y.tolist())) for block in self.blocks()])
 
     def troughs(self) -> "Series":
         """The samples that follow a deep fall: the starts of a sawtooth's cycles."""
