@@ -14,6 +14,10 @@ import psutil
 import pytest
 from small_cases import ROOT, call, comparisons, leaklab, write_case
 
+import leaklab as api
+from leaklab.report.render import render
+from leaklab.results.layout import Layout
+
 FAULTS = {"raises": "raised", "segfaults": "crashed", "hangs": "timeout", "hungry": "memory-limit"}
 
 
@@ -243,3 +247,41 @@ def test_many_cases_render_in_parallel_as_they_do_alone(small_report, tmp_path):
     damaged.write_text(damaged.read_text().replace(",step,3,", ",step,three,"))
     done = leaklab("report", cwd=tmp_path)
     assert (done.returncode, f"{damaged.name}: is damaged" in done.stderr) == (2, True)
+
+
+def test_the_tables_load_with_a_row_for_each_comparison(small_report):
+    tables = api.load(small_report.root)
+    entries = json.loads((small_report.root / "summary.json").read_text())["comparisons"]
+    columns = ["case", "target", "verdict", "reason"]
+    assert tables.verdicts[columns].to_dict("records") == [
+        {k: e[k] for k in columns} for e in entries
+    ]
+    rows = tables.verdicts.query("target == 'llvm'").set_index("case")
+    assert rows.loc["reduced", "after_rate"] == pytest.approx(25_000, rel=0.01)
+    assert rows.loc["held", "after_held_bytes"] == pytest.approx(20 * 2**20, rel=0.01)
+    assert rows.loc["budget", "before_peak_bytes"] > rows.loc["budget", "threshold_bytes"]
+    assert tables.samples.query("case == 'reduced'")["step"].max() == 24
+    judged_now = api.load(small_report.root / "results/reduced").verdicts.set_index("case")
+    pd.testing.assert_frame_equal(judged_now, rows.loc[["reduced"]])
+    with pytest.raises(api.InputError, match="holds no results"):
+        api.load(small_report.project / "repros")
+
+
+def test_the_pages_take_their_verdicts_and_curves_from_the_tables(small_report, tmp_path):
+    layout = Layout(shutil.copytree(small_report.root, tmp_path / "report"))
+    layout.verdicts.write_text(
+        layout.verdicts.read_text().replace("That removes", "This is edited")
+    )
+    samples = pd.read_csv(layout.samples, dtype=str)
+    samples.assign(heap_bytes="123454321").to_csv(layout.samples, index=False)
+    render(layout)
+    page = layout.page("reduced", "quick").read_text()
+    assert ("This is edited" in page, "[123454321,123454321,123454321]" in page) == (True, True)
+
+
+def test_a_reason_is_no_formula_in_a_spreadsheet_and_a_name_no_number(tmp_path):
+    write_case(tmp_path / "repros/007", targets={"llvm": {"not_run": "=1+1"}})
+    assert leaklab("run", cwd=tmp_path).returncode == 0
+    assert ",'=1+1," in (tmp_path / "reports/latest/verdicts.csv").read_text()
+    verdicts = api.load(tmp_path / "reports/latest").verdicts
+    assert verdicts[["case", "reason"]].to_numpy().tolist() == [["007", "=1+1"]]

@@ -183,3 +183,19 @@ def test_sizes_and_times_are_read_as_people_type_them(tmp_path, limits, memory, 
 def test_the_published_schema_is_current():
     published = json.loads((ROOT / "docs/case.schema.json").read_text())
     assert published == Case.model_json_schema(), "leaklab list --schema > docs/case.schema.json"
+
+
+def test_environments_can_come_from_a_file_which_is_no_input_of_a_run(tmp_path):
+    own = "environments:\n  old: {python: 3.10}\n"
+    plain, text = load(tmp_path, GOOD), GOOD.replace(own, "environments_file: shared.yaml\n")
+    with pytest.raises(InputError, match=r"environments_file: 'shared.yaml' is not a file"):
+        load(tmp_path, text)
+    (tmp_path / "shared.yaml").write_text(own.replace("python", "pyton"))
+    with pytest.raises(InputError, match=r"shared.yaml:2: environments.old.pyton: unknown key"):
+        load(tmp_path, text)
+    (tmp_path / "shared.yaml").write_text(own, encoding="utf-8-sig", newline="\r\n")
+    shared = load(tmp_path, text)
+    assert shared.case.environments == plain.case.environments
+    assert shared.files_sha256 == plain.files_sha256
+    with pytest.raises(InputError, match=r"environments.old: is in shared.yaml too"):
+        load(tmp_path, text + own)

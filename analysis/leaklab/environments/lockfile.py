@@ -10,7 +10,7 @@ from packaging.utils import parse_wheel_filename
 from pydantic import StringConstraints, ValidationError
 
 from leaklab.cases.fields import Record
-from leaklab.cases.folder import WHEELS_FOLDER, CaseFolder
+from leaklab.cases.folder import SHARED_FOLDER, WHEELS_FOLDER, CaseFolder
 from leaklab.cases.recipes import Environment
 from leaklab.errors import InputError
 from leaklab.files import hash_file, hash_value, write_atomically
@@ -131,4 +131,5 @@ def write_lock(path: Path, lock: Lock) -> None:
             entries.append(f'  "{key}": [\n{items}\n  ]')
         elif key not in ("wheels", "go"):
             entries.append(f'  "{key}": {json.dumps(value)}')
-    write_atomically(path.resolve(), "{\n" + ",\n".join(entries) + "\n}\n")
+    path = path.resolve() if SHARED_FOLDER in path.resolve().parts else path
+    write_atomically(path, "{\n" + ",\n".join(entries) + "\n}\n")

@@ -33,6 +33,12 @@ from leaklab.workflow.jobs import arguments_of
 from leaklab.workflow.plan import make_plan
 from leaklab.workflow.settings import load_settings
 
+# All of verdict/ but the stopping rule, which is in the names of the runs that it ends.
+_JUDGE = (
+    *("verdict/growth", "verdict/[!s]*.py", "engine/judge.py", "engine/caveats.py"),
+    *("workflow/cells.py", "counters.py", "units.py"),
+)
+
 
 class Rules(Graph):
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
@@ -110,7 +116,7 @@ class Rules(Graph):
         cell, settings = self.cell(wildcards), self.plan.settings
         return hash_value(
             [
-                code_sha256("verdict", "engine", "workflow/cells.py", "counters.py", "units.py"),
+                code_sha256(*_JUDGE),
                 [cell.folder.case.model_dump(mode="json"), cell.folder.files_sha256],
                 [[run.path.name, run.spec.skip_reason] for run in cell.runs],
                 [settings.repeats, settings.explain, settings.python, cell.machine.gpus],

@@ -1,0 +1,140 @@
+"""What worked with a release still works. The release is taken from the repository's history."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from small_cases import ROOT, call, leaklab, write_case, write_script
+
+from leaklab import load
+
+RELEASE = "533a8617c087bb24f7b5a5d0c7a649952bc4ef71"
+INTERFACE = """
+import dataclasses, importlib, inspect, json, sys
+import leaklab, leaklab.api
+
+parser = importlib.import_module(sys.argv[1])._parser()
+commands = parser._subparsers._group_actions[0].choices
+flags = {
+    name: {
+        flag: [action.nargs, action.required, type(action).__name__]
+        for action in command._actions
+        for flag in action.option_strings or [action.dest]
+    }
+    for name, command in commands.items()
+    if name != "job"
+}
+public = {name: getattr(leaklab, name) for name in leaklab.__all__}
+api = {
+    name: {p.name: p.kind for p in inspect.signature(value).parameters.values()}
+    if inspect.isfunction(value) or dataclasses.is_dataclass(value)
+    else value.exit_code
+    for name, value in public.items()
+}
+print(json.dumps([flags, api, dict.fromkeys(leaklab.api.Options.__annotations__)]))
+"""
+LEAKS = "import itertools\nkept, n = [], itertools.count()\ndef step(): kept.append(bytes(9000))"
+STEPS = ("--json", "--steps", 60)
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    packed = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
+    if packed.returncode:
+        pytest.skip("needs a clone with its history")
+    subprocess.run(["tar", "-x", "-C", folder], input=packed.stdout, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "analysis"], check=True)
+    return folder
+
+
+def as_released(release):
+    return os.environ | {"PYTHONPATH": str(release / "analysis")}
+
+
+def lost(now, then, values, path=""):
+    """The keys that are gone, and those among `values` that differ. Keys may be added."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key, value in then.items():
+            yield from (
+                lost(now[key], value, values, f"{path}.{key}") if key in now else [f"{path}.{key}"]
+            )
+    elif isinstance(then, list) and isinstance(now, list):
+        if values(path) and len(now) != len(then):
+            yield path
+        for new, old in zip(now, then, strict=False):
+            yield from lost(new, old, values, path)
+    elif now != then and (values(path) or isinstance(then, dict | list)):
+        yield f"{path}: {then!r}, now {now!r}"
+
+
+def is_a_word(path):
+    return path.endswith((".verdict", ".format", ".status", ".outputs", ".unit", ".change"))
+
+
+def test_every_flag_and_public_function_is_still_there(release):
+    def interface(module, variables):
+        command = [sys.executable, "-c", INTERFACE, module]
+        return json.loads(subprocess.check_output(command, env=variables))
+
+    then = interface("leaklab.cli", as_released(release))
+    assert (len(then[0]), then[1]["InputError"]) == (12, 2)
+    assert [*lost(interface("leaklab.commands", None), then, lambda _: True)] == []
+
+
+@pytest.mark.parametrize(
+    ("source", "words", "code"),
+    [
+        ("def step(): pass", ("check", *STEPS), 0),
+        ("def step(:", ("check", *STEPS), 2),
+        (LEAKS, ("check", "--json", "--steps", 3), 3),
+        (f"{LEAKS}; assert next(n) < 40", ("check", *STEPS), 4),
+        (LEAKS, ("explain", *STEPS, "--before=six==1.15.0", "--after=six==1.16.0"), 1),
+        (LEAKS, ("bisect", *STEPS, "--package=six", "--from=1.15.0", "--to=1.16.0"), 1),
+    ],
+    ids=["clean", "bad input", "short", "crash", "explain a pair", "bisect"],
+)
+def test_the_exit_codes_and_json_keys_are_the_releases(release, tmp_path, source, words, code):
+    words = (*words, write_script(tmp_path, source))
+    then, now = (leaklab(*words, cwd=tmp_path, env=env) for env in (as_released(release), None))
+    assert then.returncode == now.returncode == code
+    assert [*lost(json.loads(now.stdout), json.loads(then.stdout), is_a_word)] == []
+
+
+def test_the_workflow_goes_on_in_a_folder_that_the_release_wrote(release, tmp_path):
+    write_case(tmp_path / "repros/good")
+    write_case(tmp_path / "repros/bad", "def step(): raise ValueError")
+    summaries = []
+    for variables in (as_released(release), None):
+        assert leaklab("run", "--repeats", 1, cwd=tmp_path, env=variables).returncode == 4
+        summaries.insert(0, json.loads((tmp_path / "reports/latest/summary.json").read_text()))
+    assert [*lost(*summaries, is_a_word)] == []
+
+
+def test_every_case_file_and_lock_of_the_release_is_read_with_the_same_meaning(release):
+    dump = (
+        "import json; from leaklab.cases.archive import load_cases; "
+        "print(json.dumps({f.name: [f.case.model_dump(mode='json'), f.files_sha256] for f in load_cases(['all'])}))"
+    )
+    then, now = (
+        json.loads(subprocess.check_output([sys.executable, "-c", dump], cwd=release, env=env))
+        for env in (as_released(release), None)
+    )
+    assert (len(then), [*lost(now, then, lambda _: True)]) == (35, [])
+    assert "solving" not in call("leaklab", "lock", cwd=release).stdout
+
+
+def test_the_releases_published_results_open_whole_with_the_same_verdicts(release, tmp_path):
+    published = release / "reports/published"
+    assert leaklab("report", published, cwd=tmp_path).returncode == 0
+    report = tmp_path / "reports/latest"
+    now, then = (json.loads((root / "summary.json").read_text()) for root in (report, published))
+    assert [*lost(now, then, lambda path: not path.endswith(".reason"))] == []
+    assert sorted(path.name for path in (report / "cases").iterdir()) == sorted(
+        path.name for path in (published / "cases").iterdir()
+    )
+    assert (report / "samples.csv").read_bytes() == (published / "samples.csv").read_bytes()
+    verdicts = load(report).verdicts["verdict"]
+    assert list(verdicts) == [entry["verdict"] for entry in then["comparisons"]]
