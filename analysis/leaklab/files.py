@@ -95,11 +95,12 @@ def hash_files(root: Path, paths: Iterable[Path]) -> str:
 
 
 @functools.cache
-def code_sha256(*patterns: str) -> str:
-    """Of those among leaklab's own files and folders that match."""
+def code_sha256(*parts: str, but: str = "") -> str:
+    """Of leaklab's own files and folders of these names."""
     root = Path(__file__).parent
-    tops = (top for pattern in patterns for top in root.glob(pattern))
-    paths = (path for top in tops for path in (top, *top.rglob("*")))
+    paths = {path for part in parts for path in (root / part, *(root / part).rglob("*"))} - {
+        root / but
+    }
     return hash_files(root, (path for path in paths if path.is_file() and path.suffix != ".pyc"))
 
 

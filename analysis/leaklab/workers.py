@@ -23,11 +23,18 @@ def workers_for(cases: int) -> Iterator[Executor]:
     if count > 1:  # not forked, since this process may have threads already
         pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _in_a_worker)
     try:
-        yield pool
-    except BrokenExecutor:
-        raise LeaklabError("A process that judges or draws cases was ended. Run again.") from None
+        with killed_worker_as_error():
+            yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def killed_worker_as_error() -> Iterator[None]:
+    try:
+        yield
+    except BrokenExecutor:
+        raise LeaklabError("A process that judges or draws cases was ended. Run again.") from None
 
 
 def _in_a_worker() -> None:

@@ -114,3 +114,12 @@ def test_a_chart_is_saved_as_it_is_shown_with_a_legend_of_its_own(visit):
     words = {text.text for text in drawing.findall(".//{*}text")}
     assert {"before", "after", "RSS (MiB)"} <= words and "earlier" not in words
     assert b"currentColor" not in ElementTree.tostring(drawing)
+
+
+def test_a_term_leads_to_the_glossary_and_keeps_the_search(visit):
+    page = visit(PUBLISHED / "index.html")
+    page.get_by_label("Search").fill("gotch")
+    page.locator("a.term:visible", has_text="llvm").first.click()
+    expect(page.locator("dt:target + dd")).to_contain_text("llvm is the CPU")
+    expect(page.locator("dt:target")).to_be_in_viewport()
+    expect(page.get_by_label("Search")).to_have_value("gotch")

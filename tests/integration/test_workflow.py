@@ -285,3 +285,9 @@ def test_a_reason_is_no_formula_in_a_spreadsheet_and_a_name_no_number(tmp_path):
     assert ",'=1+1," in (tmp_path / "reports/latest/verdicts.csv").read_text()
     verdicts = api.load(tmp_path / "reports/latest").verdicts
     assert verdicts[["case", "reason"]].to_numpy().tolist() == [["007", "=1+1"]]
+
+
+def test_an_error_that_is_no_valid_text_is_stored_and_shown(tmp_path):
+    write_case(tmp_path / "repros/case", "def step(): raise ValueError('a\\udc80')")
+    assert leaklab("run", "--repeats", 1, cwd=tmp_path).returncode == 4
+    assert "raised ValueError: a?" in comparisons(tmp_path)["case"]["reason"]

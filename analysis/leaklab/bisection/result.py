@@ -122,8 +122,8 @@ class Bisection:
             caveats.append(f"The leak {turn} in one of {left}: {skipped} had to be skipped.")
         if moves := self.moves(low, high):
             caveats.append(f"Other packages moved too, and may be the cause: {told_moves(moves)}.")
-        if passed := self.span.left_out_between(low, high):
-            listing = _named([f"{label} ({why})" for label, why in passed.items()])
+        if left_out := self.span.left_out_between(low, high):
+            listing = _named([f"{label} ({why})" for label, why in left_out.items()])
             caveats.append(f"Left out between them: {listing}.")
         if len(self.measurements) < len(self.span.points):
             caveats.append(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
@@ -18,7 +19,7 @@ from leaklab.environments.sources import Source, wheel_of
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import find_program, hash_file, hash_value, write_atomically
 
-OLDEST_PYTHON = (3, 6)
+OLDEST_PYTHON = Version("3.6")
 Say = Callable[[str], None]
 
 
@@ -31,7 +32,7 @@ def python_for(wanted: str | None, say: Say) -> Path:
     if wanted is None:
         return Path(sys.executable)
     if is_version(wanted):
-        if wanted != "3" and tuple(map(int, wanted.split("."))) < OLDEST_PYTHON:
+        if wanted != "3" and Version(wanted) < OLDEST_PYTHON:
             raise InputError(f"--python {wanted}: leaklab measures Python 3.6 and later.")
         return _from_conda_forge(wanted, say)
     python = find_program(f"{wanted}/bin/python" if Path(wanted).expanduser().is_dir() else wanted)
@@ -39,7 +40,7 @@ def python_for(wanted: str | None, say: Say) -> Path:
         raise InputError(
             f"--python {wanted}: is not a program. Give a version such as 3.12, or a Python's path."
         )
-    if tuple(map(int, version_of(python).split("."))) < OLDEST_PYTHON:
+    if Version(version_of(python)) < OLDEST_PYTHON:
         raise InputError(f"--python {wanted}: leaklab measures Python 3.6 and later.")
     return python
 

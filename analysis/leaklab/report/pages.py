@@ -35,7 +35,7 @@ _lexer_for = functools.cache(find_lexer_class_for_filename)
 
 
 @dataclass(frozen=True)
-class Drawing:
+class Chart:
     """One comparison's curves, and the counter that they open on."""
 
     judged: JudgedCell
@@ -66,14 +66,14 @@ class Drawing:
 
 
 @functools.lru_cache(maxsize=8)  # for its case's page, and for its row in the overview
-def _drawing(judged: JudgedCell, finding: Finding) -> Drawing | None:
+def _chart(judged: JudgedCell, finding: Finding) -> Chart | None:
     if not finding.has_curves or not any(record.ready for record in judged.stored.records):
         return None
     curves = curves_of(judged, finding)
     if "tree_memory_bytes" not in curves.highest:
         return None
     counter = finding.pair.counter
-    return Drawing(judged, curves, counter if counter in curves.highest else "tree_memory_bytes")
+    return Chart(judged, curves, counter if counter in curves.highest else "tree_memory_bytes")
 
 
 def _highlight(text: str, file_name: str) -> Markup:
@@ -112,7 +112,7 @@ def templates() -> jinja2.Environment:
         "generator": Markup(GENERATOR),
         "counters": COUNTERS,
         "words": words,
-        "drawing_of": _drawing,
+        "chart_of": _chart,
         "boxes_of": boxes_of,
         "where": where,
         "changes_of": changes,

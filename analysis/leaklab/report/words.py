@@ -1,4 +1,4 @@
-"""The plain words for verdicts, evidence and outputs."""
+"""The plain words for verdicts, evidence and outputs, and the glossary."""
 
 VERDICTS = {
     "fixed": "Before has the problem and after does not.",
@@ -39,3 +39,21 @@ OUTPUTS = {
 }
 
 FIX_STATUS = {"merged": "merged", "open": "still open", "closed": "closed without a merge"}
+
+
+GLOSSARY = {
+    "case": "One memory bug: its reproduction, its environments and what to compare.",
+    "arm": "One version of the code under test, such as before or after the fix. "
+    "A control is an arm that no comparison names.",
+    "comparison": "Two arms of a case, before and after. It gets the verdict.",
+    "evidence": "How the two arms of a comparison came about, such as two releases or a patch.",
+    "target": "Where the code runs: llvm is the CPU, and cuda an NVIDIA GPU.",
+    "scale": "The size of the workload: quick is the smallest that shows the bug, "
+    "and faithful is the upstream report's.",
+    "cell": "One case at one scale on one target.",
+    "run": "One fresh process of one arm.",
+    "step": "One repetition of the suspect work, such as a request or a build. Set-up is step 0.",
+    "sample": "All counters, read at one moment of a run.",
+    "counter": "One measured quantity, such as the live heap or the open descriptors.",
+    "trace": "A separate run that records where the growing memory is allocated.",
+}

@@ -143,7 +143,9 @@ def write_run(path: Path, run: Run) -> None:
 
 
 def write_record(path: Path, record: Any) -> None:
-    write_atomically(path, json.dumps(asdict(record), separators=(",", ":")) + "\n")
+    write_atomically(
+        path, json.dumps(asdict(record), ensure_ascii=False, separators=(",", ":")) + "\n"
+    )
 
 
 def progress_line(record: RunRecord, words: StepWords) -> str:

@@ -30,11 +30,11 @@ def script_page(result: ScriptResult) -> str:
         Series(name, style.colour, style.dashes)
         for name, style in zip(arms, PAIR_SERIES[-len(arms) :], strict=True)
     ]
-    curves = drawing = None
+    curves = chart = None
     if any(arm.record.steps for arm in result.arms):
         curves = curves_from(series, arms, "growth", result.words, {})
         counter = _counter(result) if _counter(result) in curves.highest else "tree_memory_bytes"
-        drawing = {"counter": counter} | specs.interactive(
+        chart = {"counter": counter} | specs.interactive(
             curves, counter, timeline_of(arms, curves), None
         )
     script = result.script.reproduction.script
@@ -45,14 +45,14 @@ def script_page(result: ScriptResult) -> str:
         .render(
             result=result,
             curves=curves,
-            drawing=drawing,
+            chart=chart,
             public=_public,
             scrubbed=lambda found: dataclasses.replace(found, trace=scrubbed(found.trace, {})),
             command=_public(shlex.join(result.script.reproduction.arguments)),
             source=source_text(script) if script and script.is_file() else "",
             packages=packages,
             changes=package_changes(packages[0], packages[-1]),
-            library=Markup(f"<script>{chart_library()}</script>" if drawing else ""),
+            library=Markup(f"<script>{chart_library()}</script>" if chart else ""),
         )
     )
 

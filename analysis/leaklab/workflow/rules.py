@@ -22,7 +22,7 @@ from leaklab.results.store import read_cell
 from leaklab.tables.closing import closing_line, read_summary
 from leaklab.units import counted
 from leaklab.verdict.model import Verdicts
-from leaklab.workers import workers_for
+from leaklab.workers import killed_worker_as_error, workers_for
 from leaklab.workflow import resources
 from leaklab.workflow.attempts import drop_damaged, with_retries
 from leaklab.workflow.calls import STARTER_VARIABLE, calling, forced_file, without_traceback
@@ -33,10 +33,13 @@ from leaklab.workflow.jobs import arguments_of
 from leaklab.workflow.plan import make_plan
 from leaklab.workflow.settings import load_settings
 
-# All of verdict/ but the stopping rule, which is in the names of the runs that it ends.
 _JUDGE = (
-    *("verdict/growth", "verdict/[!s]*.py", "engine/judge.py", "engine/caveats.py"),
-    *("workflow/cells.py", "counters.py", "units.py"),
+    "verdict",
+    "engine/judge.py",
+    "engine/caveats.py",
+    "workflow/cells.py",
+    "counters.py",
+    "units.py",
 )
 
 
@@ -116,7 +119,7 @@ class Rules(Graph):
         cell, settings = self.cell(wildcards), self.plan.settings
         return hash_value(
             [
-                code_sha256(*_JUDGE),
+                code_sha256(*_JUDGE, but="verdict/stopping.py"),  # that is in the runs' names
                 [cell.folder.case.model_dump(mode="json"), cell.folder.files_sha256],
                 [[run.path.name, run.spec.skip_reason] for run in cell.runs],
                 [settings.repeats, settings.explain, settings.python, cell.machine.gpus],
@@ -155,7 +158,7 @@ class Rules(Graph):
 @contextmanager
 def _as_a_failed_job() -> Iterator[None]:
     try:
-        with without_traceback():
+        with without_traceback(), killed_worker_as_error():
             yield
     except SystemExit:
         raise WorkflowError("The job failed.") from None

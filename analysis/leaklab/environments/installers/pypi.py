@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from leaklab.environments.installers.uv import install_pins, uv
 from leaklab.environments.lockfile import PipPackage
@@ -18,7 +18,7 @@ def installed(python: Path) -> dict[str, str]:
 
 
 def wheel_name(wheel: Path) -> str:
-    return canonicalize_name(wheel.name.partition("-")[0])
+    return parse_wheel_filename(wheel.name)[0]
 
 
 def wheel_requirement(wheel: Path) -> str:

@@ -33,6 +33,6 @@ function restore() {
 
 form.addEventListener("input", update);
 form.addEventListener("submit", (event) => event.preventDefault());
-addEventListener("hashchange", restore);
+addEventListener("hashchange", () => location.hash.startsWith("#term-") || restore());
 form.hidden = false;
 restore();

@@ -15,7 +15,7 @@ PRECISION = 0.01
 
 @functools.cache
 def t_quantile(freedom: int, tail: float) -> float:
-    """The value that Student's t passes with the chance `tail`.
+    """The value that Student's t exceeds with the chance `tail`.
 
     SciPy has it, but would bring its bounds on NumPy into the environments of users' tests.
     """

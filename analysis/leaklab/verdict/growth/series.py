@@ -50,7 +50,7 @@ class Series:
 
     @cached_property
     def records(self) -> Floats:
-        """By how much each sample after the first passes all before it."""
+        """By how much each sample after the first exceeds all before it."""
         return np.diff(np.maximum.accumulate(self.y))
 
     @property
