@@ -11,3 +11,5 @@ rerun-triggers: [mtime, params]
 force-use-threads: true
 # The default starts a solver for each choice of jobs.
 scheduler: greedy
+# A checksum of each input would only spare a rerun after a file is touched.
+max-checksum-file-size: 0

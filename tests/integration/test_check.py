@@ -45,7 +45,7 @@ def test_a_cache_is_run_until_it_is_full_and_the_answer_is_one_sentence(tmp_path
     assert done.stdout.count("\n") == 1
 
 
-def test_dear_steps_go_past_the_budget_to_twelve(check):
+def test_slow_steps_go_past_the_budget_to_twelve(check):
     found = check("def step(): time.sleep(0.2); libc.malloc(10_000_000)", "--budget", "1")
     assert (found["verdict"], found["steps"]) == ("leak", 12)
 
