@@ -14,10 +14,11 @@ gpu-bundle: .venv/.installed
 # The tests start thousands of processes, and PYTHONDONTWRITEBYTECODE would have each one compile.
 test: lint
 	$(BIN)/python -m compileall -q analysis
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m 'not slow' $(ARGS)
 
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest tests/slow $(ARGS)
+	$(BIN)/pytest -m slow
 
 test-cluster: .venv/.installed-dev
 	$(BIN)/pytest tests/cluster $(ARGS)

@@ -42,4 +42,4 @@ onstart:
 
 
 onsuccess:
-    plan.say_result()
+    plan.finish()

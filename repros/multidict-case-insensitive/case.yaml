@@ -45,4 +45,4 @@ comparisons:
     evidence: released
     expected: fixed
 scales:
-  quick: {time_budget: 2s, repeats: 2}
+  quick: {time_budget: 6s, repeats: 2}

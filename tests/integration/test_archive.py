@@ -37,7 +37,7 @@ def assert_compiling_changes_nothing(entry, stock, figure, key):
     assert entry[stock][figure]["low"] <= unedited[key] <= entry[stock][figure]["high"]
 
 
-@pytest.mark.parametrize("target", ["llvm", "cuda"])
+@pytest.mark.parametrize("target", ["llvm", pytest.param("cuda", marks=pytest.mark.slow)])
 def test_pull_request_7960_ends_tvms_loss_of_the_weights_in_each_build(tmp_path, target):
     with edited_copy("tvm-rebuild-leak", tmp_path / "repros/tvm") as case:
         case["arms"] = {arm: case["arms"][arm] for arm in ("before", "after")}

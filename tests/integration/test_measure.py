@@ -125,7 +125,7 @@ def test_a_failure_is_a_result(run, tmp_path, body, limits, status, log):
     assert (record.status, record.reason[-9:]) == (status, "in step 1")
     assert log in record.log_tail
     assert any(sample.kind == "ready" for sample in samples)
-    assert str(tmp_path.parent) not in record.model_dump_json()
+    assert str(tmp_path.parent) not in repr(record)
 
 
 @pytest.mark.parametrize("ending", ["pass", "os.abort()"])

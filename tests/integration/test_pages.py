@@ -12,14 +12,23 @@ SHOWS_A_LONE_ARM = """chart =>
     /Only \\S+ (was run|has a curve)/.test(chart.closest(".measured, .comparison").innerText)"""
 
 
-@pytest.fixture(params=["small", "published"])
+@pytest.fixture
 def root(request):
     if request.param == "small":
         return request.getfixturevalue("small_report").root
     return ROOT / "reports/published"
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
+@pytest.mark.parametrize(
+    ("root", "width", "scheme"),
+    [
+        ("small", 1280, "light"),
+        ("small", 360, "dark"),
+        pytest.param("published", 1280, "light", marks=pytest.mark.slow),
+        ("published", 360, "dark"),
+    ],
+    indirect=["root"],
+)
 def test_every_page_draws_fits_and_links(visit, root, width, scheme):
     for path in [root / "index.html", *root.glob("cases/*.*.html")]:
         page = visit(path, width, scheme)

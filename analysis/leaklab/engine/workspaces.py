@@ -1,7 +1,7 @@
 """The workspace of a case's run: its locked environment, or an interpreter of the user's."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -23,8 +23,10 @@ def workspace_of(spec: RunSpec, known_failure: SetupError | None = None) -> Iter
         raise known_failure
     lock, folder = spec.environment, spec.folder.path
     if not isinstance(lock, Lock):
-        with scratch_folder() as scratch:
-            yield Workspace(folder, lock, scratch, cached_below(scratch), spec.isolated)
+        makes_files = spec.request.build or spec.request.prepare
+        with scratch_folder() if makes_files else nullcontext() as scratch:
+            cached = cached_below(scratch) if scratch else None
+            yield Workspace(folder, lock, scratch, cached, spec.isolated)
         return
     from leaklab.environments.build import interpreter_for  # py-rattler is slow to import
 

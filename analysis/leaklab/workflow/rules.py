@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
@@ -90,7 +91,10 @@ class Rules(Graph):
             else:
                 forced.unlink(missing_ok=True)
 
-    def say_result(self) -> None:
+    def finish(self) -> None:
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.cancel()  # or Python waits a second for the scheduler's next wake-up
         if self.layout.summary.exists():
             print(closing_line(read_summary(self.layout), self.layout), file=sys.stderr)
 
