@@ -43,7 +43,7 @@ def main() -> None:
         subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
         print("| call | took | target | runs measured | of cases |\n|---|---|---|---|---|")
         timed("cold", 25 * 60, clone)
-        timed("environments and builds cached", 10 * 60, clone, "--force")
+        timed("environments and builds cached", 10 * 60, clone, "--audit")
         timed("nothing changed", 5, clone)
         append(clone / "repros/tvm-param-retention/repro.py", "# changed\n")
         timed("one case changed", None, clone)
