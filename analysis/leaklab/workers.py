@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, Th
 from contextlib import contextmanager
 
 from leaklab.errors import LeaklabError
+from leaklab.measure.host import usable_cores
 from leaklab.watchdog import end_with_parent
 
 # A worker takes a second to start, and up to 300 MB.
@@ -17,7 +18,7 @@ CASES_FOR_A_WORKER, MOST_WORKERS = 10, 4
 
 @contextmanager
 def workers_for(cases: int) -> Iterator[Executor]:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    cores = usable_cores() if sys.platform == "linux" else 1
     count = min(cores, MOST_WORKERS, cases // CASES_FOR_A_WORKER)
     pool: Executor = ThreadPoolExecutor(1)
     if count > 1:  # not forked, since this process may have threads already

@@ -27,12 +27,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.results.layout import Layout
     from leaklab.workflow.calls import alone_in
     from leaklab.workflow.settings import load_settings
 
     settings = load_settings({"output": arguments.output} if arguments.output else {})
-    layout = Layout(Path(settings.output).expanduser())
+    layout = settings.layout
     layout.require_usable()
     places: list[Path] = arguments.results or [layout.root]
     with tempfile.TemporaryDirectory(prefix="leaklab-") as scratch:
@@ -68,7 +67,7 @@ def _report(layout: "Layout", places: list[Path], reports: "list[list[StoredCell
     def with_samples(stored: "StoredCell") -> JudgedCell:
         runs, arms = stored.read_runs(), stored.cell.definition.arms
         samples = {arm: samples_of([run for run in runs if run.record.arm == arm]) for arm in arms}
-        return JudgedCell(stored, judge_cell(stored), samples)
+        return JudgedCell(stored, judge_cell(stored, runs), samples)
 
     compared = len(reports) == 2 and overlap(*reports)
     if compared:

@@ -51,10 +51,11 @@ def judge_case(
     return Verdicts(verdicts, pairs, question.threshold_bytes)
 
 
-def judge_cell(stored: StoredCell) -> Verdicts:
+def judge_cell(stored: StoredCell, runs: Sequence[Run] = ()) -> Verdicts:
+    """Its `runs` are read, unless the caller has them already."""
     case = stored.cell.definition
     if stored.has_run:
-        return judge_case(case, stored.cell.scale, stored.read_runs())
+        return judge_case(case, stored.cell.scale, runs or stored.read_runs())
     pair = PairVerdict("not-run", stored.cell.not_run or stored.records[0].reason)
     arms = dict.fromkeys(case.arms, ArmVerdict("not-run", "was not run"))
     return Verdicts(arms, dict.fromkeys(case.comparisons, pair))

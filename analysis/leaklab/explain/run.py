@@ -28,7 +28,7 @@ MIN_INTERVAL_S, MAX_INTERVAL_S = 0.01, 2.0
 # Native code that allocates much runs ten times slower or more, but for fewer steps.
 TIME_FACTOR = 4
 MAX_SOURCE = 160
-# Measurement the record takes about as long again.
+# Reading the record takes about as long again.
 BUDGET_SHARE = 1 / 4
 
 

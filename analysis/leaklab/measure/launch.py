@@ -60,9 +60,9 @@ def base_variables(python: Path, scratch: Path, *, isolated: bool) -> dict[str, 
 def caller_variables(python: Path, scratch: Path, *, isolated: bool) -> dict[str, str]:
     """For a script in its author's hands: all is as under `python script.py`."""
     # pytest-cov would follow into the measured process, and keep what it records.
-    dropped = ("COV_CORE_", *(("PYTHONPATH", "PYTHONHOME") if isolated else ()))
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    variables = {k: value for k, value in os.environ.items() if not k.startswith("COV_CORE_")}
     if isolated:
+        variables = {k: v for k, v in variables.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
         variables["PYTHONNOUSERSITE"] = "1"
     return variables | _for_measuring(python, scratch)
 

@@ -126,6 +126,11 @@ class Run:
         return [sample for sample in self.samples if sample.kind in ("ready", "step")]
 
 
+def why_not_run(records: Sequence[RunRecord]) -> str:
+    """Why any of them was not made, or nothing."""
+    return next((record.reason for record in records if not record.was_run), "")
+
+
 def is_final(status: Status, ready: bool) -> bool:
     """Whether a run stands, or gets another attempt.
 

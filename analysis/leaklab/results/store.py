@@ -14,7 +14,7 @@ from leaklab.errors import InputError
 from leaklab.files import encoding_of, write_atomically
 from leaklab.results.layout import CELL_FILE, Layout, trace_beside
 from leaklab.results.reading import DamagedError, read_record, read_run, read_stored
-from leaklab.results.runs import Run, RunRecord
+from leaklab.results.runs import Run, RunRecord, why_not_run
 from leaklab.results.traces import TraceRecord
 
 MAX_SOURCE_BYTES = 64 * 2**10
@@ -58,7 +58,7 @@ class StoredCell:
         return [record for record in self.records if record.arm == arm]
 
     def why_not_run(self, arm: str) -> str:
-        return next((record.reason for record in self.records_of(arm) if not record.was_run), "")
+        return why_not_run(self.records_of(arm))
 
     @property
     def key(self) -> CellKey:

@@ -30,21 +30,24 @@ def labelled_runs(stored: StoredCell) -> list[Labelled]:
 
 def joined_csv(runs: Sequence[Labelled]) -> Iterator[str]:
     """A run at a time and as text: a frame of them all takes many times the memory and time."""
-    headers = {path: _lines(path)[0].split(",") for path, _ in runs}
+    headers = {path: _header(path) for path, _ in runs}
     columns = [*SAMPLE_COLUMNS, *own_counters(itertools.chain(*headers.values()))]
     yield ",".join([*_OF_THE_RUN, *columns]) + "\n"
     for path, labels in runs:
         header = headers[path]
-        lines = [line + "," * (len(columns) - len(header)) for line in _lines(path)[1:]]
-        if header != columns[: len(header)]:
+        if header == columns[: len(header)]:
+            padding = "," * (len(columns) - len(header))
+            lines = [line + padding for line in path.read_text("utf-8").splitlines()[1:]]
+        else:
             table = pd.read_csv(path, dtype=str, na_filter=False).reindex(columns=columns)
             lines = table.to_csv(header=False, index=False).splitlines()
         start = ",".join(map(str, labels))
         yield "".join(f"{start},{line}\n" for line in lines)
 
 
-def _lines(path: Path) -> list[str]:
-    return path.read_text(encoding="utf-8-sig").splitlines()
+def _header(path: Path) -> list[str]:
+    with path.open(encoding="utf-8-sig") as stream:
+        return stream.readline().rstrip("\n").split(",")
 
 
 def split_by_case(path: Path) -> tuple[str, dict[str, str]]:

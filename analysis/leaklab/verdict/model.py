@@ -5,7 +5,7 @@ from typing import Literal
 
 from leaklab.cases.outcomes import DecidedVerdict
 from leaklab.counters import LIVE_GPU_MEMORY, Unit
-from leaklab.results.runs import Run, RunRecord
+from leaklab.results.runs import Run, RunRecord, why_not_run
 
 ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run"]
 PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
@@ -30,8 +30,7 @@ class ArmRuns:
 
     @property
     def not_run(self) -> str:
-        """Why any of its runs was not made, or nothing."""
-        return next((record.reason for record in self.records if not record.was_run), "")
+        return why_not_run(self.records)
 
     @property
     def on_gpu(self) -> bool:

@@ -28,9 +28,9 @@ _RUN_FILE = re.compile(
 
 
 def _store(planned: PlannedCell, settings: Settings) -> None:
-    for run in planned.runs:
-        stored = run.stored() if run.is_skipped else None
-        if run.is_skipped and not (stored and stored.reason == run.spec.skip_reason):
+    for run in (run for run in planned.runs if run.is_skipped):
+        stored = run.stored()
+        if stored is None or stored.reason != run.spec.skip_reason:
             write_run(run.path, make_run(run.spec.request_here(), workspace_of(run.spec)))
     write_cell(planned.path, describe_cell(planned, settings))
     _drop_replaced(planned)

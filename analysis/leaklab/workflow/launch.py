@@ -36,7 +36,7 @@ def run_workflow(settings: Settings, at_once: int, *, force: bool, slurm: bool) 
         settings.model_dump(mode="json") | {"run": {"force": force, "jobs": at_once}}
     )
     root, config_file = bundled_root(), WORK / f"config-{hash_value(config)[:8]}.json"
-    layout = Layout(Path(settings.output).expanduser())
+    layout = settings.layout
     write_atomically(config_file, config)
     command = [sys.executable, "-P", "-m", "snakemake", "--nocolor", f"--configfile={config_file}"]
     command += [f"--snakefile={root / 'Snakefile'}"]

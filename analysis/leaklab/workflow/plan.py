@@ -92,7 +92,7 @@ def traced_runs(cell: PlannedCell, settings: Settings) -> list[PlannedRun]:
 
 def make_plan(settings: Settings, *, slurm: bool = False) -> Plan:
     """Everything that can be refused is refused here, before anything runs."""
-    layout = Layout(Path(settings.output).expanduser())
+    layout = settings.layout
     layout.require_usable()
     folders = load_cases(settings.cases)
     output = layout.root.resolve()

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator
 from leaklab.cases.documents import Document, problems_of
 from leaklab.cases.fields import Name, Record, Repeats, ScaleName, TargetName, Text
 from leaklab.errors import InputError
-from leaklab.results.layout import DEFAULT_OUTPUT
+from leaklab.results.layout import DEFAULT_OUTPUT, Layout
 
 SETTINGS_FILE = Path("leaklab.yaml")
 
@@ -34,6 +34,10 @@ class Settings(Record):
     """Those of a SLURM cluster that runs may use. None means its default one."""
     python: dict[Name, Text] = Field(default_factory=dict)
     """For each of these arms, an interpreter to use in place of its locked environment."""
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(Path(self.output).expanduser())
 
     @field_validator("output")
     @classmethod

@@ -1,4 +1,4 @@
-"""Turn what a program says of itself, and polls at its tree, into samples."""
+"""Turn what a program says of itself, and polls of its tree, into samples."""
 
 import time
 from collections.abc import Mapping
