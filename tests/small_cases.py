@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -49,6 +50,11 @@ def write_case(folder, source=NATIVE_LEAK, before=100_000, after=0, **keys):
     YAML(typ="safe", pure=True).dump(case, folder / "case.yaml")
     (folder / "repro.py").write_text(textwrap.dedent(source))
     return folder
+
+
+def make_unique(folder):
+    """Builds are cached by a case's files, and the user's cache outlives a run of the tests."""
+    (folder / "unique.txt").write_text(uuid.uuid4().hex)
 
 
 @contextmanager

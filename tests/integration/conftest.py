@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from small_cases import HOSTILE, leaklab, write_case
+from small_cases import HOSTILE, leaklab, make_unique, write_case
 
 NO_BROWSER = "needs Chromium: apt install chromium, or .venv/bin/playwright install chromium"
 TWO_COPIES = """
@@ -97,6 +97,7 @@ def locked_case(tmp_path_factory):
     """Copies a case whose environment has been solved against the real registries."""
     folder = tmp_path_factory.mktemp("locked") / "case"
     write_case(folder, environments={"small": {"python": "3.12", "pip": ["six==1.16.0"]}})
+    make_unique(folder)
     script = folder / "repro.py"
     check = "import six, sys\nassert (six.__version__, sys.version_info[1]) == ('1.16.0', 12)\n"
     script.write_text(check + script.read_text())

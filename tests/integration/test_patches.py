@@ -4,7 +4,7 @@ import hashlib
 import os
 
 import pytest
-from small_cases import entries_on_llvm, failures, leaklab, write_case
+from small_cases import entries_on_llvm, failures, leaklab, make_unique, write_case
 
 from leaklab.cases.folder import load_folder
 from leaklab.environments.build import interpreter_for
@@ -78,6 +78,7 @@ def test_python_and_c_are_patched_in_the_arms_own_copy(tmp_path):
             for arm in ("python", "c", "unedited")
         },
     )
+    make_unique(folder)
     assert leaklab("lock", folder, cwd=tmp_path).returncode == 0
     python = interpreter_for(read_lock(load_folder(folder), "e"), folder)
     shared = python.parents[1] / "lib/python3.12/site-packages/markupsafe"
