@@ -4,14 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from leaklab.results.layout import DEFAULT_OUTPUT
 from leaklab.scripts.runs import Display, run_script
 from leaklab.scripts.script import make_script
-from leaklab.tables.aggregate import load_tables
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Place = str | os.PathLike[str]
 Specs = Place | Sequence[Place]
@@ -78,9 +78,9 @@ class Verification:
 
 @dataclass(frozen=True)
 class Tables:
-    samples: pd.DataFrame
+    samples: "pd.DataFrame"
     """A row for each sample of each run."""
-    verdicts: pd.DataFrame
+    verdicts: "pd.DataFrame"
     """A row for each comparison."""
 
 
@@ -104,6 +104,8 @@ def verify(
 
 def load(folder: Place = DEFAULT_OUTPUT) -> Tables:
     """The tables of a report, or of a folder of stored results. Bad input raises InputError."""
+    from leaklab.tables.aggregate import load_tables  # pandas is slow to import
+
     return Tables(*load_tables(Path(folder).expanduser()))
 
 

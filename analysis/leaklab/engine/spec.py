@@ -37,8 +37,12 @@ class RunSpec:
         return self.folder.case.variables_of(self.arm, self.target, self.scale)
 
     @property
+    def arm_label(self) -> str:
+        return f"{self.folder.name} {self.target} {self.arm}"
+
+    @property
     def label(self) -> str:
-        return f"{self.folder.name} {self.target} {self.arm} #{self.repeat}"
+        return f"{self.arm_label} #{self.repeat}"
 
     @property
     def skip_reason(self) -> str:

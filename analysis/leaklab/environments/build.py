@@ -67,8 +67,6 @@ def _compile_bytecode(prefix: Path) -> None:
     """Or the first run would, and with PyTorch it would be 20 MiB larger than its repeats."""
     packages = {str(path.resolve()) for path in prefix.glob("lib/python*/site-packages")}
     if packages:
-        script, store = (
-            Path(pypi.__file__).with_name("bytecode.py"),
-            cache.cache_root() / "downloads",
-        )
-        run_tool([prefix / "bin" / "python", "-I", "-S", script, store / "bytecode", *packages])
+        script = Path(__file__).with_name("installers") / "bytecode.py"
+        store = cache.cache_root() / "downloads" / "bytecode"
+        run_tool([prefix / "bin" / "python", "-I", "-S", script, store, *packages])

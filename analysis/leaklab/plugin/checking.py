@@ -4,7 +4,6 @@ import json
 import math
 import os
 import sys
-from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +21,6 @@ from leaklab.measure.request import RunRequest, Workspace
 from leaklab.plugin.marker import Options
 from leaklab.plugin.repeating import names_of
 from leaklab.results.runs import Run, RunRecord
-from leaklab.results.samples import Sample
 from leaklab.units import StepWords, amount, sparkline
 from leaklab.verdict.judge import growth_question, judge_arm
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Trend
@@ -58,7 +56,7 @@ def check(item: pytest.Item, options: Options) -> LeakCheck:
         if "fail" not in outcomes:
             return LeakCheck("skip", f"Inconclusive: {sentence}. A larger budget may decide it.")
         found = make_trace(request, workspace, run, lambda _: None)
-    lines = [f"Leak: {sentence}.", "", _curve(run.levels, verdict), ""]
+    lines = [f"Leak: {sentence}.", "", _curve(run, verdict), ""]
     return LeakCheck("fail", "\n".join([*lines, *Explanation(found, verdict, WORDS).lines()]))
 
 
@@ -83,10 +81,9 @@ def _failure(record: RunRecord) -> str:
     return "\n".join([head, "", *log])
 
 
-def _curve(levels: Sequence[Sample], verdict: ArmVerdict) -> str:
+def _curve(run: Run, verdict: ArmVerdict) -> str:
     name = verdict.families[0].counter
-    points = [(s.step, s.counters[name]) for s in levels if name in s.counters]
-    counter = COUNTERS[name]
+    points, counter = run.curve(name), COUNTERS[name]
     growth = amount(points[-1][1] - points[0][1], counter.unit)
     curve = sparkline(points, CURVE_WIDTH, 0)
     return f"{curve}  {counter.label}: +{growth} in {WORDS.span(verdict.steps)}"

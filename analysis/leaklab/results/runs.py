@@ -125,6 +125,10 @@ class Run:
         """The samples after set-up and after steps, when garbage has been collected."""
         return [sample for sample in self.samples if sample.kind in ("ready", "step")]
 
+    def curve(self, counter: str) -> list[tuple[int, int]]:
+        """The step and the value, of each of the levels that has this counter."""
+        return [(s.step, s.counters[counter]) for s in self.levels if counter in s.counters]
+
 
 def why_not_run(records: Sequence[RunRecord]) -> str:
     """Why any of them was not made, or nothing."""

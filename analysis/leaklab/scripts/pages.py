@@ -18,7 +18,7 @@ from leaklab.report.words import OUTPUTS
 from leaklab.results.store import source_text
 from leaklab.scripts.result import ScriptArm, ScriptResult
 from leaklab.scrub import scrub
-from leaklab.tables.samples import at_steps, samples_of
+from leaklab.tables.samples import samples_of
 from leaklab.units import sparkline
 
 SPARK_WIDTH = 24
@@ -103,10 +103,10 @@ def _interval(result: ScriptResult, arm: ScriptArm) -> str:
 
 def _curve(result: ScriptResult, arm: ScriptArm) -> str:
     counter = _counter(result)
-    runs = [at_steps(samples_of([a.run])).dropna(subset=counter) for a in (arm, *result.arms)]
-    height = max((run[counter].max() - run[counter].min() for run in runs if len(run)), default=0)
-    points = list(zip(runs[0]["step"], runs[0][counter], strict=True))
-    return sparkline(points, SPARK_WIDTH, max(height, 2**14 * counter.endswith("bytes")))
+    levels = ([level for _, level in one.run.curve(counter)] for one in result.arms)
+    height = max((max(run) - min(run) for run in levels if run), default=0)
+    least = 2**14 * counter.endswith("bytes")
+    return sparkline(arm.run.curve(counter), SPARK_WIDTH, max(height, least))
 
 
 def _public(text: str) -> str:

@@ -29,7 +29,7 @@ class Graph:
         self._cells = {(cell.folder.name, cell.target): cell for cell in plan.cells}
         self._status = functools.cache(lambda s, key: status_file(self.work / s, key, retry=retry))
         runs = [run for run in plan.runs if not run.is_skipped]
-        self.runs = [run.path for run in runs]
+        self.runs = {run.path for run in runs}
         self.traces = [
             trace_beside(run.path)
             for cell in plan.cells
@@ -37,7 +37,6 @@ class Graph:
         ]
         self.verdicts = [self.verdicts_of(cell) for cell in plan.cells]
         self.cells = [cell.path / CELL_FILE for cell in plan.cells]
-        self._jobs = set(self.runs)
         self._users = {p.stem.rpartition("-")[0]: run for run in runs for p in self._set_up(run)}
         pending = [run for run in runs if not run.path.exists()]
         wanted = (*(p for run in pending for p in (run.path, *self._set_up(run))), *self.verdicts)
@@ -81,11 +80,11 @@ class Graph:
         return [edge for rule, path in needs for edge in self._edges(rule, [path], run.path)]
 
     def baselines(self, wildcards: Wildcards) -> list[str]:
-        made = [path for path in self.baselines_of(wildcards) if path in self._jobs]
+        made = [path for path in self.baselines_of(wildcards) if path in self.runs]
         return self._edges("measure", made, self.run(wildcards).path)
 
     def runs_of_cell(self, wildcards: Wildcards) -> list[Path]:
-        return [run.path for run in self.cell(wildcards).runs if run.path in self._jobs]
+        return [run.path for run in self.cell(wildcards).runs if run.path in self.runs]
 
     def judged_run(self, wildcards: Wildcards) -> list[str]:
         path = self.run(wildcards).path

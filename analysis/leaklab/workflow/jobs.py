@@ -97,7 +97,7 @@ def _fill_cache(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> No
     doing = f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}"
     make, is_cached = cache_environment, cache.is_cached("environments", lock.key)
     if job.rule == "build":
-        name, doing = f"{spec.folder.name} {spec.target} {spec.arm}", "building"
+        name, doing = spec.arm_label, "building"
         make, is_cached = cache_build, cache.is_cached("builds", spec.build_key)
     if not (failure or is_cached or (job.rule == "build" and spec.request_here().skip)):
         say(f"{name}: {doing}")
@@ -134,7 +134,7 @@ def _measure(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
 def _trace(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
     from leaklab.engine.trace import make_trace  # NumPy is slow to import
 
-    name = f"{spec.folder.name} {spec.target} {spec.arm}"
+    name = spec.arm_label
     started, started_s, found = timestamp(), time.monotonic(), Trace("none", "it showed no leak")
     if json.loads(job.verdicts.read_bytes())["arms"][spec.arm]["verdict"] == "leak":
         say(f"{name}: tracing")
