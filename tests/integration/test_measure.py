@@ -75,6 +75,14 @@ def test_a_thread_that_is_just_ending_is_not_counted(run):
     assert counts.count(0) > 10
 
 
+def test_a_cancelled_timer_ends_before_the_sample(run):
+    timer = "t = threading.Timer(60, print, [bytes(1 << 20)]); t.start(); t.cancel()"
+    _, samples = run(timer, 20)
+    ready, *steps = (sample.counters for sample in samples if sample.kind != "time")
+    assert [step["threads"] for step in steps] == [0] * 20
+    assert max(step["heap_bytes"] for step in steps) - ready["heap_bytes"] < MIB / 2
+
+
 def test_an_idle_step_moves_no_live_counter(run):
     _, samples = run("pass", steps=50)
     assert samples[-1].counters.keys() >= {name for name in COUNTERS if not name.startswith("gpu")}

@@ -33,8 +33,9 @@ import threading
 import traceback
 import types
 import warnings
+import weakref
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, Callable, Dict, List, NoReturn
 
 # Outputs are compared at these first steps, and then at each power of two.
@@ -45,6 +46,8 @@ DIGEST_DEPTH = 4
 FREEZE_OBJECTS = 50000
 # Above the descriptors that a script closes in bulk, and below the usual limit of 1024.
 HIGH_DESCRIPTOR = 1000
+# A new thread gets so many pauses to end. They are counted, so a busy machine gives it longer.
+THREAD_EXIT_PAUSES, PAUSE_S = 20, 0.0005
 
 # Calls through PyDLL keep the GIL, so no Python thread allocates in the middle of a sample.
 libc = ctypes.PyDLL(None, use_errno=True)
@@ -217,6 +220,23 @@ def _summary(array: Any) -> List[Any]:
     return picks
 
 
+class NewThreads:
+    """A thread that was told to end, such as a cancelled timer, needs the GIL to do so.
+
+    A sample keeps the GIL. It would count that thread's memory, and hold it up into the next step.
+    """
+
+    def __init__(self) -> None:
+        self.newest = weakref.ref(threading.main_thread())
+
+    def let_end(self) -> None:
+        for _ in range(THREAD_EXIT_PAUSES):
+            if threading.enumerate()[-1] is self.newest():  # they are in the order of their starts
+                return
+            sleep(PAUSE_S)
+        self.newest = weakref.ref(threading.enumerate()[-1])
+
+
 class Reporter:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
@@ -228,13 +248,16 @@ class Reporter:
         self.malloc = Malloc()
         self.thread_heaps = ThreadHeaps()
         self.arenas = PythonArenas()
+        self.new_threads = NewThreads()
         self.byte = ctypes.create_string_buffer(1)
         # These caches hold on to names at random, which would look like leaked objects.
         self.clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
-    def sample(self, event: str, **details: Any) -> List[bytes]:
-        """Send a sample, and return the words of the answer."""
+    def sample(self, event: str, running: bool = False, **details: Any) -> List[bytes]:
+        """Send a sample, and return the words of the answer. A running script gets no pause."""
         began_s = monotonic()
+        if not running:
+            self.new_threads.let_end()
         gc.collect()
         counters = read_torch()
         if counters:
@@ -408,7 +431,7 @@ def run_steps(
 def run_unchanged(script: str, code: types.CodeType, reporter: Reporter) -> None:
     def sample_on_request() -> None:
         while os.read(reporter.descriptor, 1):
-            reporter.sample("step")
+            reporter.sample("step", running=True)
 
     module = new_module("__main__", script)
     module.__spec__ = None
