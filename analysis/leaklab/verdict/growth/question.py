@@ -128,6 +128,14 @@ def _describe(trend: Trend, steps: int, words: StepWords) -> str:
     return f"{quiet} in {seen} (a leak of {_rate(trend.detectable, trend, words)} would have shown)"
 
 
+def _describe_in(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
+    """One family of an arm. If only another one leaks, the arm must not read as clean."""
+    described = _describe(trend, arm.steps, words)
+    if arm.verdict == "leak" != trend.verdict:
+        return f"{_describe(arm.families[0], arm.steps, words)}, and otherwise {described}"
+    return described
+
+
 def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> PairVerdict:
     """Each family is compared on its own, and the worst outcome stands."""
     if not (before.families and after.families):
@@ -149,9 +157,7 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> P
         if now and (before.verdict, was.verdict, now.verdict) != ("leak", "inconclusive", "no-leak")
     ]
     verdict, was, now = min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome[0]))
-    reason = (
-        f"Before {_describe(was, before.steps, words)}; after {_describe(now, after.steps, words)}."
-    )
+    reason = f"Before {_describe_in(before, was, words)}; after {_describe_in(after, now, words)}."
     removed = None
     if verdict == "fixed":
         removed = 1.0
