@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
@@ -55,6 +55,11 @@ class Check:
     seconds_per_step: float | None
     unseen: tuple[str, ...]
     log_tail: str | None
+    held_by: str | None = None
+    caches: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
+    references: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
+    garbage_per_step: float | None = None
+    resident_growth: float | None = None
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,7 @@ def verify(
     """Did the fix work? It fails as `check` does."""
     data = _run(script, {"before": before, "after": after}, options)
     data |= {arm: _check(data[arm]) for arm in ("before", "after")}
-    return Verification(**{field.name: data[field.name] for field in fields(Verification)})
+    return Verification(**{key.name: data[key.name] for key in fields(Verification)})
 
 
 def load(folder: Place = DEFAULT_OUTPUT) -> Tables:
@@ -127,4 +132,5 @@ def _specs(typed: Specs) -> list[str]:
 
 def _check(data: Mapping[str, Any]) -> Check:
     data = {**data, "rate": data["rate"] and Rate(**data["rate"])}
-    return Check(**{field.name: data[field.name] for field in fields(Check)})
+    data |= {name: tuple(data[name]) for name in ("caches", "references")}
+    return Check(**{key.name: data[key.name] for key in fields(Check)})

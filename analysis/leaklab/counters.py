@@ -18,7 +18,9 @@ class Counter:
     @property
     def noun(self) -> str:
         """The label within a sentence."""
-        return " ".join(word if word.isupper() else word.lower() for word in self.label.split())
+        return " ".join(
+            word if word.isupper() or "'" in word else word.lower() for word in self.label.split()
+        )
 
 
 COUNTERS = {
@@ -78,7 +80,25 @@ COUNTERS = {
         "bytes",
         "GPU memory outside the framework's allocator: the context, code and cudaMalloc.",
     ),
+    "garbage_bytes": Counter(
+        "Garbage", "bytes", "In reference cycles: what the sample's own collection freed."
+    ),
+    "uncollected_bytes": Counter(
+        "Uncollected garbage",
+        "bytes",
+        "What would have piled up without samples, because the collector is off or comes too late.",
+    ),
+    "shared_bytes": Counter(
+        "Shared memory", "bytes", "Files in a tmpfs, and System V segments, that the run has made."
+    ),
+    "arrow_bytes": Counter("Arrow's pools", "bytes", "Live in Arrow's jemalloc and mimalloc."),
 }
+# All that a verdict can name. Reference counts are taken after the last sample, and have no curve.
+RESOURCES = COUNTERS | {
+    "references": Counter("References", "count", "The count of an object that lives anyway.")
+}
+# These are read only where the program uses what they count.
+OF_A_LIBRARY = ("arrow_bytes", *(name for name in COUNTERS if name.startswith("gpu_")))
 
 # Together these are all private memory that a program has asked for and not given back.
 LIVE_MEMORY = ("heap_bytes", "python_bytes", "other_mapped_bytes", "child_memory_bytes")
@@ -86,3 +106,5 @@ LIVE_MEMORY = ("heap_bytes", "python_bytes", "other_mapped_bytes", "child_memory
 LIVE_MEMORY_FROM_OUTSIDE = ("anon_mapped_bytes", "child_memory_bytes")
 # All that is live on the device. What a framework has reserved and not allocated is a cache.
 LIVE_GPU_MEMORY = ("gpu_allocated_bytes", "gpu_other_bytes")
+# Lost just as surely, though no allocator of the process shows it at a sample.
+LIVE_ELSEWHERE = ("uncollected_bytes", "shared_bytes")

@@ -98,7 +98,9 @@ class _Points:
             if script.reproduction.script:
                 refuse_local_copy(script.reproduction.script, python, [point.source])
             baselines = [self._runs[baseline]] if baseline in self._runs else []
-            run = measure(script.spec("check", python), point.label, self._display, baselines)
+            run = measure(
+                script.spec("check", python), point.label, self._display, lambda: baselines
+            )
             run = replace(run, record=replace(run.record, packages=self._others(pins)))
             self.add(index, run, measured=True)
             if not run.record.failed:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from leaklab.units import StepWords
-from leaklab.verdict.growth.question import compare_growth, family_of
-from leaklab.verdict.model import ArmVerdict, PairVerdict, Trend
+from leaklab.verdict.growth.pairs import compare_growth, family_of
+from leaklab.verdict.model import ArmVerdict, PairVerdict, Trend, curve_of
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,11 @@ class Search:
         """That of the resource in which the ends differ, or else of the first that leaks."""
         leaks = [v.families[0] for v in self.verdicts.values() if v.verdict == "leak"]
         if self.leak:
-            leaks = [trend for trend in self.leak.families if trend.counter == self.ends.counter]
+            leaks = [
+                trend
+                for trend in self.leak.families
+                if trend.verdict == "leak" and curve_of(trend.counter) == self.ends.counter
+            ]
             leaks = leaks or [self.leak.memory]
         family = family_of(leaks[0]) if leaks else "memory"
         return next((trend for trend in verdict.families if family_of(trend) == family), None)

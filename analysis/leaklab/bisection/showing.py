@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from leaklab.bisection.result import Bisection, told_moves
-from leaklab.counters import COUNTERS
+from leaklab.counters import RESOURCES
 from leaklab.units import byte_unit
 from leaklab.verdict.model import Trend
 
@@ -55,7 +55,7 @@ def bisection_page(result: Bisection) -> str:
         per = result.words.tick_s or 1
         unit, factor = byte_unit(max(row.rate for row in rows) / per)
         if trends[0].rate.unit == "count":
-            unit, factor = COUNTERS[trends[0].counter].label, 1
+            unit, factor = RESOURCES[trends[0].counter].label, 1
         bars = [{"version": row.label} | _bar(row, factor * per) for row in rows]
         chart = rates_svg(bars, f"{unit} per {'second' if result.words.tick_s else 'step'}")
     page = templates().get_template("bisection.html")

@@ -27,7 +27,7 @@ _MODULES = {
     "engine": "__init__ run",
     "environments": "__init__ copies patches",
     "measure": "**/*",
-    "results": "__init__ runs samples",
+    "results": "__init__ inspection runs samples",
 }
 _FIRST_LINE = b"#!/usr/bin/env python3\n"
 # The probe and the watchdog are started as files, so nothing runs from inside the archive.

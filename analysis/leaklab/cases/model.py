@@ -132,6 +132,18 @@ class Budget(Record):
     """The budget is this many times that peak."""
 
 
+class Cache(Record):
+    """A cache whose bound leaklab cannot read. Until it is full, its growth is no leak."""
+
+    entries: int = Field(ge=1)
+    """The most that it keeps."""
+    entry_size: Size
+    """What one entry takes, to within a tenth."""
+    entries_per_step: float = Field(default=1, gt=0, allow_inf_nan=False)
+    arms: tuple[Name, ...] = ()
+    """The arms that have it, if not all do."""
+
+
 class OwnCounter(Record):
     """A counter that the program reports in the line protocol. It is charted, and not judged."""
 
@@ -207,6 +219,8 @@ class Case(Record):
     cores: int = Field(default=1, ge=1)
     """The cores that a run needs to itself, as for a race. With fewer, it is not run."""
     counters: dict[Name, OwnCounter] = Field(default_factory=dict)
+    caches: dict[Name, Cache] = Field(default_factory=dict)
+    """Growth only."""
     extras: dict[Name, Text] = Field(default_factory=dict)
     """What is off unless the user asks for it, each with a sentence that says why."""
     environments_file: Text | None = None

@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from leaklab.commands.output.terminal import print_table
-    from leaklab.counters import COUNTERS
+    from leaklab.counters import COUNTERS, OF_A_LIBRARY
     from leaklab.environments import cache
     from leaklab.environments.installers import conda
     from leaklab.measure.host import require_linux, usable_memory_bytes
@@ -28,7 +28,7 @@ def execute(arguments: argparse.Namespace) -> int:
         script = make_script(scratch / "idle.py", (), None, {}, {"steps": 1, "timeout": 60})
         run = run_script(script, Display()).arms[0].run
     record, seen = run.record, {counter for sample in run.samples for counter in sample.counters}
-    on_host = {name: counter for name, counter in COUNTERS.items() if not name.startswith("gpu_")}
+    on_host = {name: counter for name, counter in COUNTERS.items() if name not in OF_A_LIBRARY}
     missing = [counter.label for name, counter in on_host.items() if name not in seen]
     host, root = record.host, cache.cache_root()
     free_bytes = shutil.disk_usage(next(p for p in (root, *root.parents) if p.exists())).free

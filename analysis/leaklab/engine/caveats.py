@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from leaklab.cases.model import Case, Comparison
 from leaklab.results.runs import RunRecord
-from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
+from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict, curve_of
 
 MOST_VERSIONS = 3
 _ONLY_THE_HOST = "with no GPU, only the host is measured."
@@ -52,7 +52,7 @@ def with_only_arm(pair: PairVerdict, arm: ArmRuns, verdict: ArmVerdict) -> PairV
     elif _left_the_gpu_idle(arm):
         how = " (not seen to use the GPU)"
     reason = f"Only {arm.name} was run{how}: it {verdict.reason}. {pair.reason}"
-    counter = verdict.families[0].counter if verdict.families else "tree_memory_bytes"
+    counter = curve_of(verdict.families[0].counter) if verdict.families else "tree_memory_bytes"
     return replace(pair, reason=reason, counter=counter, only_arm=arm.name)
 
 

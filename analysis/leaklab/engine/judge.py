@@ -7,7 +7,9 @@ from leaklab.cases.model import Case
 from leaklab.engine.caveats import with_caveats, with_only_arm
 from leaklab.results.runs import Run, RunRecord
 from leaklab.results.store import StoredCell
+from leaklab.verdict.growth.caches import DeclaredCache
 from leaklab.verdict.judge import (
+    Question,
     budget_question,
     growth_question,
     judge_arm,
@@ -34,7 +36,9 @@ def judge_case(
         question = budget_question(arms[case.budget.reference], case.budget.factor, case.step_name)
     elif case.phase and (allowance_bytes := case.scales[scale].allowance):
         question = retention_question(case.phase, allowance_bytes)
-    verdicts = {name: judge_arm(arm, question) for name, arm in arms.items()}
+    verdicts = {
+        name: judge_arm(arm, _with_caches(question, case, name)) for name, arm in arms.items()
+    }
     pairs, shown = {}, set()
     for name, comparison in case.comparisons.items():
         before, after = arms[comparison.before], arms[comparison.after]
@@ -49,6 +53,15 @@ def judge_case(
                 shown.add(arm)
                 pairs[name] = with_only_arm(pairs[name], arms[arm], verdicts[arm])
     return Verdicts(verdicts, pairs, question.threshold_bytes)
+
+
+def _with_caches(question: Question, case: Case, arm: str) -> Question:
+    declared = [
+        DeclaredCache(name, cache.entries, cache.entry_size, cache.entries_per_step)
+        for name, cache in case.caches.items()
+        if arm in (cache.arms or case.arms)
+    ]
+    return growth_question(case.step_words, declared) if declared else question
 
 
 def judge_cell(stored: StoredCell, runs: Sequence[Run] = ()) -> Verdicts:

@@ -4,7 +4,6 @@ A bundle imports this with the standard library alone.
 """
 
 import time
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -16,7 +15,7 @@ from leaklab.measure.process.pace import Pace
 from leaklab.measure.process.supervisor import Outcome, supervise
 from leaklab.measure.request import RunRequest, SetupError, Workspace
 from leaklab.measure.staging import staged
-from leaklab.results.runs import Output, Run, RunRecord
+from leaklab.results.runs import Baselines, Output, Run, RunRecord
 from leaklab.results.samples import Progress
 from leaklab.scrub import scrub
 
@@ -28,7 +27,7 @@ def make_run(
     request: RunRequest,
     workspace: AbstractContextManager[Workspace],
     progress: Progress = lambda *_: None,
-    baselines: Sequence[Run] = (),
+    baselines: Baselines = lambda: (),
 ) -> Run:
     """It goes on until a leak of the `baselines` would show. A skipped one opens no workspace."""
     started, started_s = timestamp(), time.monotonic()
@@ -49,7 +48,7 @@ def timestamp() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")  # noqa: UP017 - Python 3.10
 
 
-def _pace(request: RunRequest, baselines: Sequence[Run]) -> Pace:
+def _pace(request: RunRequest, baselines: Baselines) -> Pace:
     if request.steps:
         every_step = request.steps <= EVERY_STEP_UP_TO and not request.in_place
         return Pace(request.steps, every_step=every_step)
@@ -94,4 +93,6 @@ def _record(request: RunRequest, outcome: Outcome, started: str, duration_s: flo
         compiled_only=request.target == "cuda" and not (request.skip or request.has_gpu),
         host=describe_host(),
         packages=() if request.skip else request.packages,
+        caches=outcome.caches,
+        census=outcome.census,
     )

@@ -89,6 +89,7 @@ class RunSpec:
             steps=case.steps_of(arm, self.scale),
             budget_s=case.scales[self.scale].time_budget,
             compares_outputs=bool(case.comparisons),
+            asks_growth=case.question == "growth",
             cores=case.cores,
             may_only_compile=arm in case.targets[self.target].without_gpu,
             skip=self._missing_extra,
@@ -157,6 +158,7 @@ class RunSpec:
             [
                 measuring_code_sha256(with_stopping=not steps),
                 self.baselines,
+                case.question == "growth",
                 self.build_key,
                 self.folder.files_sha256,
                 case.script_of(self.arm),

@@ -40,6 +40,16 @@ _ONLY_FOR_OWN_INTERPRETERS = {
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
 }
 
+# Wheels bundle jemalloc under names of their own, and mimalloc. Left alone, they keep freed pages
+# for a while and their mappings for good, which cannot be told from live memory.
+RETURNING_PAGES = {
+    **dict.fromkeys(
+        ("_RJEM_MALLOC_CONF", "JE_ARROW_MALLOC_CONF", "DUCKDB_JE_MALLOC_CONF"),
+        "dirty_decay_ms:0,muzzy_decay_ms:0,retain:false,tcache:false",
+    ),
+    "MIMALLOC_PURGE_DELAY": "0",
+}
+
 
 def base_variables(python: Path, scratch: Path, *, isolated: bool) -> dict[str, str]:
     """The same in every arm. A case's own variables go on top."""

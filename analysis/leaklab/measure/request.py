@@ -69,6 +69,8 @@ class RunRequest:
     stops: Literal["when-clear", "early-if-clean", "at-budget"] = "when-clear"
     """How a run with no number of steps ends."""
     compares_outputs: bool = True
+    asks_growth: bool = True
+    """Else what the program holds is to be seen as it is, with no look inside."""
     clean_up_s: float = 0.5
     cores: int = 1
     may_only_compile: bool = False

@@ -7,7 +7,13 @@ from pathlib import Path
 
 from leaklab.measure.building import built_variables
 from leaklab.measure.counters.gpu import gpu_to_ourselves
-from leaklab.measure.launch import base_variables, caller_variables, places_of, scratch_copy
+from leaklab.measure.launch import (
+    RETURNING_PAGES,
+    base_variables,
+    caller_variables,
+    places_of,
+    scratch_copy,
+)
 from leaklab.measure.process.program import Program, Reproduction
 from leaklab.measure.process.supervisor import supervise
 from leaklab.measure.request import RunRequest, SetupError, Workspace
@@ -30,6 +36,7 @@ def staged(
         inherited = caller_variables if request.in_place else base_variables
         # Each repeat has its own hash order, and every arm has the same ones.
         base = {"PYTHONHASHSEED": str(request.repeat)}
+        base |= RETURNING_PAGES if request.asks_growth else {}
         base |= inherited(workspace.python, scratch, isolated=workspace.isolated)
         if not request.in_place:
             base |= request.gpu_variable | ({"CUDA_VISIBLE_DEVICES": gpu.address} if gpu else {})
@@ -42,6 +49,7 @@ def staged(
             built_variables(request, workspace, {**base, **request.variables}),
             request.limits,
             digests=request.compares_outputs,
+            looks_inside=request.asks_growth,
             may_use_gpu=request.in_place or request.target == "cuda",
             clean_up_s=request.clean_up_s,
         )

@@ -23,7 +23,7 @@ from leaklab.plugin.repeating import names_of
 from leaklab.results.runs import Run, RunRecord
 from leaklab.units import StepWords, amount, sparkline
 from leaklab.verdict.judge import growth_question, judge_arm
-from leaklab.verdict.model import ArmRuns, ArmVerdict, Trend
+from leaklab.verdict.model import ArmRuns, ArmVerdict, Trend, curve_of
 
 HOST_SCRIPT = Path(__file__).with_name("leaklab_host.py")
 WORDS = StepWords("call")
@@ -82,7 +82,7 @@ def _failure(record: RunRecord) -> str:
 
 
 def _curve(run: Run, verdict: ArmVerdict) -> str:
-    name = verdict.families[0].counter
+    name = curve_of(verdict.families[0].counter)
     points, counter = run.curve(name), COUNTERS[name]
     growth = amount(points[-1][1] - points[0][1], counter.unit)
     curve = sparkline(points, CURVE_WIDTH, 0)

@@ -1,13 +1,14 @@
 """What a run leaves: its record and its samples. A bundle writes them too, so no pydantic."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from leaklab.files import write_atomically
+from leaklab.results.inspection import Census, FillingCache, Strict
 from leaklab.results.samples import Sample, samples_csv
 from leaklab.units import StepWords
 
@@ -26,12 +27,6 @@ Status = Literal[
     "no-environment",
     "not-run",
 ]
-
-
-class Strict:
-    """A dataclass in whose stored form an unknown key is damage."""
-
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
 
 @dataclass(frozen=True)
@@ -93,6 +88,8 @@ class RunRecord(Strict):
     """On cuda with no GPU: its code was compiled, and not executed."""
     host: Host
     packages: tuple[Package, ...]
+    caches: tuple[FillingCache, ...] = ()
+    census: Census | None = None
 
     @property
     def sampled_steps(self) -> int:
@@ -128,6 +125,10 @@ class Run:
     def curve(self, counter: str) -> list[tuple[int, int]]:
         """The step and the value, of each of the levels that has this counter."""
         return [(s.step, s.counters[counter]) for s in self.levels if counter in s.counters]
+
+
+Baselines = Callable[[], Sequence[Run] | None]
+"""Gives the runs whose leaks another must rule out, or None while they are still being made."""
 
 
 def why_not_run(records: Sequence[RunRecord]) -> str:

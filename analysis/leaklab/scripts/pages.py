@@ -20,6 +20,7 @@ from leaklab.scripts.result import ScriptArm, ScriptResult
 from leaklab.scrub import scrub
 from leaklab.tables.samples import samples_of
 from leaklab.units import sparkline
+from leaklab.verdict.model import curve_of
 
 SPARK_WIDTH = 24
 
@@ -91,7 +92,9 @@ def script_comment(result: ScriptResult) -> str:
 
 def _counter(result: ScriptResult) -> str:
     families = result.arms[0].verdict.families
-    return result.pair.counter if result.pair else families[0].counter if families else "heap_bytes"
+    if result.pair:
+        return result.pair.counter
+    return curve_of(families[0].counter) if families else "heap_bytes"
 
 
 def _interval(result: ScriptResult, arm: ScriptArm) -> str:

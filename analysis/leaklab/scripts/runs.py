@@ -1,10 +1,13 @@
 """Make the runs of a script's arms, judge them, and trace those that are not clean."""
 
+import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from leaklab.cases.model import Case
 from leaklab.engine.judge import judge_case
 from leaklab.engine.run import make_run
 from leaklab.engine.spec import RunSpec
@@ -14,9 +17,11 @@ from leaklab.environments import cache
 from leaklab.environments.on_demand import environment_with, python_for
 from leaklab.errors import InputError, LeaklabError
 from leaklab.explain.explanation import Explanation
-from leaklab.measure.inside.probe import DIGESTED_STEPS
-from leaklab.results.runs import Run, RunRecord
-from leaklab.results.samples import Progress
+from leaklab.measure.host import usable_memory_bytes
+from leaklab.measure.inside.digests import DIGESTED_STEPS
+from leaklab.measure.process import cgroup
+from leaklab.results.runs import Baselines, Run, RunRecord
+from leaklab.results.samples import Progress, Sample
 from leaklab.scripts.imports import refuse_local_copy
 from leaklab.scripts.result import ScriptArm, ScriptResult
 from leaklab.scripts.script import Script
@@ -41,7 +46,7 @@ class Display:
 
 
 def run_script(script: Script, display: Display, *, explain: bool = False) -> ScriptResult:
-    """One arm after the other, so that each has the machine to itself."""
+    """Bad input raises InputError, and an environment that cannot be built LeaklabError."""
     if explain and not script.reproduction.is_probed:
         raise InputError(
             f"{script.name}: only a Python script can be traced, and without --protocol. "
@@ -53,9 +58,9 @@ def run_script(script: Script, display: Display, *, explain: bool = False) -> Sc
         pythons = {arm: _environment(script, arm, display) for arm in case.arms}
         specs = {arm: script.spec(arm, python) for arm, python in pythons.items()}
         labels = {arm: arm if case.comparisons else script.name for arm in specs}
-        runs: dict[str, Run] = {}
-        for arm, spec in specs.items():
-            runs[arm] = measure(spec, labels[arm], display, [*runs.values()])
+        runs = _side_by_side(case, specs, display) if case.comparisons else {}
+        for arm in [arm for arm in specs if arm not in runs]:
+            runs[arm] = measure(specs[arm], labels[arm], display, lambda: [*runs.values()])
         verdicts = judge_case(case, "quick", [*runs.values()])
         if case.comparisons and verdicts.comparisons["fix"].outputs == "unsure":
             reruns = _before_again(script.spec("before", pythons["before"], 2), runs, display)
@@ -74,7 +79,7 @@ def run_script(script: Script, display: Display, *, explain: bool = False) -> Sc
 
 
 def measure(
-    spec: RunSpec, label: str, display: Display, baselines: Sequence[Run] = (), steps: int = 0
+    spec: RunSpec, label: str, display: Display, baselines: Baselines = lambda: (), steps: int = 0
 ) -> Run:
     request = replace(spec.request, steps=steps or spec.request.steps)
     with display.watch(label, spec.folder.case.step_words) as progress:
@@ -83,6 +88,48 @@ def measure(
         reason = run.record.reason
         raise InputError(f"{request.case}: {reason}. {_NEXT_STEPS.get(reason, 'Correct it.')}")
     return run
+
+
+def _side_by_side(case: Case, specs: Mapping[str, RunSpec], display: Display) -> dict[str, Run]:
+    """Both runs, or none where the machine has no room or they may have been in each other's way.
+
+    They share a folder and the machine's ports, so a failure or other outputs prove nothing here.
+    """
+    machine = specs["before"].machine
+    # A clock's rates depend on the machine's load, and a server is likely to want its port.
+    if machine.cores < 2 or machine.gpus or case.sampling:
+        return {}
+    if 2 * case.limits.memory > usable_memory_bytes():
+        return {}
+    cgroup.delegated()  # which must come before any child
+    abandoned = threading.Event()
+
+    def run_before() -> Run:
+        def progress(levels: Sequence[Sample], elapsed_s: float) -> None:
+            if abandoned.is_set():
+                raise CancelledError
+            shown(levels, elapsed_s)
+
+        with display.watch("before", case.step_words) as shown:
+            return make_run(specs["before"].request, workspace_of(specs["before"]), progress)
+
+    with ThreadPoolExecutor(1) as pool:
+        before = pool.submit(run_before)
+        try:
+            after = measure(
+                specs["after"],
+                "after",
+                display,
+                lambda: [before.result()] if before.done() else None,
+            )
+            runs = {"before": before.result(), "after": after}
+        finally:
+            abandoned.set()
+    arms = [ArmRuns(arm, (run,)) for arm, run in runs.items()]
+    if any(run.record.failed for run in runs.values()) or compare_outputs(*arms)[0] == "unsure":
+        display.say("Measuring again, one at a time: a run failed, or their outputs differ.")
+        return {}
+    return runs
 
 
 def _before_again(spec: RunSpec, runs: Mapping[str, Run], display: Display) -> list[RunRecord]:

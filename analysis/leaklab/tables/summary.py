@@ -1,5 +1,6 @@
 """summary.json. Its keys are public: add to them, and change none."""
 
+from dataclasses import asdict
 from typing import Any
 
 from leaklab.results.store import StoredCell
@@ -57,13 +58,18 @@ def _arm(judged: JudgedCell, name: str) -> Entry:
 
 def growth_entry(verdict: ArmVerdict) -> Entry:
     trend = verdict.families[0] if verdict.families else None
-    clean = verdict.verdict == "no-leak"
+    clean, observed = verdict.verdict == "no-leak", verdict.observed
     return {
         "steps": verdict.steps,
         "resource": trend and trend.resource,
         "shape": trend and trend.shape,
         "rate": trend and _estimate(trend.rate, "per_step"),
         "detectable_per_step": _rounded(trend.detectable) if trend and clean else None,
+        "held_by": observed.held_by,
+        "caches": [asdict(cache) for cache in observed.caches],
+        "references": [asdict(drift) for drift in observed.references],
+        "garbage_per_step": observed.garbage_bytes,
+        "resident_growth": observed.resident and _rounded(observed.resident.value),
     }
 
 

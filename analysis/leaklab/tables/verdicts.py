@@ -3,7 +3,9 @@
 The columns of verdicts.csv are public: add to them, and change none.
 """
 
+import json
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from leaklab.results.layout import Layout
 from leaklab.results.store import CellKey
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.summary import Entry
-from leaklab.verdict.model import ArmVerdict, Estimate, Trend, Verdicts
+from leaklab.verdict.model import ArmVerdict, Estimate, Observations, Trend, Verdicts
 
 _CELL = ["case", "scale", "target"]
 _OF_THE_PAIR = [
@@ -80,6 +82,8 @@ def _flat(verdict: ArmVerdict | Trend) -> Entry:
     for name, value in vars(verdict).items():
         if isinstance(value, Estimate):
             row |= {f"{name}.{part}": number for part, number in vars(value).items()}
+        elif isinstance(value, Observations):
+            row[name] = json.dumps(asdict(value))
         elif value is not None:
             row[name] = value
     return row
@@ -111,6 +115,7 @@ def read_verdicts(layout: Layout) -> dict[CellKey, Verdicts]:
         cell["comparisons"][row["name"]], cell["threshold_bytes"] = row, row.get("threshold_bytes")
     for key, row in _rows(layout.arms):
         lists = {name: row.get(name, "").split() for name in _LISTS}
+        row["observed"] = json.loads(row.get("observed", "{}"))
         cells[key]["arms"][row["arm"]] = row | lists | {"families": [], "counters": []}
     for key, row in _rows(layout.trends):
         cells[key]["arms"][row["arm"]][row["group"]].append(row)

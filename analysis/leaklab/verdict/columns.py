@@ -13,8 +13,9 @@ Columns = Mapping[str, NDArray[np.float64]]
 
 
 def columns_of(samples: Sequence[Sample]) -> Columns:
-    """A counter that was not read is NaN. But a framework holds nothing until it first reports."""
-    rows = [{"step": s.step, "gpu_allocated_bytes": 0, **s.counters} for s in samples]
+    """A counter that was not read is NaN. But a library holds nothing until it first reports."""
+    unused = {"gpu_allocated_bytes": 0, "arrow_bytes": 0}
+    rows = [{"step": s.step, **unused, **s.counters} for s in samples]
     names = ("step", *COUNTERS)
     table = np.array([[*map(row.get, names)] for row in rows], float).reshape(-1, len(names))
     return dict(zip(names, table.T, strict=True))

@@ -9,7 +9,9 @@ from leaklab.results.runs import RunRecord
 from leaklab.units import StepWords
 from leaklab.verdict import budget, retention
 from leaklab.verdict.behaviour import compare_outputs
-from leaklab.verdict.growth.question import compare_growth, judge_growth
+from leaklab.verdict.growth.caches import DeclaredCache
+from leaklab.verdict.growth.pairs import compare_growth
+from leaklab.verdict.growth.question import judge_growth
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
 
 _ENDED_BY_A_LIMIT = ("memory-limit", "gpu-out-of-memory", "process-limit", "timeout")
@@ -24,8 +26,10 @@ class Question:
     threshold_bytes: int | None = None
 
 
-def growth_question(words: StepWords) -> Question:
-    return Question(partial(judge_growth, words=words), partial(compare_growth, words=words))
+def growth_question(words: StepWords, declared: Sequence[DeclaredCache] = ()) -> Question:
+    return Question(
+        partial(judge_growth, words=words, declared=declared), partial(compare_growth, words=words)
+    )
 
 
 def retention_question(phase: str, allowance_bytes: int) -> Question:

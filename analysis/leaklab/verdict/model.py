@@ -4,13 +4,24 @@ from dataclasses import dataclass
 from typing import Literal
 
 from leaklab.cases.outcomes import DecidedVerdict
-from leaklab.counters import LIVE_GPU_MEMORY, Unit
+from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY, Unit
+from leaklab.results.inspection import Drift
 from leaklab.results.runs import Run, RunRecord, why_not_run
 
 ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run"]
 PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
 Shape = Literal[
-    "linear", "staircase", "slowing", "irregular", "flat", "levels-off", "jump", "fragmentation"
+    "linear",
+    "staircase",
+    "falling",
+    "slowing",
+    "irregular",
+    "unlike-declared",
+    "flat",
+    "levels-off",
+    "jump",
+    "fragmentation",
+    "bounded",
 ]
 Agreement = Literal["same", "different", "unsure", "unstable", "none"]
 
@@ -78,6 +89,36 @@ class Trend:
         return self.counter.removesuffix("_bytes")
 
 
+def curve_of(counter: str) -> str:
+    """The counter to draw for a trend's. Reference counts have no curve of their own."""
+    return counter if counter in COUNTERS else "heap_bytes"
+
+
+@dataclass(frozen=True)
+class BoundedCache:
+    holder: str
+    entries: int
+    bound: int
+    full_bytes: int
+    """The size at which it will stop."""
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What a growth question finds beside its trends. None is not measured, or not known."""
+
+    counted: bool = False
+    """Its objects were counted."""
+    held_by: str | None = None
+    caches: tuple[BoundedCache, ...] = ()
+    """Those that were still filling, and whose growth is left out of the trends."""
+    references: tuple[Drift, ...] = ()
+    garbage_bytes: float | None = None
+    """What a step leaves for the collector."""
+    resident: Estimate | None = None
+    """How far resident memory has grown beyond live memory, with its range late in the run."""
+
+
 @dataclass(frozen=True)
 class ArmVerdict:
     verdict: ArmOutcome
@@ -88,6 +129,7 @@ class ArmVerdict:
     """Growth: host memory, GPU memory's parts and each kind of handle; the one to name first."""
     counters: tuple[Trend, ...] = ()
     unseen: tuple[str, ...] = ()
+    observed: Observations = Observations()
     held: Estimate | None = None
     """Retention: what the phase holds above the level after set-up."""
     held_in: str = "heap_bytes"

@@ -6,7 +6,7 @@ from leaklab.results.samples import phase_label
 from leaklab.units import amount, share
 from leaklab.verdict.columns import columns_of, gpu_counters, memory_counters
 from leaklab.verdict.growth.intervals import mean_of
-from leaklab.verdict.growth.question import MARGIN
+from leaklab.verdict.growth.pairs import MARGIN
 from leaklab.verdict.growth.series import Floats
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, PairOutcome, PairVerdict
 

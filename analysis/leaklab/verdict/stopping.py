@@ -1,42 +1,57 @@
-"""When a run that has no number of steps has shown enough."""
+"""When a run that has no number of steps has shown enough.
+
+It is a group sequential test with Haybittle-Peto boundaries: a look before the budget's end must
+pass a far stricter test than the last, so that all looks together add little to its error rate.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 from leaklab.measure.process.pace import RunSoFar
-from leaklab.results.runs import Run
-from leaklab.verdict.growth.question import coarsest_fix, judge_levels
+from leaklab.results.runs import Baselines, Run
+from leaklab.verdict.growth.pairs import coarsest_fix
+from leaklab.verdict.growth.question import judge_levels
+from leaklab.verdict.growth.wording import PAST_ORDINARY_CACHES, has_resident_growth
 from leaklab.verdict.model import ArmVerdict
 
 # Slow steps go past the budget: to this many, and on to the second number while in doubt.
 LEAST_SAMPLES, STRETCHED_SAMPLES = 12, 24
 DOUBTFUL_BYTES = 64 * 2**10
-# Some things wait for a timer, so only a run that has grown large ends before this share.
-EARLIEST_SHARE = 1 / 8
-# A leak is called early only past the size of ordinary caches, which fill at a steady pace too.
-STEPS_FOR_A_LEAK = 120_000
-# One that is uneven needs more steps, and the same verdict at several looks in a row.
+# The first look. Some things wait for a timer, and 128 entries are the commonest size of a cache.
+# What comes in one step of 50 has shown by then, with a chance of 96%.
+EARLIEST_SHARE, EARLIEST_STEP = 1 / 10, 160
+# The run grows by this factor between looks, which makes at most 12.
+LOOK_FACTOR = 1.22
+# The equivalence margins, for each step: of the trend, which is half the smallest malloc, and of
+# all that could hide, which includes one-time rises.
+FINEST_BYTES, DETECTABLE_BYTES = 8.0, 64.0
+# Pages are touched for the first time long after all is allocated.
+SETTLING_BYTES = 32 * 2**10
+# A leak that is uneven needs more steps, and the same verdict at several looks in a row.
 STEPS_FOR_AN_UNEVEN_LEAK, LOOKS_IN_A_ROW = 1_000_000, 3
-# Its absence is called early only after so many steps, and if half the smallest malloc would show.
-STEPS_FOR_NO_LEAK, FINEST_BYTES = 10_000, 8.0
 # From this share of the budget on, a run whose level wavers ends at the first look with no leak.
-CLOSING_SHARE, WAVER_BYTES = 0.8, 4096
-# The run grows by this share between looks: each is one more chance for noise to pass.
-LOOK_SHARE = 0.15
+CLOSING_SHARE, CLOSING_FACTOR, WAVER_BYTES = 0.8, 1.03, 4096
 # A test that is clean on this share of its budget ends there.
 FIRST_LOOK_SHARE = 1 / 5
 
 
-class StopWhenClear:
-    def __init__(self, budget_s: float, baselines: Sequence[Run] = ()) -> None:
-        """To rule out a leak of the baselines, it needs their steps and a tenth of their rate."""
-        verdicts = (judge_levels(run.levels) for run in baselines if run.levels)
+class _Baselines:
+    """To rule out their leaks, a run needs their steps, and must see a tenth of their rates."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        verdicts = [judge_levels(run.levels) for run in runs if run.levels]
         leaks = [verdict for verdict in verdicts if verdict.verdict == "leak"]
-        shows_by = (round(trend.shows_by) + 1 for leak in leaks for trend in leak.families)
+        shows_by = [round(trend.shows_by) + 1 for leak in leaks for trend in leak.families]
+        shows_by += [v.steps for v in verdicts if v.verdict != "leak" and has_resident_growth(v)]
         rates = (coarsest_fix(leak.memory) for leak in leaks if leak.memory.verdict == "leak")
-        self._budget_s = budget_s
-        self._least_steps = max(shows_by, default=0)
-        self._finest_bytes = min([FINEST_BYTES, *rates])
+        self.least_steps = max(shows_by, default=0)
+        self.detectable_bytes = min([DETECTABLE_BYTES, *rates])
+
+
+class StopWhenClear:
+    def __init__(self, budget_s: float, baselines: Baselines = lambda: ()) -> None:
+        self._budget_s, self._baseline_runs = budget_s, baselines
+        self._baselines: _Baselines | None = None
         self._looked_s = 0.0
         self._leaks_in_a_row = 0
 
@@ -50,34 +65,56 @@ class StopWhenClear:
         if so_far.has_grown_large:
             return judge_levels(so_far.levels).verdict == "leak"
         closing = share >= CLOSING_SHARE and samples >= STRETCHED_SAMPLES and _wavers(so_far)
-        if share < EARLIEST_SHARE or (steps < STEPS_FOR_NO_LEAK and not closing):
+        if share < EARLIEST_SHARE or (steps < EARLIEST_STEP and not closing):
             return False
-        if (
-            self._looked_s
-            < so_far.stepping_s
-            < self._looked_s * (1 + LOOK_SHARE / (1 + 4 * closing))
-        ):
+        if self._baselines is None:
+            if (runs := self._baseline_runs()) is None:
+                return False
+            self._baselines = _Baselines(runs)
+        factor = CLOSING_FACTOR if closing else LOOK_FACTOR
+        if self._looked_s < so_far.stepping_s < self._looked_s * factor:
             return False
         self._looked_s = so_far.stepping_s
-        return self._ends_early(judge_levels(so_far.levels), closing=closing)
-
-    def _ends_early(self, verdict: ArmVerdict, *, closing: bool) -> bool:
-        steps = verdict.steps
+        verdict = judge_levels(so_far.levels)
         self._leaks_in_a_row = self._leaks_in_a_row + 1 if verdict.verdict == "leak" else 0
+        if steps < self._baselines.least_steps:
+            return False
         if verdict.verdict == "leak":
-            if verdict.families[0].settled:
-                return steps >= STEPS_FOR_A_LEAK
+            return self._is_clearly_a_leak(verdict, so_far)
+        return _is_clearly_none(verdict, so_far, self._baselines, closing=closing)
+
+    def _is_clearly_a_leak(self, verdict: ArmVerdict, so_far: RunSoFar) -> bool:
+        """A settled leak's rate is over 13 standard errors above zero."""
+        steps = verdict.steps
+        if not verdict.families[0].settled:
             return steps >= STEPS_FOR_AN_UNEVEN_LEAK and self._leaks_in_a_row >= LOOKS_IN_A_ROW
-        # A jump may be a rare leak's first, and what fades by the step may be steady by the clock.
-        if verdict.verdict != "no-leak" or not all(trend.settled for trend in verdict.counters):
-            return False
-        # Only noise is cut short: a quiet run may yet reach the step at which a leak begins.
-        memory = verdict.memory
-        if steps < self._least_steps:
-            return False
-        if closing and memory.rate.high - memory.rate.low > FINEST_BYTES:
-            return True
-        return steps >= STEPS_FOR_NO_LEAK and memory.detectable <= self._finest_bytes
+        return steps >= (PAST_ORDINARY_CACHES if so_far.may_be_a_cache else EARLIEST_STEP)
+
+
+def _is_clearly_none(
+    verdict: ArmVerdict, so_far: RunSoFar, baselines: _Baselines, *, closing: bool
+) -> bool:
+    # A jump may be a rare leak's first, and what fades by the step may be steady by the clock.
+    if verdict.verdict != "no-leak" or not all(trend.settled for trend in verdict.counters):
+        return False
+    memory, rate = verdict.memory, verdict.memory.rate
+    # Only noise is cut short: a quiet run may yet reach the step at which a leak begins.
+    if closing and rate.high - rate.low > FINEST_BYTES:
+        return True
+    # Twice the 95% interval's reach leaves under 0.2% above it, for 7 degrees of freedom or more.
+    highest = rate.value + 2 * (rate.high - rate.value)
+    is_fine = highest <= FINEST_BYTES and memory.detectable <= baselines.detectable_bytes
+    return is_fine and not _gains_pages(so_far)
+
+
+def _gains_pages(so_far: RunSoFar) -> bool:
+    """A leak inside another allocator's reserve shows here first, and so does fragmentation."""
+    last = so_far.levels[-1].step
+    pages = [(s.step * 4 // last, s.counters.get("anon_resident_bytes", 0)) for s in so_far.levels]
+    earlier, later = (
+        min((size for quarter, size in pages if quarter >= first), default=0) for first in (1, 3)
+    )
+    return later - earlier > SETTLING_BYTES + FINEST_BYTES * last / 2
 
 
 class StopEarlyIfClean:

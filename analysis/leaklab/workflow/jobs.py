@@ -126,7 +126,7 @@ def _measure(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
     workspace = workspace_of(spec, SetupError(*json.loads(failure)) if failure else None)
     baselines = [read_run(path) for path in job.baselines if path.exists()]
     with room_held(job.output.parent, RESULT_BYTES):
-        run = make_run(request, workspace, progress, baselines)
+        run = make_run(request, workspace, progress, lambda: baselines)
     write_run(job.output, run)
     say(progress_line(run.record, words))
 

@@ -1,12 +1,17 @@
 """A run as it goes, on standard error: a curve in a terminal, and plain lines elsewhere."""
 
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from leaklab.results.samples import Progress, Sample
 from leaklab.scripts.runs import Display
 from leaklab.units import StepWords, amount, sparkline
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 REDRAW_S, LINE_S = 0.2, 5
 # Less than this is drawn flat, so that an interpreter settling in does not look like a leak.
@@ -16,7 +21,7 @@ MAX_WIDTH = 72
 
 class PlainDisplay(Display):
     def say(self, line: str) -> None:
-        print(line, file=sys.stderr, flush=True)
+        print(f"{line}\n", end="", file=sys.stderr, flush=True)  # in one piece, for threads
 
     @contextmanager
     def watch(self, label: str, words: StepWords) -> Iterator[Progress]:
@@ -33,35 +38,59 @@ class PlainDisplay(Display):
 
 
 class LiveDisplay(PlainDisplay):
-    @contextmanager
-    def watch(self, label: str, words: StepWords) -> Iterator[Progress]:
+    """Runs that go side by side are drawn one above the other."""
+
+    def __init__(self) -> None:
         from rich.console import Console
         from rich.live import Live
-        from rich.text import Text
 
-        console = Console(stderr=True)
+        self._console = Console(stderr=True)
+        self._new_live = lambda: Live(console=self._console, auto_refresh=False)
+        self._live = self._new_live()
+        self._shown: dict[str, Text] = {}
+        self._watching: set[str] = set()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def watch(self, label: str, words: StepWords) -> Iterator[Progress]:
         latest: tuple[Sequence[Sample], float] = ((), 0)
         next_s = 0.0
-
-        def draw() -> None:
-            levels, elapsed_s = latest
-            text = Text(_status(label, words, levels, elapsed_s), no_wrap=True, overflow="crop")
-            if console.encoding.startswith("utf"):
-                points = [(sample.step, sample.live_bytes) for sample in levels]
-                curve = sparkline(points, max(2, min(console.width, MAX_WIDTH)), LEAST_HEIGHT_BYTES)
-                text.append(f"\n{curve}", "cyan")
-            live.update(text, refresh=True)
 
         def progress(levels: Sequence[Sample], elapsed_s: float) -> None:
             nonlocal latest, next_s
             latest = levels, elapsed_s
             if elapsed_s >= next_s:
                 next_s = elapsed_s + REDRAW_S
-                draw()
+                self._draw(label, words, *latest)
 
-        with Live(console=console, auto_refresh=False) as live:
+        with self._lock:
+            self._watching.add(label)
+            self._live.start()
+        try:
             yield progress
-            draw()
+            self._draw(label, words, *latest)
+        finally:
+            with self._lock:
+                self._watching.remove(label)
+                if not self._watching:
+                    self._live.stop()
+                    self._live, self._shown = self._new_live(), {}
+
+    def _draw(
+        self, label: str, words: StepWords, levels: Sequence[Sample], elapsed_s: float
+    ) -> None:
+        from rich.console import Group
+        from rich.text import Text
+
+        text = Text(_status(label, words, levels, elapsed_s), no_wrap=True, overflow="crop")
+        if self._console.encoding.startswith("utf"):
+            points = [(sample.step, sample.live_bytes) for sample in levels]
+            width = max(2, min(self._console.width, MAX_WIDTH))
+            text.append(f"\n{sparkline(points, width, LEAST_HEIGHT_BYTES)}", "cyan")
+        with self._lock:
+            self._shown[label] = text
+            before_first = (self._shown[name] for name in sorted(self._shown, reverse=True))
+            self._live.update(Group(*before_first), refresh=True)
 
 
 def display() -> Display:

@@ -2,39 +2,22 @@
 
 import gc
 import marshal
-import sys
-import types
-from collections import Counter, deque
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, Deque, Dict, Iterator, List, Sequence, Set, Tuple
+from typing import TYPE_CHECKING, Any, Dict, List, Sequence, Set
+
+if TYPE_CHECKING:
+    from leaklab.measure.inside.holders import Holders, kind_of, referents, size_of
+else:
+    from _leaklab_inside.holders import Holders, kind_of, referents, size_of
 
 MAX_TYPES = 8
 # Chains are looked up for this many objects of a type, and the commonest is given.
 SAMPLES = 24
 # A container of this size is followed on its own, since it may grow with no new object.
 LARGE_BYTES = 2048
-MAX_LINKS = 10
-_OURS = f"{Path(__file__).parents[2]}/"
-UNHELD = "native code, or a reference that was never released"
-
-
-def _size(thing: object) -> int:
-    """A `__sizeof__` written in Python may be slow, and counts what we count anyway."""
-    with suppress(Exception):
-        if not isinstance(type(thing).__sizeof__, types.FunctionType):
-            return sys.getsizeof(thing)
-    return type(thing).__basicsize__
-
-
-def _kind(thing: object) -> type:
-    """Classes that are made again and again are told by their own name."""
-    kind = type(thing)
-    return thing if issubclass(kind, type) else kind  # type: ignore[return-value]
 
 
 def _type_name(thing: object) -> str:
-    kind = _kind(thing)
+    kind = kind_of(thing)
     module = getattr(kind, "__module__", "builtins")
     name = kind.__qualname__ if module == "builtins" else f"{module}.{kind.__qualname__}"
     return f"class {name}" if kind is thing else name
@@ -49,9 +32,9 @@ def _count(things: Sequence[object]) -> bytes:
         total = of_types.get(id(type(thing)))
         if total is None:
             total = totals.setdefault(_type_name(thing), [0, 0])
-            if _kind(thing) is not thing:
+            if kind_of(thing) is not thing:
                 of_types[id(type(thing))] = total
-        size = _size(thing)
+        size = size_of(thing)
         total[0] += 1
         total[1] += size
         if size >= LARGE_BYTES:
@@ -76,7 +59,7 @@ class Census:
         things = [thing for thing in tracked if id(thing) not in ours]
         seen = ours.union(map(id, things))
         for thing in things:
-            for held in _referents(thing):
+            for held in referents(thing):
                 if id(held) not in seen:
                     seen.add(id(held))
                     things.append(held)
@@ -109,118 +92,9 @@ class Census:
         grown: Dict[str, List[int]] = {name: [] for name in names}
         for thing in things:
             key = id(thing)
-            if key in new or (key in sizes and _size(thing) > sizes[key]):
+            if key in new or (key in sizes and size_of(thing) > sizes[key]):
                 (samples if key in new else grown).get(_type_name(thing), []).append(key)
         for name, keys in samples.items():
             few = len(keys) < SAMPLES and grown[name]
             samples[name] = grown[name][:SAMPLES] if few else keys[:: len(keys) // SAMPLES + 1]
         return samples
-
-
-def _referents(thing: Any) -> List[object]:
-    """The collector passes over keys that are strings."""
-    held = gc.get_referents(thing)
-    return [*held, *dict.keys(thing)] if issubclass(type(thing), dict) else held
-
-
-def _held_from_outside(things: List[object]) -> List[object]:
-    """Those with more references than all objects together account for."""
-    inner = Counter(id(held) for thing in things for held in gc.get_referents(thing))
-    things.append(object())  # held as the others are by us, and by nothing else
-    excess = [sys.getrefcount(thing) - inner[id(thing)] for thing in things]
-    things.pop()
-    return [thing for thing, more in zip(things, excess) if more > excess[-1]]
-
-
-class Holders:
-    """Searches from modules, then from frames, then from native code, for every wanted object."""
-
-    def __init__(self, named: Dict[str, object], things: List[object], wanted: Set[int]) -> None:
-        outside = _held_from_outside(things)
-        self.things = {id(thing): thing for thing in things if id(thing) in wanted}
-        self.names: Dict[int, str] = {}
-        self.parents: Dict[int, object] = {}
-        modules = {
-            name: module for name, module in list(sys.modules.items()) if "_leaklab_" not in name
-        }
-        self._search(list({**modules, **named}.items()), wanted)
-        self._search(list(_frame_locals()), wanted)
-        self._search([("", thing) for thing in outside], wanted)
-
-    def _search(self, roots: List[Tuple[str, object]], wanted: Set[int]) -> None:
-        # The tracer holds everything, and must not be walked through.
-        barred = {id(sys.modules), id(sys.modules["_leaklab_tracer"])}
-        barred.add(id(vars(sys.modules["_leaklab_tracer"])))
-        pending: Deque[object] = deque()
-        for name, root in roots:
-            if id(root) not in self.parents and id(root) not in barred:
-                self.names[id(root)], self.parents[id(root)] = name, None
-                pending.append(root)
-        while pending and wanted:
-            thing = pending.popleft()
-            wanted.discard(id(thing))
-            for held in _referents(thing):
-                if id(held) not in self.parents and id(held) not in barred:
-                    self.parents[id(held)] = thing
-                    pending.append(held)
-
-    def commonest_chain(self, keys: Sequence[int]) -> List[str]:
-        chains = Counter(self._chain(self.things[key]) for key in keys)
-        return list(chains.most_common(1)[0][0]) if chains else []
-
-    def _chain(self, thing: object) -> Tuple[str, ...]:
-        if id(thing) not in self.parents:
-            return (UNHELD,)
-        path = [thing]
-        while self.parents[id(path[-1])] is not None:
-            path.append(self.parents[id(path[-1])])
-        path.reverse()
-        owner = path[0]
-        name = self.names[id(owner)]
-        links = [] if name else [UNHELD]
-        for held in path[1:]:
-            if held is _namespace(owner) and held is not thing:
-                continue
-            attribute = _attribute(owner, held)
-            if attribute is None:
-                links.append(_link(name, owner))
-            name = "" if attribute is None else f"{name or _kind(owner).__name__}.{attribute}"
-            owner = held
-        links.append(_link(name, owner))
-        # A linked list is one link, however long it has grown.
-        links = [link for link, before in zip(links, ["", *links]) if link != before]
-        if len(links) > MAX_LINKS:
-            links[MAX_LINKS - 4 : -3] = ["…"]
-        return tuple(links)
-
-
-def _frame_locals() -> Iterator[Tuple[str, object]]:
-    for frame in sys._current_frames().values():
-        inner: Any = frame
-        while inner is not None:
-            if not inner.f_code.co_filename.startswith(_OURS):
-                for name, value in list(inner.f_locals.items()):
-                    yield f"{name} in {inner.f_code.co_name}()", value
-            inner = inner.f_back
-
-
-def _link(name: str, thing: object) -> str:
-    kind = ("class " if _kind(thing) is thing else "") + _kind(thing).__name__
-    return f"{name} ({kind})" if name else kind
-
-
-def _namespace(owner: object) -> Any:
-    with suppress(Exception):
-        if issubclass(type(owner), type):
-            return next(held for held in gc.get_referents(owner) if type(held) is dict)
-        return object.__getattribute__(owner, "__dict__")
-    return None
-
-
-def _attribute(owner: Any, held: object) -> Any:
-    """The name under which the owner has it, if any."""
-    if type(owner) is types.FunctionType and held is owner.__closure__:
-        return "__closure__"
-    with suppress(Exception):
-        return next(str(name) for name, value in _namespace(owner).items() if value is held)
-    return None

@@ -37,7 +37,7 @@ def _load(path: Path) -> Any:
 HERE = Path(__file__).resolve().parent
 if __name__ == "__main__" and sys.path[0] == str(HERE):
     del sys.path[0]
-probe = _load(HERE.parents[1] / "measure" / "inside" / "probe.py")
+probe = _load(HERE.parents[1] / "measure" / "inside" / "start.py").load("probe")
 allocations, objects, handles = (
     _load(HERE / f"{name}.py") for name in ("allocations", "objects", "handles")
 )
@@ -190,6 +190,7 @@ def main() -> None:
             probe.run_steps(script, code, reporter, lambda step: trace_steps(trace, stepper, step))
     except BaseException as error:
         reporter.fail(error, script, stepper.number)
+    reporter.new_files.note_native()
     os._exit(0)  # threads that leaked would keep it waiting
 
 

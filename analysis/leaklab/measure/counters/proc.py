@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from leaklab.measure.counters.gpu import GpuWatch
+from leaklab.measure.counters.shared import SharedMemory
 from leaklab.watchdog import descendants
 
 # Raised for a process that has just ended, or that is not ours to read.
@@ -30,8 +31,12 @@ class _Statuses(NamedTuple):
 class ProcessTree:
     """Everything below the watchdog."""
 
-    def __init__(self, watchdog_pid: int, main_pid: int, gpu: GpuWatch | None) -> None:
+    def __init__(
+        self, watchdog_pid: int, main_pid: int, gpu: GpuWatch | None, shared: SharedMemory
+    ) -> None:
         self._watchdog_pid, self._main_pid, self._gpu = watchdog_pid, main_pid, gpu
+        self._shared = shared
+        shared.pids.add(main_pid)
         self._last_pids: tuple[bytes | None, bytes | None] = (None, None)
         self._pids: list[int] = []
         self._high_water_bytes: dict[int, int] = {}
@@ -61,7 +66,7 @@ class ProcessTree:
         for name in ("pss_bytes", "descriptors"):
             if not counters[name]:
                 del counters[name]
-        return poll, counters
+        return poll, counters | self._shared.read()
 
     def _statuses(self, *, with_pss: bool = False) -> _Statuses:
         """Shares cost a walk of the page tables, and a lone process needs none."""
@@ -83,6 +88,7 @@ class ProcessTree:
         if last_pid is None or self._last_pids != (last_pid, last_pid):
             self._last_pids = (self._last_pids[1], last_pid)
             self._pids = descendants(self._watchdog_pid)
+            self._shared.pids.update(self._pids)
         return self._pids
 
     def _missed_bytes(self, living: dict[int, dict[str, int]]) -> int:

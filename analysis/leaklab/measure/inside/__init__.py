@@ -1,1 +1,1 @@
-"""What runs in the measured interpreter: the standard library only, from Python 3.6 on."""
+"""What runs in the measured interpreter: CPython 3.6 or later, and its standard library."""

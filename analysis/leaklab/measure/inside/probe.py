@@ -1,33 +1,31 @@
 """Run a reproduction and report what can only be seen from inside its process.
 
-    probe.py OPTIONS SCRIPT [ARGUMENT...]
+    start.py OPTIONS SCRIPT [ARGUMENT...]
 
-This is the one file that runs in the measured interpreter. It needs CPython 3.6 and the
-standard library, and it keeps nothing from one step to the next.
+It keeps nothing from one step to the next. Each sample is one JSON line to the descriptor
+LEAKLAB_FD. The probe then waits while the supervisor reads /proc, for one of these answers:
 
-Each sample is one JSON line to the descriptor LEAKLAB_FD. The probe then waits while the
-supervisor reads /proc, for one of these answers:
-
-    go                 do one step, with a sample at each of its phases
-    go STEPS SECONDS   do that many steps, or as many as fit in that time
-    thaw               collect the garbage that freezing has kept, and sample again
+    go                    do one step, with a sample at each of its phases
+    go STEPS SECONDS      do that many steps, or as many as fit in that time
+    count STEPS BYTES     count objects and references that many steps apart, in that much memory
+    release CACHE LENGTH  free a bounded cache's newest entries, down to that many, and sample
+    thaw                  collect the garbage that freezing has kept, and sample
     stop
 
 OPTIONS is a comma-separated list: `main` runs an unchanged script and samples it on request,
-`digest` sends digests of what step() returns, and `freeze` allows gc.freeze().
+`digest` sends digests of what step() returns, `freeze` allows gc.freeze(), `caches` follows the
+bounded caches, and `exact` has a count do all of its steps.
 """
 
 import ctypes
 import errno
 import fcntl
 import gc
-import hashlib
 import importlib.machinery
 import importlib.util
 import itertools
 import json
 import os
-import re
 import sys
 import threading
 import traceback
@@ -38,186 +36,19 @@ from contextlib import suppress
 from time import monotonic, sleep
 from typing import Any, Callable, Dict, List, NoReturn
 
-# Outputs are compared at these first steps, and then at each power of two.
-DIGESTED_STEPS = 32
-DIGEST_PICKS = 32
-DIGEST_DEPTH = 4
+from .allocators import Malloc, PythonArenas, ThreadHeaps, libc, read_arrow, read_torch
+from .caches import Caches
+from .census import Census
+from .digests import digest, is_digested
+from .garbage import Collector
+from .new_files import NewFiles
+
 # A collection takes about 10 ms with this many objects, and PyTorch brings several times more.
 FREEZE_OBJECTS = 50000
 # Above the descriptors that a script closes in bulk, and below the usual limit of 1024.
 HIGH_DESCRIPTOR = 1000
 # A new thread gets so many pauses to end. They are counted, so a busy machine gives it longer.
 THREAD_EXIT_PAUSES, PAUSE_S = 20, 0.0005
-
-# Calls through PyDLL keep the GIL, so no Python thread allocates in the middle of a sample.
-libc = ctypes.PyDLL(None, use_errno=True)
-
-
-class Malloc:
-    """glibc's own account of the heap, over all arenas."""
-
-    FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
-
-    def __init__(self) -> None:
-        self.wide = hasattr(libc, "mallinfo2")
-        self.call = getattr(libc, "mallinfo2" if self.wide else "mallinfo", None)
-        width = ctypes.c_size_t if self.wide else ctypes.c_uint
-
-        class Info(ctypes.Structure):
-            _fields_ = [(name, width) for name in self.FIELDS.split()]
-
-        if self.call is not None:
-            self.call.restype = Info
-
-    def read(self) -> Dict[str, int]:
-        if self.call is None or not (self.wide or self._fits_32_bits()):
-            return {}
-        info = self.call()
-        return {"heap_bytes": info.uordblks + info.hblkhd, "free_heap_bytes": info.fordblks}
-
-    @staticmethod
-    def _fits_32_bits() -> bool:
-        """Before glibc 2.33 the fields wrap around at 4 GiB."""
-        with open("/proc/self/statm", "rb") as statm:
-            return int(statm.read().split()[5]) * os.sysconf("SC_PAGE_SIZE") < 2**32
-
-
-class ThreadHeaps:
-    """What the heaps of malloc's threads have given back to the kernel, and keep mapped.
-
-    Only `malloc_info` tells, in the totals with which it ends.
-    """
-
-    TOTALS = re.compile(rb'"total" size="(\d+)"/>\s*<aspace type="mprotect" size="(\d+)"/>\s*</m')
-    TAIL_BYTES = 200
-
-    def __init__(self) -> None:
-        self.stream = None
-        if hasattr(libc, "malloc_info"):
-            self.text = ctypes.create_string_buffer(2**20)
-            self.stream = stream_to(self.text)
-
-    def read(self) -> Dict[str, int]:
-        if not self.stream:
-            return {}
-        libc.rewind(self.stream)
-        libc.malloc_info(0, self.stream)
-        libc.fflush(self.stream)
-        start = max(0, libc.ftell(self.stream) - self.TAIL_BYTES)
-        found = self.TOTALS.search(self.text[start : start + self.TAIL_BYTES])  # type: ignore[call-overload]
-        return {"returned_heap_bytes": int(found[2]) - int(found[1])} if found else {}
-
-
-def stream_to(buffer: Any) -> ctypes.c_void_p:
-    libc.fmemopen.restype = ctypes.c_void_p
-    return ctypes.c_void_p(libc.fmemopen(buffer, ctypes.c_size_t(len(buffer)), b"w"))
-
-
-class PythonArenas:
-    """Python's small-object allocator, which tells its bytes to C's `stderr` only.
-
-    In glibc that is a plain variable, so it can point to memory for the length of the call.
-    """
-
-    USED = re.compile(rb"bytes in allocated blocks\s*=\s*([\d,]+)")
-    MAPPED = re.compile(rb"bytes/arena\s*=\s*([\d,]+)")
-
-    def __init__(self) -> None:
-        self.stream = None
-        if hasattr(libc, "gnu_get_libc_version"):
-            self.text = ctypes.create_string_buffer(2**15)
-            self.stderr = ctypes.c_void_p.in_dll(libc, "stderr")
-            self.stream = stream_to(self.text)
-
-    def read(self) -> Dict[str, int]:
-        counters = {"python_blocks": sys.getallocatedblocks()}
-        if not self.stream:
-            return counters
-        libc.rewind(self.stream)
-        real, self.stderr.value = self.stderr.value, self.stream.value
-        try:
-            sys._debugmallocstats()
-        finally:
-            self.stderr.value = real
-        libc.fflush(self.stream)
-        for name, pattern in (("python_bytes", self.USED), ("python_arena_bytes", self.MAPPED)):
-            found = pattern.search(self.text.value)
-            if found:
-                counters[name] = int(found.group(1).replace(b",", b""))
-        return counters
-
-
-def read_torch() -> Dict[str, int]:
-    """PyTorch's account of its GPU memory, if the script has put it to use."""
-    cuda: Any = sys.modules.get("torch.cuda")
-    with suppress(Exception):  # it is absent, or half imported
-        if cuda.is_initialized():
-            devices = [cuda.memory_stats(device) for device in range(cuda.device_count())]
-            return {
-                f"gpu_{name}_bytes": sum(d.get(f"{name}_bytes.all.current", 0) for d in devices)
-                for name in ("allocated", "reserved")
-            }
-    return {}
-
-
-def is_digested(step: int) -> bool:
-    return step <= DIGESTED_STEPS or step & (step - 1) == 0
-
-
-def digest(value: Any) -> Dict[str, Any]:
-    """What must match exactly, as a hash, and the numbers that may differ by rounding."""
-    exact: List[str] = []
-    numbers: List[float] = []
-    try:
-        _digest_into(value, exact, numbers, DIGEST_DEPTH)
-    except Exception:  # it only looks like an array
-        exact, numbers = ["object"], []
-    text = "|".join(exact).encode("utf-8", "backslashreplace")
-    return {"exact": hashlib.sha256(text).hexdigest()[:16], "numbers": numbers}
-
-
-def _digest_into(value: Any, exact: List[str], numbers: List[float], depth: int) -> None:
-    if isinstance(value, float) and value - value == 0:
-        exact.append("float")
-        numbers.append(float(value))
-    elif isinstance(value, (bytes, bytearray)):
-        exact.append(hashlib.sha256(value).hexdigest())
-    elif value is None or isinstance(value, (str, int, float, complex)):
-        exact.append(hex(value) if isinstance(value, int) else repr(value))
-    elif depth and hasattr(value, "tolist") and hasattr(value, "shape"):
-        exact.append(repr(tuple(value.shape)))
-        _digest_into(_summary(value), exact, numbers, depth - 1)
-    elif depth and hasattr(value, "numpy"):
-        _digest_into(value.numpy(), exact, numbers, depth)
-    elif depth and isinstance(value, (dict, list, tuple, set, frozenset)):
-        exact.append(str(len(value)))
-        for item in _spread(value):
-            _digest_into(item, exact, numbers, depth - 1)
-    else:
-        exact.append("object")
-
-
-def _spread(items: Any) -> Any:
-    """Evenly spaced items, in an order that does not depend on hashing."""
-    stride = len(items) // (2 * DIGEST_PICKS) + 1
-    if isinstance(items, dict):
-        items = sorted(items.items(), key=lambda item: repr(item[0]))
-    elif isinstance(items, (set, frozenset)):
-        items = sorted(items, key=repr)
-    return itertools.islice(items, 0, None, stride)
-
-
-def _summary(array: Any) -> List[Any]:
-    """Evenly spaced elements, and the extremes and mean so that every element has a say."""
-    flat: Any = array.reshape(-1) if hasattr(array, "reshape") else getattr(array, "values", [])
-    if not len(flat):
-        return []
-    picks: List[Any] = flat[:: len(flat) // DIGEST_PICKS + 1].tolist()
-    if isinstance(picks[0], (int, float)):
-        total = flat.sum().tolist()
-        picks += [flat.min().tolist(), flat.max().tolist()]
-        picks.append(total / len(flat) if isinstance(total, float) else total)
-    return picks
 
 
 class NewThreads:
@@ -249,24 +80,42 @@ class Reporter:
         self.thread_heaps = ThreadHeaps()
         self.arenas = PythonArenas()
         self.new_threads = NewThreads()
+        self.new_files = NewFiles(os.environ.pop("LEAKLAB_NEW_FILES"), HIGH_DESCRIPTOR)
+        self.collector = Collector(self.live_bytes)
         self.byte = ctypes.create_string_buffer(1)
         # These caches hold on to names at random, which would look like leaked objects.
         self.clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
-    def sample(self, event: str, running: bool = False, **details: Any) -> List[bytes]:
-        """Send a sample, and return the words of the answer. A running script gets no pause."""
+    def sample(
+        self, event: str, running: bool = False, more: Any = None, **details: Any
+    ) -> List[bytes]:
+        """Send a sample, and return the words of the answer. A running script gets no pause.
+
+        `more` gives further details, once the memory has been read.
+        """
         began_s = monotonic()
         if not running:
             self.new_threads.let_end()
-        gc.collect()
+        self.new_files.note_native()
+        self.clear_caches()
+        self.collector.collect()
         counters = read_torch()
         if counters:
-            gc.collect()  # asking leaves cycles behind
+            self.collector.collect_our_own()  # asking leaves cycles behind
+        counters.update(read_arrow())
         self.clear_caches()
         counters.update(self.thread_heaps.read())
         counters.update(self.malloc.read())
         counters.update(self.arenas.read())
-        self.send(event, counters=counters, cost_s=monotonic() - began_s, **details)
+        counters.update(self.collector.read(ends_step=event != "phase"))
+        details.update(more() if more else {})
+        return self.ask(event, counters=counters, cost_s=monotonic() - began_s, **details)
+
+    def live_bytes(self) -> int:
+        return self.malloc.read().get("heap_bytes", 0) + self.arenas.read().get("python_bytes", 0)
+
+    def ask(self, event: str, **details: Any) -> List[bytes]:
+        self.send(event, **details)
         line = b""
         while not line.endswith(b"\n") and self._keeping_the_gil(libc.read, self.byte):
             line += self.byte.raw
@@ -293,7 +142,11 @@ class Reporter:
 
     def fail(self, error: BaseException, script: str, step: int) -> NoReturn:
         """Say what ended the script, and log its frames without the probe's."""
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f[0] != __file__]
+        frames = [
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if os.path.dirname(frame[0]) != os.path.dirname(__file__)
+        ]
         last = traceback.format_exception_only(type(error), error)
         with suppress(OSError):
             os.write(2, "".join(traceback.format_list(frames) + last).encode(errors="replace"))
@@ -304,6 +157,7 @@ class Reporter:
         lines = [frame[1] for frame in frames if frame[0] == script]
         where = f" at line {lines[-1]}" if lines else ""
         with suppress(OSError):
+            self.new_files.note_native()
             self.send("failed", reason=" ".join(reason.split())[:300] + where, number=step)
         sys.exit(1)
 
@@ -313,27 +167,55 @@ class Stepper:
         self.reporter = reporter
         self.digests = "digest" in options
         self.may_freeze = "freeze" in options and hasattr(gc, "freeze")
+        self.exact = "exact" in options
+        self.caches = Caches(follows="caches" in options)
         self.frozen = False
         self.number = 0
         self.loop: Any = None
 
     def run(self, step: Callable[[], Any]) -> None:
         answer = self.sample("ready")
-        while answer[0] == b"go":
-            steps, seconds = answer[1:] or (b"1", b"0")
-            self.batch(step, int(steps), monotonic() + float(seconds), len(answer) == 1)
-            answer = self.sample("step")
-        if answer[0] == b"thaw":
-            gc.unfreeze()
-            self.reporter.sample("thawed")
+        while answer[0] != b"stop":
+            if answer[0] == b"go":
+                steps, seconds = answer[1:] or (b"1", b"0")
+                self.batch(step, int(steps), monotonic() + float(seconds), len(answer) == 1)
+                answer = self.sample("step")
+            elif answer[0] == b"count":
+                answer = self.count(step, int(answer[1]), int(answer[2]))
+            elif answer[0] == b"release":
+                answer = self.release(step, int(answer[1]), int(answer[2]))
+            else:
+                gc.unfreeze()
+                answer = self.reporter.sample("thawed")
 
     def sample(self, event: str) -> List[bytes]:
         """Set-up's objects, and those of a first step that imports, are left out of collections."""
+        self.caches.find(self.number)
         if self.may_freeze and self.number <= 1 and len(gc.get_objects()) > FREEZE_OBJECTS:
-            gc.collect()
+            self.reporter.collector.collect_our_own()
             gc.freeze()
             self.frozen = True
-        return self.reporter.sample(event, number=self.number, frozen=self.frozen)
+        return self.reporter.sample(
+            event, more=self.caches.changes, number=self.number, frozen=self.frozen
+        )
+
+    def count(self, step: Callable[[], Any], steps: int, spare_bytes: int) -> List[bytes]:
+        def settle() -> None:
+            self.reporter.new_threads.let_end()
+            self.reporter.collector.collect_our_own()
+            self.reporter.clear_caches()
+
+        self.digests = self.digests and self.exact
+        census = Census(step, self.caches.tables(), settle, spare_bytes)
+        found = census.take(lambda: self.batch(step, steps, float("inf"), False), steps, self.exact)
+        del census
+        self.reporter.new_files.note_native()
+        return self.reporter.ask("counted", found=found, number=self.number)
+
+    def release(self, step: Callable[[], Any], index: int, length: int) -> List[bytes]:
+        cache = self.caches.found[index]
+        cache.release(length, step)
+        return self.reporter.sample("released", more=cache.describe)
 
     def batch(self, step: Callable[[], Any], steps: int, deadline: float, phases: bool) -> None:
         getpid, pid = os.getpid, self.reporter.pid
@@ -457,12 +339,3 @@ def main() -> None:
         if os.getpid() != reporter.pid or (exits and "main" in options):
             raise
         reporter.fail(error, script, stepper.number)
-
-
-if __name__ == "__main__":
-    # This folder's modules must not shadow the reproduction's.
-    if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):
-        del sys.path[0]
-    # An unchanged script takes this module's place, and old Pythons clear a module that is dropped.
-    sys.modules["_leaklab_probe"] = sys.modules["__main__"]
-    main()

@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from leaklab.measure.inside.probe import digest, is_digested
+from leaklab.measure.inside.digests import digest, is_digested
 from leaklab.measure.process.limits import Ending, exceeded_limit
 from leaklab.measure.process.pace import Batch, Pace, Pacer
 from leaklab.measure.process.program import Program
 from leaklab.measure.process.recorder import Recorder
-from leaklab.results.samples import OWN_PREFIX, Sample
+from leaklab.results.samples import OWN_PREFIX
 
 # What the probe reads from inside, and so what a program may report in its place.
 _INSIDE = (
@@ -27,8 +27,6 @@ MAX_LINE_BYTES = 2**16
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", re.ASCII)
 # A program that holds the GIL while it prints would otherwise wait for us, and we for it.
 HOLD_OUTPUT_S = 1.0
-# Freezing has distorted a run if it kept this share of the growth from being collected.
-THAWED_SHARE = 0.1
 
 
 class Driver:
@@ -39,11 +37,14 @@ class Driver:
 
     def __init__(self, program: Program, recorder: Recorder, say: Callable[[bytes], None]) -> None:
         self.stopped = self.distorted = self._over_limit = False
+        self.has_released = False
+        """Caches were emptied after the last step, so how the program ends says nothing."""
         self.ending: Ending | None = None
         self._recorder, self._say = recorder, say
         pace = program.pace or Pace()
         self._every_step, self._limits = pace.every_step, program.limits
-        self._pacer = Pacer(pace, program.limits, may_end_itself=self.may_end_itself)
+        counts = program.looks_inside and not self.may_end_itself
+        self._pacer = Pacer(pace, program.limits, may_end_itself=self.may_end_itself, counts=counts)
         self._released_s = self._deadline_s = 0.0
         self._due = 1
 
@@ -97,54 +98,6 @@ class Driver:
 
     def _is_due(self) -> bool:
         return self._recorder.steps_done >= self._due or time.monotonic() > self._deadline_s
-
-
-class StepDriver(Driver):
-    """For the probe, which runs a batch of steps between two samples."""
-
-    may_end_itself = False
-
-    @property
-    def steps_under_way(self) -> tuple[int, int]:
-        first, last = super().steps_under_way
-        return first, last if self.ending or not first else self._due
-
-    def _on_event(self, message: Any) -> None:
-        recorder, event = self._recorder, message["event"]
-        if event == "output":
-            output = message["output"]
-            recorder.outputs[int(message["number"])] = {
-                "exact": str(output["exact"]),
-                "numbers": [float(number) for number in output["numbers"]],
-            }
-        elif event == "phase":
-            recorder.sample("phase", message["counters"], message["name"])
-            self._say(b"go\n")
-        elif event == "thawed":
-            self.distorted = _kept_garbage(recorder.levels, message["counters"])
-            self.stopped = True
-            self._say(b"stop\n")
-        elif event in ("ready", "step"):
-            began_s = time.monotonic() - message["cost_s"]
-            recorder.steps_done = message["number"]
-            recorder.sample(event, message["counters"])
-            if batch := self._plan(began_s):
-                self._say(
-                    b"go\n" if self._every_step else b"go %d %f\n" % (batch.steps, batch.within_s)
-                )
-            elif not self.ending:
-                self.stopped = not message["frozen"]
-                self._say(b"stop\n" if self.stopped else b"thaw\n")
-        else:
-            raise ValueError(event)
-
-
-def _kept_garbage(levels: list[Sample], thawed: Mapping[str, int]) -> bool:
-    first, last, after = (
-        sum(counters.get(name, 0) for name in ("heap_bytes", "python_bytes"))
-        for counters in (levels[len(levels) // 4].counters, levels[-1].counters, thawed)
-    )
-    return last - first > 1024 and last - after > THAWED_SHARE * (last - first)
 
 
 class ProtocolDriver(Driver):
@@ -270,12 +223,3 @@ class UnchangedDriver(Driver):
             self._plan(began_s)
         else:
             self._due = recorder.steps_done + 1
-
-
-def driver_for(program: Program, recorder: Recorder, say: Callable[[bytes], None]) -> Driver:
-    sampling = program.reproduction.sampling
-    if program.pace is None:
-        return Driver(program, recorder, say)
-    if sampling is None:
-        return StepDriver(program, recorder, say)
-    return (ProtocolDriver if sampling.protocol else UnchangedDriver)(program, recorder, say)

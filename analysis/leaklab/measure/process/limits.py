@@ -39,7 +39,7 @@ def exceeded_memory_limit(limits: RunLimits) -> Ending:
 
 
 def exceeded_limit(limits: RunLimits, counters: Mapping[str, int]) -> Ending | None:
-    if counters.get("tree_memory_bytes", 0) > limits.memory:
+    if counters.get("tree_memory_bytes", 0) + counters.get("shared_bytes", 0) > limits.memory:
         return exceeded_memory_limit(limits)
     if counters.get("children", 0) >= limits.processes:
         return "process-limit", f"exceeded its limit of {limits.processes} processes"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from leaklab.counters import LIVE_GPU_MEMORY
+from leaklab.measure.inside.census import DRIFT_INTERVALS
 from leaklab.measure.process.limits import RunLimits
 from leaklab.results.samples import Sample
 
@@ -25,6 +26,8 @@ JITTER = 0.3
 # Growth on the way to a ceiling, or a fixed number of steps, gets at least this many samples.
 SAMPLES_TO_THE_END = 48
 SHORTEST_BATCH_S = 0.02
+# A census has steps of its own, in intervals that are at most this long, and this share of the run.
+CENSUS_INTERVAL_S, CENSUS_SHARE = 0.04, 1 / 32
 MAX_MAPPINGS = 65_530  # the kernel's default vm.max_map_count
 
 
@@ -36,6 +39,8 @@ class RunSoFar:
     stepping_s: float
     has_grown_large: bool
     """It has grown by more than any ordinary cache holds."""
+    may_be_a_cache: bool
+    """Its objects cannot be counted, or a count has shown a holder that may have a bound."""
 
 
 StopRule = Callable[[RunSoFar], bool]
@@ -74,6 +79,9 @@ def _ceilings(limits: RunLimits) -> list[_Ceiling]:
         _Ceiling(lambda sample: sample.live_bytes, 1.5 * 2**30, 2**42),
         of("tree_memory_bytes", 1.5 * 2**30, limits.memory),
         *(of(counter, 1.5 * 2**30, 2**42) for counter in LIVE_GPU_MEMORY),
+        of("uncollected_bytes", 1.5 * 2**30, 2**42),
+        of("shared_bytes", 1.5 * 2**30, limits.memory),
+        of("shared_files", 3000, 2**42),
         of("descriptors", 3000, resource.getrlimit(resource.RLIMIT_NOFILE)[0]),
         of("threads", 400, 2000),
         of("children", 80, limits.processes),
@@ -82,27 +90,32 @@ def _ceilings(limits: RunLimits) -> list[_Ceiling]:
 
 
 class Pacer:
-    def __init__(self, pace: Pace, limits: RunLimits, *, may_end_itself: bool) -> None:
+    def __init__(
+        self, pace: Pace, limits: RunLimits, *, may_end_itself: bool, counts: bool
+    ) -> None:
+        """It `counts` if a census can follow the last sample."""
         self._pace, self._ceilings = pace, _ceilings(limits)
         self._may_end_itself = may_end_itself
         self._random = random.Random(0)
         self._worked_s = 0.0
         self._falls = 0
+        self._counts = counts and not pace.every_step
+        self._may_be_a_cache = not self._counts
+        self._step_s = 0.0
 
     def next_batch(self, levels: Sequence[Sample], work_s: float, cost_s: float) -> Batch | None:
         """None to stop. The last batch took `work_s`, and the sample after it `cost_s`."""
         pace, last = self._pace, levels[-1]
-        left = pace.steps - last.step if pace.steps else 2**62
+        left = (
+            pace.steps - DRIFT_INTERVALS * self._set_interval - last.step if pace.steps else 2**62
+        )
         if left <= 0:
             return None
         if pace.every_step or len(levels) < 2:
             return Batch(1, 0)
-        if self._is_full(levels):
+        step_s = self._step_s = max(work_s, 1e-7) / (last.step - levels[-2].step)
+        if self._is_full(levels) or self._has_shown_enough(levels):
             return None
-        stepping_s = last.time_s - levels[0].time_s
-        if pace.rule and pace.rule(RunSoFar(levels, stepping_s, self._has_grown_large(levels))):
-            return None
-        step_s = max(work_s, 1e-7) / (last.step - levels[-2].step)
         self._worked_s += work_s
         self._falls += last.live_bytes < levels[-2].live_bytes - NOISE_BYTES
         stride = self._stride(levels, step_s, cost_s)
@@ -110,6 +123,32 @@ class Pacer:
         if last.step < EACH_OF_THE_FIRST:
             steps = 1
         return Batch(steps, max(2 * steps * step_s, SHORTEST_BATCH_S))
+
+    def census_interval(self, levels: Sequence[Sample]) -> int:
+        """After the last sample: the steps between two counts, or 0 for no census."""
+        if not self._counts or self._is_full(levels):
+            return 0
+        if self._pace.steps:
+            return self._set_interval
+        if self._has_grown_large(levels):
+            return 0
+        return max(1, int(min(CENSUS_INTERVAL_S / self._step_s, levels[-1].step * CENSUS_SHARE)))
+
+    def goes_on_for_a_cache(self, levels: Sequence[Sample]) -> bool:
+        """Whether a run that would stop is to go on, since what grows may yet stop by itself."""
+        was_known, self._may_be_a_cache = self._may_be_a_cache, True
+        return not (was_known or self._pace.steps or self._has_shown_enough(levels))
+
+    @property
+    def _set_interval(self) -> int:
+        """A run with a number of steps gives its last few to the census."""
+        steps = self._pace.steps or 0
+        return min(int(steps * CENSUS_SHARE), DRIFT_INTERVALS) if self._counts else 0
+
+    def _has_shown_enough(self, levels: Sequence[Sample]) -> bool:
+        rule, stepping_s = self._pace.rule, levels[-1].time_s - levels[0].time_s
+        large = self._has_grown_large(levels)
+        return bool(rule and rule(RunSoFar(levels, stepping_s, large, self._may_be_a_cache)))
 
     def _stride(self, levels: Sequence[Sample], step_s: float, cost_s: float) -> float:
         before, last = levels[-2:]

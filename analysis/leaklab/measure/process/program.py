@@ -14,7 +14,7 @@ from leaklab.measure.process.pace import Pace
 if TYPE_CHECKING:
     from leaklab.cases.model import Sampling
 
-PROBE = Path(__file__).parents[1] / "inside" / "probe.py"
+PROBE = Path(__file__).parents[1] / "inside" / "start.py"
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class Program:
     """None for a program that is not sampled, and ends by itself."""
     digests: bool = True
     may_freeze: bool = True
+    looks_inside: bool = False
+    """Its caches are followed, and its objects counted after the last sample."""
     may_use_gpu: bool = False
     clean_up_s: float = 0.5
     """For one that is stopped wherever it happens to be. It is not judged on its clean-up."""
@@ -60,6 +62,8 @@ class Program:
                 "main": reproduction.sampling is not None,
                 "digest": self.digests,
                 "freeze": self.may_freeze and not self.pace.every_step,
+                "caches": self.looks_inside,
+                "exact": self.pace.steps is not None,
             }
             probe = [str(PROBE), ",".join(name for name, on in options.items() if on)]
         return [str(self.python), *probe, str(reproduction.script), *reproduction.arguments]

@@ -6,6 +6,7 @@ from typing import Any
 
 from leaklab.counters import COUNTERS
 from leaklab.measure.counters.proc import ProcessTree
+from leaklab.results.inspection import Census, FillingCache
 from leaklab.results.samples import Sample, SampleKind, phase_label
 
 # Of the polls, only the highest in each window is stored. A window is this share of the
@@ -26,6 +27,10 @@ class Recorder:
         self.outputs: dict[int, dict[str, Any]] = {}
         self.steps_done = 0
         self.ready = False
+        self.paused = False
+        """What a look inside takes is no part of a curve."""
+        self.caches: tuple[FillingCache, ...] = ()
+        self.census: Census | None = None
         self._tree = tree
         self._every_pss, self._next_pss_s = every_pss, 0.0
         self._started = time.monotonic()
@@ -43,7 +48,7 @@ class Recorder:
     def note(self, counters: dict[str, int], step: int | None = None) -> None:
         """Take a poll that was made while a step ran."""
         now_s = self.elapsed_s
-        if counters:
+        if counters and not self.paused:
             at_peak = {name: value for name, value in counters.items() if name in COUNTERS}
             for name in ("tree_memory_bytes", "rss_bytes"):
                 at_peak[name] += counters["missed_bytes"]
@@ -82,6 +87,11 @@ class Recorder:
                 self.levels.append(sample)
         self.ready = True
         return sample
+
+    def read(self, inside: Mapping[str, int]) -> dict[str, int]:
+        """The counters of a sample that is not kept."""
+        poll, expensive = self._tree.inspect(with_pss=False)
+        return _combined(inside, poll | expensive)
 
     def drop_teardown(self) -> None:
         """A program that ends by itself may have been freeing things in its last samples."""

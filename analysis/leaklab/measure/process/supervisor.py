@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,12 +16,15 @@ from typing import Any
 
 from leaklab.measure.counters.gpu import GpuWatch, gpus
 from leaklab.measure.counters.proc import ProcessTree
+from leaklab.measure.counters.shared import SharedMemory, shared_memory
 from leaklab.measure.process import cgroup
-from leaklab.measure.process.drivers import MAX_LINE_BYTES, UnchangedDriver, driver_for
+from leaklab.measure.process.drivers import MAX_LINE_BYTES, Driver, ProtocolDriver, UnchangedDriver
 from leaklab.measure.process.failures import MachineFaults
 from leaklab.measure.process.limits import Ending, exceeded_limit, exceeded_memory_limit
 from leaklab.measure.process.program import Program
 from leaklab.measure.process.recorder import Recorder
+from leaklab.measure.process.stepping import StepDriver
+from leaklab.results.inspection import Census, FillingCache
 from leaklab.results.runs import Status
 from leaklab.results.samples import Progress, Sample
 from leaklab.watchdog import read_number, start
@@ -43,6 +46,8 @@ class Outcome:
     steps: int = 0
     samples: Sequence[Sample] = ()
     outputs: dict[int, dict[str, Any]] = field(default_factory=dict)
+    caches: tuple[FillingCache, ...] = ()
+    census: Census | None = None
 
 
 def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome:
@@ -54,6 +59,7 @@ def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome
         open(log, "rb", 0),  # noqa: PTH123 - a descriptor
         channel,
         cgroup.group_for(limits.memory, limits.processes) as group,
+        shared_memory() as shared,
     ):
         with open(their_log, "wb", 0), their_channel:  # noqa: PTH123
             watchdog, control = start(
@@ -61,17 +67,30 @@ def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome
                 their_channel.fileno(),
                 str(group or ""),
                 cwd=program.folder,
-                env={**program.variables, "LEAKLAB_FD": str(their_channel.fileno())},
+                env={
+                    **program.variables,
+                    "LEAKLAB_FD": str(their_channel.fileno()),
+                    "LEAKLAB_NEW_FILES": str(shared.notes),
+                },
                 stdin=subprocess.DEVNULL,
                 stdout=their_log,
                 stderr=their_log,
             )
         with watchdog, control:
-            watch = _Watch(program, watchdog, log, channel, control, gpu)
+            watch = _Watch(program, watchdog, log, channel, control, gpu, shared)
             outcome = watch.run(progress, group, faults)
     if watch.driver.distorted:
         return supervise(dataclasses.replace(program, may_freeze=False), progress)
     return outcome
+
+
+def _driver_for(program: Program, recorder: Recorder, say: Callable[[bytes], None]) -> Driver:
+    sampling = program.reproduction.sampling
+    if program.pace is None:
+        return Driver(program, recorder, say)
+    if sampling is None:
+        return StepDriver(program, recorder, say)
+    return (ProtocolDriver if sampling.protocol else UnchangedDriver)(program, recorder, say)
 
 
 def _log_pipe(program: Program) -> tuple[int, int]:
@@ -93,6 +112,7 @@ class _Watch:
         channel: socket.socket,
         control: socket.socket,
         gpu: GpuWatch | None,
+        shared: SharedMemory,
     ) -> None:
         self._program, self._watchdog = program, watchdog
         self._log, self._channel, self._control = log, channel, control
@@ -101,10 +121,10 @@ class _Watch:
         self._stopped_s: float | None = None
         self._memory_bytes = 0
         self._main_pid = read_number(control)
-        self._tree = ProcessTree(watchdog.pid, self._main_pid or 0, gpu)
+        self._tree = ProcessTree(watchdog.pid, self._main_pid or 0, gpu, shared)
         self._every_step = bool(program.pace and program.pace.every_step)
         self._recorder = Recorder(self._tree, every_pss=self._every_step)
-        self.driver = driver_for(program, self._recorder, self._say)
+        self.driver = _driver_for(program, self._recorder, self._say)
         self._unchanged = isinstance(self.driver, UnchangedDriver)
         self._teardown_counts = self._every_step and not self._unchanged
 
@@ -118,7 +138,7 @@ class _Watch:
         if group and cgroup.was_stopped(group):
             self.driver.ending = exceeded_memory_limit(self._program.limits)
         status, reason = self.driver.ending or ending or self._ending_of(returncode)
-        if self._stopped_s is not None and not self._teardown_counts:
+        if self.driver.has_released or (self._stopped_s is not None and not self._teardown_counts):
             status, reason = "finished", ""
         recorder = self._recorder
         recorder.close_window()
@@ -138,6 +158,8 @@ class _Watch:
             recorder.steps_done,
             recorder.samples,
             recorder.outputs,
+            recorder.caches,
+            recorder.census,
         )
 
     def _follow(self, progress: Progress) -> Ending | None:

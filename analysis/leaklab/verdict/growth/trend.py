@@ -37,18 +37,22 @@ _SIZES = {
     "python_bytes": _EXACT,
     "other_mapped_bytes": _Sizes(4096, 4096, 2**29),
     "gpu_allocated_bytes": _EXACT,
+    "arrow_bytes": _EXACT,
+    "uncollected_bytes": _EXACT,
+    "shared_bytes": _Sizes(3 * 4096, 4096, 2**29),
     # The driver hands out device memory in pages of 2 MiB.
     "gpu_other_bytes": _Sizes(2**22, 2**21, 2**29),
     "file_mappings": _Sizes(6, 0, 2**10),
 }
 
 
-def judge_counter(counter: str, runs: Sequence[Series]) -> Trend:
+def judge_counter(counter: str, runs: Sequence[Series], error: float = 0) -> Trend:
     """Each run starts with the level after set-up, and has at least MIN_STEPS more samples.
 
     Runs are never averaged first: one late jump in each, at different steps, would make a slope.
+    A rise of up to `error` may come from the measurement.
     """
-    trends = [_judge_run(counter, series) for series in runs]
+    trends = [_judge_run(counter, series, error) for series in runs]
     leaks = [trend for trend in trends if trend.verdict == "leak"]
     clean = [trend for trend in trends if trend.verdict == "no-leak"]
     if len(clean) == len(trends):
@@ -59,9 +63,11 @@ def judge_counter(counter: str, runs: Sequence[Series]) -> Trend:
     return dataclasses.replace(_pooled(trends), verdict="inconclusive", shape=shape)
 
 
-def _judge_run(counter: str, series: Series) -> Trend:
+def _judge_run(counter: str, series: Series, error: float) -> Trend:
     unit = COUNTERS[counter].unit
     sizes = _SIZES.get(counter, _PAGES if unit == "bytes" else _HANDLES)
+    if error > sizes.smallest:
+        sizes = dataclasses.replace(sizes, smallest=error, ignored=max(error, sizes.ignored))
 
     def estimate(rate: Mean) -> Estimate:
         return Estimate(rate.value, *rate.bounds(), unit)

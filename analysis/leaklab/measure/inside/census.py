@@ -1,0 +1,198 @@
+"""Count all objects a few steps apart: which container grows, and which reference count drifts.
+
+It runs after the last sample, since counting changes the heap.
+"""
+
+import dis
+import gc
+import operator
+import sys
+import types
+from array import array
+from collections import Counter, deque
+from contextlib import suppress
+from itertools import chain, compress
+from typing import Any, Callable, Dict, Iterable, List, Set, Tuple
+
+from .holders import Holders, address, size_of
+
+# A drift must show in this many intervals in a row, and a container must grow in the second number.
+DRIFT_INTERVALS, GROWTH_INTERVALS = 4, 2
+# A count takes about a second for each million objects. Larger heaps are not counted.
+MAX_OBJECTS, MAX_REFERENCES = 1_500_000, 20_000_000
+OBJECT_BYTES, REFERENCE_BYTES = 400, 48
+MOST_NAMED = 3
+_CONTAINERS = (list, dict, set, deque, bytearray)
+_REMOVING = {"pop", "popitem", "popleft", "clear", "remove", "discard"}
+Objects = Dict[int, Any]
+
+
+def _instances(things: List[Any], kinds: Any) -> List[Any]:
+    """`isinstance` would run the code of proxies."""
+    found = list(map(type, things))
+    distinct = dict(zip(map(address, found), found))
+    wanted = {key for key, kind in distinct.items() if issubclass(kind, kinds)}
+    return list(compress(things, map(wanted.__contains__, map(address, found))))
+
+
+def _length(container: Any) -> int:
+    kind: Any = next(kind for kind in _CONTAINERS if issubclass(type(container), kind))
+    return int(kind.__len__(container))
+
+
+def _held_by(things: List[Any]) -> List[Any]:
+    """The collector passes over keys that are strings, and over NumPy's arrays of objects."""
+    held = gc.get_referents(*things)
+    held += chain.from_iterable(map(dict.keys, _instances(things, dict)))
+    ndarray: Any = getattr(sys.modules.get("numpy"), "ndarray", ())
+    for found in _instances(things, ndarray):
+        if type(found) is ndarray and found.dtype.kind == "O" and found.base is None:
+            held += found.flat
+    return held
+
+
+class Count:
+    """In arrays, so that it holds no reference to anything."""
+
+    def __init__(self, objects: Objects, references: "array[int]") -> None:
+        self.addresses = array("q", objects)
+        self.counts = array("q", map(sys.getrefcount, objects.values()))
+        self.references = references
+        containers = _instances(list(objects.values()), _CONTAINERS)
+        self.containers = array("q", map(address, containers))
+        self.lengths = array("q", map(_length, containers))
+
+    def references_to(self, wanted: Iterable[int]) -> Dict[int, int]:
+        return Counter(filter(set(wanted).__contains__, self.references))
+
+
+def _changes(keys: Any, values: Any, old_keys: Any, old_values: Any) -> Dict[int, int]:
+    old = dict(zip(old_keys, old_values))
+    changed = compress(zip(keys, values), map(operator.ne, map(old.get, keys), values))
+    return {key: value - old[key] for key, value in changed if key in old}
+
+
+def _is_steady(changes: Tuple[int, ...]) -> bool:
+    sizes = [abs(change) for change in changes]
+    return min(changes) * max(changes) > 0 and max(sizes) < 2 * min(sizes)
+
+
+class Census:
+    def __init__(
+        self, step: object, bounded: List[int], settle: Callable[[], None], spare_bytes: int
+    ) -> None:
+        self.step, self.bounded, self.settle = step, set(bounded), settle
+        self.spare_bytes = spare_bytes
+        self.last: Any = None
+        self.drifts: Dict[int, Tuple[int, ...]] = {}
+        self.growths: Dict[int, Tuple[int, ...]] = {}
+        self.new_objects: Tuple[int, ...] = ()
+        self.found: Dict[str, Any] = {"holder": None, "drifts": (), "objects_grow": False}
+
+    def take(self, advance: Callable[[], None], steps: int, exact: bool) -> Any:
+        """None if it cannot be taken. `advance` does the `steps` of one interval."""
+        goes_on, counted = True, False
+        for interval in range(DRIFT_INTERVALS + 1):
+            if interval and (goes_on or exact):
+                advance()
+            if goes_on:
+                goes_on = counted = False
+                with suppress(Exception):  # it is too large, or a thread has changed a container
+                    goes_on, counted = self._count(interval, steps), True
+        return self.found if counted else None
+
+    def _everything(self) -> Tuple[Objects, "array[int]"]:
+        """The collector lists only containers, and neither all of those nor the frozen ones."""
+        level = [*gc.get_objects(), sys.modules, self.step]
+        objects: Objects = {}
+        references = array("q")
+        while level:
+            new = {k: v for k, v in zip(map(address, level), level) if k not in objects}
+            objects.update(new)
+            level = list(new.values())
+            coming = len(references) + sum(map(_length, _instances(level, (list, set, deque))))
+            needed_bytes = len(objects) * OBJECT_BYTES + coming * REFERENCE_BYTES
+            too_many = len(objects) > MAX_OBJECTS or coming > MAX_REFERENCES
+            if too_many or needed_bytes > self.spare_bytes:
+                raise MemoryError
+            level = _held_by(level)
+            references.extend(map(address, level))
+        return objects, references
+
+    def _count(self, interval: int, steps: int) -> bool:
+        """Whether another interval is needed."""
+        self.settle()
+        objects, references = self._everything()
+        before, self.last = self.last, Count(objects, references)
+        if before is None:
+            return True
+        self._compare(before, self.last, first=interval == 1)
+        if interval == GROWTH_INTERVALS and self.growths:
+            self.found["holder"] = self._holder(objects, set(before.addresses), steps)
+        if interval <= GROWTH_INTERVALS:
+            self.found["objects_grow"] = min(self.new_objects) > 0
+        if interval == DRIFT_INTERVALS:
+            self.found["drifts"] = self._drifts(objects, steps)
+        return bool(self.drifts or (self.growths and interval < GROWTH_INTERVALS))
+
+    def _compare(self, before: Count, now: Count, first: bool) -> None:
+        """A drift is a change in an object's count that no reference to it accounts for."""
+        changed = _changes(now.addresses, now.counts, before.addresses, before.counts)
+        changed = {key: n for key, n in changed.items() if first or key in self.drifts}
+        was, is_now = before.references_to(changed), now.references_to(changed)
+        unaccounted = {key: change - is_now[key] + was[key] for key, change in changed.items()}
+        drifts = {
+            k: (*self.drifts.get(k, ()), n) for k, n in unaccounted.items() if n * changed[k] > 0
+        }
+        self.drifts = {key: changes for key, changes in drifts.items() if _is_steady(changes)}
+        grown = _changes(now.containers, now.lengths, before.containers, before.lengths)
+        self.growths = {
+            key: (*self.growths.get(key, ()), change)
+            for key, change in grown.items()
+            if change > 0 and key not in self.bounded and (first or key in self.growths)
+        }
+        self.new_objects += (len(now.addresses) - len(before.addresses),)
+
+    def _holder(self, objects: Objects, old: Set[int], steps: int) -> Dict[str, Any]:
+        """The container that has gained the most bytes."""
+        keys = sorted(self.growths, key=self.growths.__getitem__)[-64:]
+        size, key = max((_new_bytes(objects[k], self.growths[k][-1], old), k) for k in keys)
+        holders = Holders.from_step(self.step, [objects[key]])
+        functions = _instances(list(objects.values()), types.FunctionType)
+        return {
+            "name": holders.name(objects[key]),
+            "entries_per_step": sum(self.growths[key]) / GROWTH_INTERVALS / steps,
+            "bytes_per_step": size / steps,
+            "may_evict": _may_evict(holders, objects[key], functions),
+        }
+
+    def _drifts(self, objects: Objects, steps: int) -> List[Tuple[str, float]]:
+        rates = {key: sum(n) / len(n) / steps for key, n in self.drifts.items()}
+        if max(self.new_objects) < 0:  # objects that go take their references along
+            rates = {key: rate for key, rate in rates.items() if rate > 0}
+        keys = sorted(rates, key=lambda key: (rates[key] > 0, -abs(rates[key])))[:MOST_NAMED]
+        holders = Holders.from_step(self.step, [objects[key] for key in keys])
+        return [(holders.name(objects[key]), rates[key]) for key in keys]
+
+
+def _new_bytes(container: Any, entries: int, old: Set[int]) -> int:
+    total = entries * (1 if isinstance(container, bytearray) else 8)
+    level, seen = [container], {address(container)}
+    while level:
+        new = {address(held): held for held in _held_by(level) if address(held) not in old}
+        level = [held for key, held in new.items() if key not in seen]
+        seen.update(new)
+        total += sum(map(size_of, level))
+    return total
+
+
+def _may_evict(holders: Holders, container: Any, functions: List[Any]) -> bool:
+    """Code beside it names it, and removes items from something: it may be a hand-made cache."""
+    variable, modules = holders.variable(container)
+    for function in functions:
+        code = function.__code__
+        if variable in (*code.co_names, *code.co_freevars) and function.__module__ in modules:
+            deletes = any(step.opname == "DELETE_SUBSCR" for step in dis.get_instructions(code))
+            if deletes or _REMOVING.intersection(code.co_names):
+                return True
+    return False

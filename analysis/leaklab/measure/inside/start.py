@@ -1,0 +1,25 @@
+"""Start the probe. Its modules get names that cannot shadow those of a reproduction."""
+
+import importlib.util
+import os
+import sys
+from typing import Any
+
+HERE = os.path.dirname(os.path.realpath(__file__))
+PACKAGE = "_leaklab_inside"
+
+
+def load(name: str) -> Any:
+    if PACKAGE not in sys.modules:
+        spec = importlib.util.spec_from_file_location(PACKAGE, os.path.join(HERE, "__init__.py"))
+        assert spec is not None
+        sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{PACKAGE}.{name}")
+
+
+if __name__ == "__main__":
+    if sys.path[0] == HERE:
+        del sys.path[0]
+    # An unchanged script takes this module's place, and old Pythons clear a module that is dropped.
+    sys.modules["_leaklab_start"] = sys.modules["__main__"]
+    load("probe").main()

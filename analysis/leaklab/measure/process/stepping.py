@@ -1,0 +1,111 @@
+"""The conversation with the probe: batches of steps, and then a look inside."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from leaklab.measure.inside.census import DRIFT_INTERVALS
+from leaklab.measure.process.caches import CacheLengths, Conversation
+from leaklab.measure.process.drivers import Driver
+from leaklab.measure.process.program import Program
+from leaklab.measure.process.recorder import Recorder
+from leaklab.results.inspection import Census, Drift, Holder
+
+# Freezing has distorted a run if it kept this share of the growth from being collected.
+THAWED_SHARE = 0.1
+
+
+class StepDriver(Driver):
+    """For the probe, which runs a batch of steps between two samples."""
+
+    may_end_itself = False
+
+    def __init__(self, program: Program, recorder: Recorder, say: Callable[[bytes], None]) -> None:
+        super().__init__(program, recorder, say)
+        self._lengths = CacheLengths()
+        self._is_exact = bool(program.pace and program.pace.steps)
+        self._closing: Conversation | None = None
+
+    @property
+    def steps_under_way(self) -> tuple[int, int]:
+        first, last = super().steps_under_way
+        return first, last if self.ending or not first else self._due
+
+    def _on_event(self, message: Any) -> None:
+        recorder, event = self._recorder, message["event"]
+        if event == "output":
+            output = message["output"]
+            recorder.outputs[int(message["number"])] = {
+                "exact": str(output["exact"]),
+                "numbers": [float(number) for number in output["numbers"]],
+            }
+        elif event == "phase":
+            recorder.sample("phase", message["counters"], message["name"])
+            self._say(b"go\n")
+        elif event in ("ready", "step"):
+            self._on_step(message)
+        elif self._closing and event in ("counted", "released", "thawed"):
+            self._say(self._closing.send(message))
+        else:
+            raise ValueError(event)
+
+    def _on_step(self, message: Any) -> None:
+        recorder, began_s = self._recorder, time.monotonic() - message["cost_s"]
+        recorder.steps_done = message["number"]
+        recorder.sample(message["event"], message["counters"])
+        self._lengths.note(recorder.steps_done, message["caches"])
+        if batch := self._plan(began_s):
+            self._say(
+                b"go\n" if self._every_step else b"go %d %f\n" % (batch.steps, batch.within_s)
+            )
+        elif not self.ending:
+            self.stopped = False
+            self._closing = self._close(time.monotonic() - began_s, frozen=message["frozen"])
+            self._say(next(self._closing))
+
+    def _close(self, cost_s: float, *, frozen: bool) -> Conversation:
+        """After what is to be the last sample, which took `cost_s`."""
+        recorder, levels = self._recorder, self._recorder.levels
+        recorder.paused = True
+        if interval := self._pacer.census_interval(levels):
+            census = recorder.census = yield from self._count(interval)
+            may_be_a_cache = census is None or (census.holder and census.holder.may_evict)
+            if may_be_a_cache and self._pacer.goes_on_for_a_cache(levels):
+                recorder.paused, recorder.census = False, None
+                self._released_s = time.monotonic()
+                yield b"go 1 0\n"
+        counters: Mapping[str, int] = levels[-1].counters
+
+        def read(inside: Mapping[str, int]) -> Mapping[str, int]:
+            nonlocal counters
+            counters = recorder.read(inside)
+            return counters
+
+        if self._lengths.filling(levels[-1].step):
+            self.has_released = True
+            steps = [sample.step for sample in levels]
+            recorder.caches = yield from self._lengths.release(steps, cost_s, read)
+        if frozen:
+            thawed = yield b"thaw\n"
+            growth = _live(levels[-1].counters) - _live(levels[len(levels) // 4].counters)
+            freed = _live(counters) - _live(thawed["counters"])
+            self.distorted = growth > 1024 and freed > THAWED_SHARE * growth
+        self.stopped = True
+        yield b"stop\n"
+
+    def _count(self, interval: int) -> Conversation:
+        recorder = self._recorder
+        spare_bytes = self._limits.memory - recorder.levels[-1].counters["tree_memory_bytes"]
+        self._due = recorder.steps_done + DRIFT_INTERVALS * interval
+        message = yield b"count %d %d\n" % (interval, spare_bytes)
+        if self._is_exact:
+            recorder.steps_done = message["number"]
+        if (found := message["found"]) is None:
+            return None
+        drifts = tuple(Drift(*drift) for drift in found["drifts"])
+        holder = found["holder"] and Holder(**found["holder"])
+        return Census(interval, holder, drifts, found["objects_grow"])
+
+
+def _live(counters: Mapping[str, int]) -> int:
+    return counters.get("heap_bytes", 0) + counters.get("python_bytes", 0)

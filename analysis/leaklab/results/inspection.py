@@ -1,0 +1,56 @@
+"""What a look inside the process found after a run's last sample. It is part of the record."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+
+class Strict:
+    """A dataclass in whose stored form an unknown key is damage."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+
+@dataclass(frozen=True)
+class FillingCache(Strict):
+    """A container with a declared bound that still gained entries in the later half of the run."""
+
+    holder: str
+    bound: int
+    """In entries."""
+    steps: tuple[int, ...]
+    """Some of the sampled steps, from set-up to the last."""
+    entries: tuple[int, ...]
+    """Its length at each of them."""
+    held: dict[str, tuple[int, ...]]
+    """By counter: what those of its entries that it had by then hold at the end of the run."""
+    table_bytes: int
+    """The container's own size at the end. Its size at each step is part of `held`."""
+
+
+@dataclass(frozen=True)
+class Holder(Strict):
+    """The container with no declared bound that gains the most."""
+
+    name: str
+    entries_per_step: float
+    bytes_per_step: float
+    """As far as `sys.getsizeof` tells."""
+    may_evict: bool
+
+
+@dataclass(frozen=True)
+class Drift(Strict):
+    """A steady change in a reference count that no reference accounts for."""
+
+    object: str
+    per_step: float
+
+
+@dataclass(frozen=True)
+class Census(Strict):
+    """From counts of all objects, `interval_steps` apart."""
+
+    interval_steps: int
+    holder: Holder | None
+    drifts: tuple[Drift, ...]
+    objects_grow: bool

@@ -1,0 +1,69 @@
+"""What a run shows beside its live memory: holders, reference counts, garbage and resident pages."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from leaklab.results.inspection import Census, Drift
+from leaklab.verdict.columns import Columns
+from leaklab.verdict.model import Estimate, Trend
+
+# A container holds a leak if Python's sizes of its new entries come to this share of the rate.
+HOLDER_SHARE = 1 / 4
+NATIVE = "native code or a lost reference"
+_IN_THE_PROCESS = ("heap_bytes", "python_bytes", "other_mapped_bytes", "other_resident_bytes")
+_LIVE_PAGES = ("heap_bytes", "python_bytes", "other_resident_bytes")
+
+
+def holder_of(memory: Trend, census: Census | None) -> str | None:
+    if census is None or memory.verdict == "no-leak" or memory.counter not in _IN_THE_PROCESS:
+        return None
+    if census.holder and census.holder.bytes_per_step >= HOLDER_SHARE * memory.rate.value:
+        return census.holder.name
+    # A container may hold objects whose memory is native, such as tensors.
+    return None if census.holder or census.objects_grow else NATIVE
+
+
+def drifts_in(censuses: Sequence[Census], *, at_rest: bool) -> tuple[Drift, ...]:
+    """Those that every run has. What grows unseen may hold references, so gains need rest."""
+    found = [{(d.object, d.per_step > 0) for d in census.drifts} for census in censuses]
+    return tuple(
+        drift
+        for drift in censuses[0].drifts
+        if (at_rest or drift.per_step < 0)
+        and all((drift.object, drift.per_step > 0) in drifts for drifts in found)
+    )
+
+
+def references_trend(drifts: Sequence[Drift], interval_steps: int) -> Trend:
+    """A count is exact, so its error is what can fall on either side of the census."""
+    error = 1 / 4 / interval_steps
+    if not drifts:
+        return Trend("references", "no-leak", "flat", Estimate(0, 0, 0, "count"), 2 * error, True)
+    rate = abs(drifts[0].per_step)
+    estimate = Estimate(rate, rate - error, rate + error, "count")
+    shape = "linear" if drifts[0].per_step > 0 else "falling"
+    return Trend("references", "leak", shape, estimate, estimate.high, True)  # type: ignore[arg-type]
+
+
+def garbage_per_step(runs: Sequence[Columns]) -> float | None:
+    """From samples that are one step apart. In a batch, the collector may have run."""
+    single = [run["garbage_bytes"][2:][np.diff(run["step"])[1:] == 1] for run in runs]
+    sizes = np.concatenate(single)
+    return float(np.median(sizes)) if len(sizes) and not np.isnan(sizes).any() else None
+
+
+def resident_growth(runs: Sequence[Columns]) -> Estimate | None:
+    """Beyond that of live memory, from the first two steps to the last quarter, as a range."""
+    ranges = []
+    for run in runs:
+        resident = run["anon_resident_bytes"]
+        live = np.nansum([run[name] for name in _LIVE_PAGES], axis=0)
+        if np.isnan(resident).any() or np.isnan(run["heap_bytes"]).any():
+            return None
+        late = run["step"] >= run["step"][-1] * 3 / 4
+        gained = resident[late] - resident[1:3].max() - np.maximum(live[late] - live[1:3].min(), 0)
+        ranges.append(np.maximum([np.median(gained), gained.min(), gained.max()], 0))
+    values, lows, highs = np.array(ranges).T
+    return Estimate(fmean(values), float(lows.min()), float(highs.max()))

@@ -1,0 +1,140 @@
+"""From the growth of two arms to the verdict on a fix."""
+
+from leaklab.counters import COUNTERS
+from leaklab.units import StepWords, amount, share
+from leaklab.verdict.growth.wording import describe, has_garbage, has_resident_growth
+from leaklab.verdict.model import ArmVerdict, Estimate, PairOutcome, PairVerdict, Trend, curve_of
+
+# Rates within a tenth of each other are the same leak.
+MARGIN = 0.1
+# Rates further apart than this are not called the same, however wide their intervals.
+ALIKE_FACTOR = 1.5
+_WORST_FIRST: tuple[PairOutcome, ...] = (
+    "regressed",
+    "not-fixed",
+    "inconclusive",
+    "reduced",
+    "fixed",
+    "not-reproduced",
+)
+
+
+def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> PairVerdict:
+    """Each family is compared on its own, and the worst outcome stands."""
+    if not (before.families and after.families):
+        name, arm = ("After", after) if before.families else ("Before", before)
+        return PairVerdict("inconclusive", f"{name} {arm.reason}.")
+    afters = {family_of(trend): trend for trend in _compared(after, before, after)}
+    pairs = [(trend, afters.get(family_of(trend))) for trend in _compared(before, before, after)]
+    for was, now in pairs:
+        if now is None and was.verdict == "leak":
+            return PairVerdict("inconclusive", f"After {after.reason}.")
+    # What only after has, such as GPU memory, has nothing to be compared with.
+    befores = {family_of(trend) for trend in before.families}
+    if any(trend.verdict != "no-leak" for name, trend in afters.items() if name not in befores):
+        return PairVerdict("inconclusive", f"Before {before.reason}; after {after.reason}.")
+    outcomes = [
+        (_outcome(was, now, after.steps), was, now)
+        for was, now in pairs
+        # Doubt about before does not matter where after is clean and another leak reproduces.
+        if now and (before.verdict, was.verdict, now.verdict) != ("leak", "inconclusive", "no-leak")
+    ]
+    verdict, was, now = min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome[0]))
+    reason = f"Before {_describe_in(before, was, words)}; after {_describe_in(after, now, words)}."
+    removed, counter = None, curve_of((now if verdict == "regressed" else was).counter)
+    if verdict == "fixed":
+        removed = 1.0
+    elif verdict == "reduced":
+        removed = 1 - now.rate.value / was.rate.value
+        reason += f" That removes {share(removed)} of the leak."
+    elif verdict == "inconclusive" and "inconclusive" not in (was.verdict, now.verdict):
+        reason += " That is too coarse to tell them apart; run more steps."
+    elif verdict == "not-reproduced" and (pair := _without_a_leak(before, after, reason, words)):
+        verdict, reason, removed, counter = (
+            pair.verdict,
+            pair.reason,
+            pair.share_removed,
+            pair.counter,
+        )
+    if unseen := dict.fromkeys([*before.unseen, *after.unseen]):
+        reason += f" Not seen: {', '.join(COUNTERS[name].noun for name in unseen)}."
+    return PairVerdict(verdict, reason, removed, counter)
+
+
+def family_of(trend: Trend) -> str:
+    return "memory" if trend.is_host_memory else trend.counter
+
+
+def _outcome(was: Trend, now: Trend, steps_after: int) -> PairOutcome:
+    match was.verdict, now.verdict:
+        case "no-leak", "no-leak":
+            return "not-reproduced"
+        case "no-leak", "leak" if now.rate.low > was.detectable:
+            return "regressed"
+        case "leak", "no-leak" if steps_after < was.shows_by:
+            return "inconclusive"
+        case "leak", "no-leak" if now.detectable <= coarsest_fix(was):
+            return "fixed"
+        case "leak", "leak" if now.rate.high < (1 - MARGIN) * was.rate.low:
+            return "reduced"
+        case "leak", "leak" if now.rate.low > (1 + MARGIN) * was.rate.high:
+            return "regressed"
+        case "leak", "leak" if _are_alike(was.rate, now.rate):
+            return "not-fixed"
+    return "inconclusive"
+
+
+def _are_alike(was: Estimate, now: Estimate) -> bool:
+    """Jumps only raise the upper end. Before's alone may be a rare leak that the fix has ended."""
+    return (
+        1 / ALIKE_FACTOR < now.value / was.value < ALIKE_FACTOR
+        and was.high < ALIKE_FACTOR * now.high
+    )
+
+
+def coarsest_fix(leak: Trend) -> float:
+    """How much may go unseen in a fix of this leak. Handles are whole, so none hides in part."""
+    return leak.rate.low * (MARGIN if leak.rate.unit == "bytes" else 1 - MARGIN)
+
+
+def _describe_in(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
+    """One family of an arm. If only another one leaks, the arm must not read as clean."""
+    described = describe(arm, trend, words)
+    if arm.verdict == "leak" != trend.verdict:
+        return f"{describe(arm, arm.families[0], words)}, and otherwise {described}"
+    return described
+
+
+def _compared(arm: ArmVerdict, before: ArmVerdict, after: ArmVerdict) -> list[Trend]:
+    """Gained references cannot be told beside a leak, so they have no say in the fix of one."""
+    leaks = any(t.verdict == "leak" and t.counter != "references" for t in before.families)
+    falls = any(trend.shape == "falling" for trend in after.families)
+    return [t for t in arm.families if t.counter != "references" or falls or not leaks]
+
+
+def _without_a_leak(
+    before: ArmVerdict, after: ArmVerdict, reason: str, words: StepWords
+) -> PairVerdict | None:
+    """A change may still have cured garbage that waits, or resident memory that grows."""
+    was, now = before.observed, after.observed
+    if has_garbage(before) and was.garbage_bytes and now.garbage_bytes is not None:
+        counter, what = "garbage_bytes", "garbage"
+        left = most_left = now.garbage_bytes / was.garbage_bytes
+        change = f"from {amount(was.garbage_bytes)} to {words.rate(now.garbage_bytes)}"
+    elif has_resident_growth(before) and was.resident and now.resident:
+        counter, what = "anon_resident_bytes", "growth of resident memory"
+        left, most_left = (
+            now.resident.value / was.resident.value,
+            now.resident.high / was.resident.low,
+        )
+        change = f"from {amount(was.resident.value)} to {amount(now.resident.value)}"
+        if after.steps < before.steps * 3 / 4 and most_left <= 1 / ALIKE_FACTOR:
+            return PairVerdict("inconclusive", f"{reason} After ran too few steps to compare that.")
+    else:
+        return None
+    if most_left > 1 / ALIKE_FACTOR:
+        reason += f" The change does not cure the {what}."
+        return PairVerdict("not-reproduced", reason, counter=counter)
+    verdict: PairOutcome = "fixed" if most_left <= MARGIN else "reduced"
+    reason += f" Neither leaks, but the change cuts the {what} {change}."
+    return PairVerdict(verdict, reason, 1 - left, counter)

@@ -1,0 +1,124 @@
+"""The words for what an arm does. Each is a clause that has the arm as its subject."""
+
+from leaklab.counters import COUNTERS, RESOURCES
+from leaklab.results.inspection import Drift
+from leaklab.units import StepWords, amount
+from leaklab.verdict.model import ArmVerdict, BoundedCache, Trend
+
+# A run of this many steps is past the size of ordinary caches, which fill at a steady pace too.
+PAST_ORDINARY_CACHES = 120_000
+# Less garbage for each step, and less growth of resident memory, are part of any program.
+NOTABLE_GARBAGE_BYTES, NOTABLE_RESIDENT_BYTES = 64 * 2**10, 8 * 2**20
+_NOUNS = {
+    "descriptors": "descriptors",
+    "threads": "threads",
+    "children": "child processes",
+    "file_mappings": "file mappings",
+    "references": "references",
+    "shared_bytes": "of shared memory",
+    "uncollected_bytes": "of garbage",
+    "gpu_allocated_bytes": "of GPU memory",
+    "gpu_other_bytes": "of GPU memory",
+}
+_QUIET_SHAPES = {
+    "levels-off": "levels off",
+    "bounded": "fills a bounded cache, and shows no other growth",
+    "jump": "jumps once and then stays level",
+    "fragmentation": "only fragments its heap",
+}
+
+
+def reason_for(arm: ArmVerdict, words: StepWords) -> str:
+    reason = describe(arm, arm.families[0], words)
+    others = (trend for trend in arm.families[1:] if trend.verdict == "leak")
+    for trend in others:
+        is_drift = trend.counter == "references"
+        reason += (
+            f", and {_drifts(arm, words) if is_drift else _rate(trend.rate.value, trend, words)}"
+        )
+    if arm.unseen:
+        labels = ", ".join(COUNTERS[name].noun for name in arm.unseen)
+        # Two pairs of brackets in a row would read badly.
+        closes = reason.endswith("would have shown)")
+        reason = f"{f'{reason[:-1]}; ' if closes else f'{reason} ('}not seen: {labels})"
+    return reason
+
+
+def describe(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
+    """One family of an arm."""
+    if trend.counter == "references":
+        return _drifts(arm, words) or "shows no drift in any reference count"
+    described = _shape(arm, trend, words)
+    if not trend.is_host_memory:
+        return described
+    observed = arm.observed
+    if observed.held_by:
+        described += f", held by {observed.held_by}"
+    if observed.caches:
+        link = ": " if trend.verdict == "no-leak" else ", while "
+        described += link + ", and ".join(map(_filling, observed.caches))
+    if trend.verdict == "no-leak":
+        if has_garbage(arm):
+            described += f", but {garbage(arm, words)}"
+        if has_resident_growth(arm):
+            described += f", {'and' if has_garbage(arm) else 'but'} {resident_growth(arm)}"
+    return described
+
+
+def _shape(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
+    rate, seen = _rate(trend.rate.value, trend, words), words.span(arm.steps)
+    if trend.verdict == "leak":
+        rate = f"about {rate}" if trend.shape == "staircase" else rate
+        if trend.counter == "uncollected_bytes":
+            return f"leaks {rate}, in cycles that the collector is off for or would reach too late"
+        is_short = arm.observed.counted and arm.steps < PAST_ORDINARY_CACHES
+        if is_short and trend.is_host_memory and trend.counter != "shared_bytes":
+            return f"grows by {rate} for all {seen}"
+        return f"leaks {rate}"
+    if trend.shape == "unlike-declared":
+        return f"grows by {rate}, which fits neither the declared caches nor a leak beside them"
+    if trend.verdict == "inconclusive":
+        how = "ever more slowly" if trend.shape == "slowing" else "too unevenly to call it a leak"
+        label = RESOURCES[trend.counter].noun
+        return f"grows {how} ({label}, {rate} on average), and needs more than {seen} to decide"
+    quiet = _QUIET_SHAPES.get(trend.shape, "shows no leak")
+    return f"{quiet} in {seen} (a leak of {_rate(trend.detectable, trend, words)} would have shown)"
+
+
+def _rate(per_step: float, trend: Trend, words: StepWords) -> str:
+    return words.rate(per_step, trend.rate.unit, _NOUNS.get(trend.counter, ""))
+
+
+def _filling(cache: BoundedCache) -> str:
+    entries = f"{cache.entries:,} of its {cache.bound:,} entries"
+    return f"{cache.holder} has {entries} and will stop at about {amount(cache.full_bytes)}"
+
+
+def _drifts(arm: ArmVerdict, words: StepWords) -> str:
+    return ", and ".join(_drift(drift, words) for drift in arm.observed.references)
+
+
+def _drift(drift: Drift, words: StepWords) -> str:
+    size = abs(drift.per_step)
+    rate = words.rate(size, "count", f"reference{'s' * (size != 1)} to {drift.object}")
+    if drift.per_step > 0:
+        return f"leaks {rate}"
+    return f"gives up {rate} that it does not own, which ends in a crash"
+
+
+def has_garbage(arm: ArmVerdict) -> bool:
+    return (arm.observed.garbage_bytes or 0) >= NOTABLE_GARBAGE_BYTES
+
+
+def has_resident_growth(arm: ArmVerdict) -> bool:
+    return bool(arm.observed.resident and arm.observed.resident.low >= NOTABLE_RESIDENT_BYTES)
+
+
+def garbage(arm: ArmVerdict, words: StepWords) -> str:
+    rate = words.rate(arm.observed.garbage_bytes or 0)
+    return f"leaves {rate} in reference cycles, to wait for the collector"
+
+
+def resident_growth(arm: ArmVerdict) -> str:
+    assert arm.observed.resident
+    return f"gains {amount(arm.observed.resident.value)} of resident memory that is not live"
