@@ -125,6 +125,14 @@ def _unknown(key: Key, name: str, kind: str, known: Mapping[str, object]) -> Ite
         yield key, f"there is no {kind} {name!r}; {suggestion(name, known)}"
 
 
+def _wrong_caches(case: Case) -> Iterator[Problem]:
+    for name, cache in case.caches.items():
+        if case.question != "growth":
+            yield ("caches", name), "is for the question growth; remove it"
+        for arm in cache.arms:
+            yield from _unknown(("caches", name, "arms"), arm, "arm", case.arms)
+
+
 def _wrong_names(case: Case) -> Iterator[Problem]:
     for name, arm in case.arms.items():
         key = ("arms", name, "environment")
@@ -132,11 +140,7 @@ def _wrong_names(case: Case) -> Iterator[Problem]:
             yield from _unknown(key, arm.environment, "environment", case.environments)
         elif len(case.own_environments) > 1:
             yield key, f"is missing; choose from {', '.join(case.own_environments)}"
-    for name, cache in case.caches.items():
-        if case.question != "growth":
-            yield ("caches", name), "is for the question growth; remove it"
-        for owner in cache.arms:
-            yield from _unknown(("caches", name, "arms"), owner, "arm", case.arms)
+    yield from _wrong_caches(case)
     for name, comparison in case.comparisons.items():
         yield from _unknown(("comparisons", name, "before"), comparison.before, "arm", case.arms)
         yield from _unknown(("comparisons", name, "after"), comparison.after, "arm", case.arms)

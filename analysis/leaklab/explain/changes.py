@@ -9,7 +9,7 @@ from leaklab.explain.explanation import LITTLE_SHARE, Explanation, where
 from leaklab.explain.ranking import MAX_SITES
 from leaklab.results.traces import AllocationSite
 from leaklab.units import StepWords
-from leaklab.verdict.growth.question import ALIKE_FACTOR, MARGIN
+from leaklab.verdict.growth.pairs import ALIKE_FACTOR, MARGIN
 from leaklab.verdict.model import ArmVerdict
 
 MAX_CHANGES = 8

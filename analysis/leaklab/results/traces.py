@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from leaklab.results.runs import Host, Strict
+from leaklab.results.inspection import Strict
+from leaklab.results.runs import Host
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from leaklab.results.samples import Progress, Sample
@@ -45,7 +46,7 @@ class LiveDisplay(PlainDisplay):
         from rich.live import Live
 
         self._console = Console(stderr=True)
-        self._new_live = lambda: Live(console=self._console, auto_refresh=False)
+        self._new_live = partial(Live, console=self._console, auto_refresh=False)
         self._live = self._new_live()
         self._shown: dict[str, Text] = {}
         self._watching: set[str] = set()

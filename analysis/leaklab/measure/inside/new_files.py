@@ -75,9 +75,8 @@ class NewFiles:
             events = self.buffer.raw
             while start < size:
                 length, pid, handle_bytes = EVENT.unpack_from(events + bytes(EVENT.size), start)
-                name = events[start + EVENT.size + handle_bytes : start + length].partition(b"\0")[
-                    0
-                ]
+                padded = events[start + EVENT.size + handle_bytes : start + length]
+                name = padded.partition(b"\0")[0]
                 if name and pid == os.getpid():
                     self._note(os.path.join(SHM, name))
                 start += length or size

@@ -1,4 +1,4 @@
-"""What a run shows beside its live memory: holders, reference counts, garbage and resident pages."""
+"""What a run shows beside live memory: holders, reference counts, garbage and resident pages."""
 
 from collections.abc import Sequence
 from statistics import fmean
