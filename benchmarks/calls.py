@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
+from leaklab.environments import cache
 from leaklab.environments.on_demand import environment_with
 from leaklab.measure.launch import scratch_folder
 from leaklab.measure.process.limits import RunLimits
@@ -18,9 +20,15 @@ from leaklab.measure.process.program import Program, Reproduction
 from leaklab.measure.process.supervisor import supervise
 
 HERE = Path(__file__).resolve().parent
-PACKAGES = ("psleak==0.1.7", "pytest-memray==1.11.0", "pyarrow==21.0.0")
+PSLEAK = "psleak==0.1.7"
+PACKAGES = (
+    *(PSLEAK, "pytest-memray==1.11.0", "pyperformance==1.14.0", "setuptools"),
+    *("pyarrow==21.0.0", "polars==1.23.0", "duckdb==1.4.1", "cachetools==6.2.1"),
+)
 # A peer is bounded like any leaking program. One that passes a bound has not decided.
-PEER_LIMITS = RunLimits(memory=8 * 2**30, processes=5000, time=60)
+PEER_BYTES, PEER_PROCESSES = 8 * 2**30, 5000
+# It has this long, and time for this many steps more. psleak takes about 3,700 for a leak.
+PEER_S, PEER_STEPS = 60, 5000
 
 Answer = dict[str, Any]
 """leaklab's JSON, or a peer's `verdict` alone, with `took_s`."""
@@ -31,6 +39,21 @@ def python() -> Path:
     return environment_with(Path(sys.executable), [Requirement(p) for p in PACKAGES], print)
 
 
+@functools.cache
+def import_path() -> str:
+    """Ours, and psleak's C tests, which only its source package has. It builds them itself."""
+
+    def build(folder: Path) -> None:
+        download = ["pip", "download", "--quiet", "--no-deps", "--no-binary=psleak", PSLEAK]
+        subprocess.run([sys.executable, "-m", *download], cwd=folder, check=True)
+        shutil.unpack_archive(next(folder.glob("*.tar.gz")), folder, filter="data")
+        own_build = ["tests/build_ext.py", "--quiet", "build_ext", f"--build-lib={folder}/lib"]
+        subprocess.run([python(), *own_build], cwd=next(folder.glob("*/")), check=True)
+
+    built = cache.cached("benchmark", f"{PSLEAK}-{sys.implementation.cache_tag}", build)
+    return f"{HERE}{os.pathsep}{built / 'lib'}"
+
+
 def leaklab(*arguments: object) -> Answer:
     """Timed from command to answer."""
     started_s = time.monotonic()
@@ -39,22 +62,25 @@ def leaklab(*arguments: object) -> Answer:
     return {**json.loads(done.stdout), "took_s": time.monotonic() - started_s}
 
 
-def on_program(command: str, name: str, seed: int, *flags: object) -> Answer:
+def on_program(command: str, name: str, seed: int, *flags: object, step_s: float = 0) -> Answer:
     with scratch_folder() as scratch:
         script = scratch / f"{name}.py"
-        script.write_text(f"from programs import build\n\nstep = build({name!r}, {seed})\n")
-        return leaklab(command, script, "--python", python(), f"--env=PYTHONPATH={HERE}", *flags)
+        script.write_text(f"import programs\n\nstep = programs.build({name!r}, {seed}, {step_s})\n")
+        path = f"--env=PYTHONPATH={import_path()}"
+        return leaklab(command, script, "--python", python(), path, *flags)
 
 
-def ask(tool: str, name: str, seed: int, *flags: object) -> Answer:
+def ask(tool: str, name: str, seed: int, *flags: object, step_s: float = 0) -> Answer:
     if tool == "leaklab":
-        return on_program("check", name, seed, *flags)
+        return on_program("check", name, seed, *flags, step_s=step_s)
     with scratch_folder() as scratch:
         variables = os.environ | {"TMPDIR": str(scratch), "PYTHONUNBUFFERED": "1"}
+        variables["PYTHONPATH"] = import_path()
         if tool == "psleak":
             variables["PYTHONMALLOC"] = "malloc"
-        peer = Reproduction(HERE / "peers.py", (tool, name, str(seed)))
+        peer = Reproduction(HERE / "peers.py", (tool, name, str(seed), str(step_s)))
+        limits = RunLimits(PEER_BYTES, PEER_PROCESSES, PEER_S + PEER_STEPS * step_s)
         started_s = time.monotonic()
-        outcome = supervise(Program(peer, python(), scratch, variables, PEER_LIMITS, None))
+        outcome = supervise(Program(peer, python(), scratch, variables, limits, None))
     said = outcome.log_tail.split()[-1] if outcome.status == "finished" else "inconclusive"
     return {"verdict": said, "reason": outcome.reason, "took_s": time.monotonic() - started_s}

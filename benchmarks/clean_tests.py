@@ -25,12 +25,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from programs import PROGRAMS, build
+from programs import PROGRAMS, build, names_in
 
 pytestmark = pytest.mark.no_leak
 sizes = pytest.mark.parametrize("size", [1, 7, 50, 300, 1500, 4000])
 # All but the one that needs PyArrow.
-CLEAN = [name for name, program in PROGRAMS.items() if not program.leaks and "bundled" not in name]
+CLEAN = [n for n in names_in("curves") if not PROGRAMS[n].leaks and "bundled" not in n]
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from calls import HERE, Answer, on_program, python
-from programs import PROGRAMS
+from programs import PROGRAMS, names_in
 
 FILE = "programs/leaking.py"
 LOST = {
@@ -49,7 +49,7 @@ def is_right(name: str, found: Answer | None) -> bool:
 
 
 def main() -> None:
-    leaks = [name for name, program in PROGRAMS.items() if program.leaks]
+    leaks = [name for name in names_in("curves") if PROGRAMS[name].leaks]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--programs", nargs="+", choices=leaks, default=leaks, metavar="NAME")

@@ -1,6 +1,6 @@
-"""Ask another tool about one program: peers.py TOOL PROGRAM SEED. The last line is its verdict.
+"""Ask another tool about one program: peers.py TOOL PROGRAM SEED STEP_SECONDS.
 
-It runs in the benchmark's own environment, where the peers are installed.
+The last line is its verdict. It runs in the benchmark's own environment, where the peers are installed.
 """
 
 import gc
@@ -25,7 +25,7 @@ MEMRAY_TEST = """
 import pytest
 from peers import STEPS, WARM_UP, build, repeat
 
-step = build({name!r}, {seed})
+step = build({name!r}, {seed}, {step_s})
 repeat(step, WARM_UP)
 
 @pytest.mark.limit_leaks("{limit} B")
@@ -43,9 +43,9 @@ def repeat(step: Step, times: int) -> None:
     gc.collect()
 
 
-def psleak(name: str, seed: int) -> bool:
+def psleak(name: str, seed: int, step_s: float) -> bool:
     """With its defaults. Its docs ask for PYTHONMALLOC=malloc, which the caller sets."""
-    module, step = importlib.import_module("psleak"), build(name, seed)
+    module, step = importlib.import_module("psleak"), build(name, seed, step_s)
     step()  # its handle check has no warm-up of its own
     try:
         module.MemoryLeakTestCase().execute(step)
@@ -54,12 +54,14 @@ def psleak(name: str, seed: int) -> bool:
     return False
 
 
-def memray(name: str, seed: int) -> bool:
+def memray(name: str, seed: int, step_s: float) -> bool:
     """The limit_leaks marker around a loop, as its docs advise, after a warm-up."""
     import pytest
 
     test = Path(tempfile.mkdtemp(), "test_program.py")
-    test.write_text(MEMRAY_TEST.format(name=name, seed=seed, limit=TRACED_LIMIT_BYTES))
+    test.write_text(
+        MEMRAY_TEST.format(name=name, seed=seed, step_s=step_s, limit=TRACED_LIMIT_BYTES)
+    )
     failures = []
 
     class Listener:
@@ -80,22 +82,22 @@ def difference(step: Step, level: Callable[[], int]) -> int:
     return level() - before
 
 
-def traced(name: str, seed: int) -> bool:
+def traced(name: str, seed: int, step_s: float) -> bool:
     tracemalloc.start()
-    growth = difference(build(name, seed), lambda: tracemalloc.get_traced_memory()[0])
+    growth = difference(build(name, seed, step_s), lambda: tracemalloc.get_traced_memory()[0])
     return growth > TRACED_LIMIT_BYTES
 
 
-def rss(name: str, seed: int) -> bool:
+def rss(name: str, seed: int, step_s: float) -> bool:
     def level() -> int:
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-    return difference(build(name, seed), level) > RSS_LIMIT_BYTES
+    return difference(build(name, seed, step_s), level) > RSS_LIMIT_BYTES
 
 
 PEERS = {"psleak": psleak, "pytest-memray": memray, "tracemalloc": traced, "RSS": rss}
 
 if __name__ == "__main__":
-    leaks = PEERS[sys.argv[1]](sys.argv[2], int(sys.argv[3]))
+    leaks = PEERS[sys.argv[1]](sys.argv[2], int(sys.argv[3]), float(sys.argv[4]))
     print("\nleak" if leaks else "\nno-leak", flush=True)
     os._exit(0)  # leaked threads and children would hold up the exit

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from calls import Answer, ask, python
+from calls import Answer, ask, import_path, python
 from peers import PEERS
-from programs import PROGRAMS, Draw
+from programs import GROUPS, PROGRAMS, Draw, names_in
 
 
 @dataclass(frozen=True)
@@ -35,24 +35,32 @@ class Result:
         return rate(Draw(self.name, self.seed)) if rate else None
 
 
+def _median_time(results: Sequence[Result], leaks: Sequence[bool]) -> str:
+    times = [r.answer["took_s"] for r in results if PROGRAMS[r.name].leaks in leaks]
+    return f"{median(times):.1f} s" if times else ""
+
+
 def print_tables(results: Sequence[Result]) -> None:
-    print("| tool | leaks found | misses | false alarms | undecided | median time | total time |")
-    print("|---|---|---|---|---|---|---|")
+    print("| tool | leaks found | misses | false alarms | undecided ", end="")
+    print("| median time | on leaks | on clean programs |\n" + "|---" * 8 + "|")
     for tool in dict.fromkeys(result.tool for result in results):
         own = [result for result in results if result.tool == tool]
         leaks = [result.outcome for result in own if PROGRAMS[result.name].leaks]
-        outcomes, times = [r.outcome for r in own], [r.answer["took_s"] for r in own]
+        outcomes = [result.outcome for result in own]
+        times = (_median_time(own, kinds) for kinds in ([True, False], [True], [False]))
         print(
             f"| {tool} | {leaks.count('right')} of {len(leaks)} | {outcomes.count('miss')} "
             f"| {outcomes.count('false alarm')} of {len(own) - len(leaks)} "
-            f"| {outcomes.count('undecided')} | {median(times):.1f} s | {sum(times):.0f} s |"
+            f"| {outcomes.count('undecided')} | {' | '.join(times)} |"
         )
     ours = [result for result in results if result.tool == "leaklab"]
     rates = [(r, r.answer["rate"], r.truth) for r in ours if r.truth and r.outcome == "right"]
     far = [r.name for r, rate, truth in rates if abs(rate["per_step"] / truth - 1) > 0.1]
     outside = [r.name for r, rate, truth in rates if not rate["low"] <= truth <= rate["high"]]
-    print(f"\nOf {len(rates)} steady leaks found, the rate is over 10% off in {len(far)}: {far}")
-    print(f"The 95% interval misses the truth in {len(outside)}: {outside}\n")
+    print()
+    if rates:
+        print(f"Of {len(rates)} steady leaks found, the rate is over 10% off in {len(far)}: {far}")
+        print(f"The 95% interval misses the truth in {len(outside)}: {outside}\n")
     for result in (result for result in ours if result.outcome != "right"):
         same = (r for r in results if (r.name, r.seed) == (result.name, result.seed))
         winners = ", ".join(r.tool for r in same if r.outcome == "right") or "no peer"
@@ -67,26 +75,34 @@ def main() -> None:
         "--seeds", type=int, nargs="+", default=[random.randrange(10**6)], help="default: a new one"
     )
     add("--tools", nargs="+", choices=tools, default=tools)
-    add("--programs", nargs="+", choices=PROGRAMS, default=list(PROGRAMS), metavar="NAME")
+    add("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    add("--programs", nargs="+", choices=PROGRAMS, metavar="NAME", help="in place of whole groups")
+    add("--step-ms", type=float, default=0, help="the least time that a step takes")
     add("--jobs", type=int, default=1, help="programs at once")
     add("--samples", type=Path, metavar="FOLDER", help="keep each answer, and leaklab's samples")
     arguments = parser.parse_args()
     python()
+    import_path()
+    names = arguments.programs or [name for group in arguments.groups for name in names_in(group)]
 
     def run(job: tuple[str, str, int]) -> Result:
         stem = arguments.samples and arguments.samples / "-".join(map(str, job))
-        result = Result(*job, ask(*job, *(["--csv", f"{stem}.csv"] if stem else [])))
+        flags = ["--csv", f"{stem}.csv"] if stem else []
+        result = Result(*job, ask(*job, *flags, step_s=arguments.step_ms / 1000))
         if stem:
             stem.parent.mkdir(parents=True, exist_ok=True)
             stem.with_suffix(".json").write_text(json.dumps(result.answer))
         print(*job, result.outcome, f"{result.answer['took_s']:.1f} s", file=sys.stderr, flush=True)
         return result
 
-    jobs = [(t, n, s) for t in arguments.tools for s in arguments.seeds for n in arguments.programs]
+    jobs = [(t, n, s) for t in arguments.tools for s in arguments.seeds for n in names]
     with ThreadPoolExecutor(arguments.jobs) as pool:
         results = list(pool.map(run, jobs))
-    print(f"{len(arguments.programs)} programs, seeds {arguments.seeds}\n")
-    print_tables(results)
+    for group, title in GROUPS.items():
+        if own := [result for result in results if PROGRAMS[result.name].group == group]:
+            count = len({result.name for result in own})
+            print(f"\n{count} programs {title}; seeds {arguments.seeds}\n")
+            print_tables(own)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 Each is a function that does its set-up and returns its step. None imports leaklab.
 """
 
-from programs import clean, leaking
-from programs.catalogue import PROGRAMS, Draw, Program, build
+from programs import caches, clean, leaking, published, unseen
+from programs.catalogue import GROUPS, PROGRAMS, Draw, build, names_in
 
-__all__ = ["PROGRAMS", "Draw", "Program", "build", "clean", "leaking"]
+__all__ = ["GROUPS", "PROGRAMS", "Draw", "build", "names_in"]
+__all__ += ["caches", "clean", "leaking", "published", "unseen"]

@@ -9,6 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 Step = Callable[[], object]
+GROUPS = {
+    "curves": "written with the method: every shape of curve",
+    "inside": "written with the method: what a curve cannot tell",
+    "published": "written by others",
+}
 
 # C++'s new and delete call malloc as a native library does. A direct call through ctypes would
 # slip past memray, which hooks the libraries' link tables.
@@ -38,23 +43,30 @@ class Program:
     leaks: bool
     rate: Callable[[Draw], float] | None = None
     """What a steady leak costs the process at each step: bytes, or a count of handles."""
+    group: str = "curves"
 
 
 PROGRAMS: dict[str, Program] = {}
 Maker = Callable[[Draw], Step]
 
 
-def leak(rate: Callable[[Draw], float] | None = None) -> Callable[[Maker], Maker]:
-    def register(make: Maker) -> Maker:
-        PROGRAMS[make.__name__] = Program(make, True, rate)
-        return make
-
-    return register
+def leak(
+    rate: Callable[[Draw], float] | None = None, group: str = "curves"
+) -> Callable[[Maker], Maker]:
+    return lambda make: _register(Program(make, True, rate, group))
 
 
-def no_leak(make: Maker) -> Maker:
-    PROGRAMS[make.__name__] = Program(make, False)
-    return make
+def no_leak(group: str = "curves") -> Callable[[Maker], Maker]:
+    return lambda make: _register(Program(make, False, None, group))
+
+
+def _register(program: Program) -> Maker:
+    PROGRAMS[program.make.__name__] = program
+    return program.make
+
+
+def names_in(group: str) -> list[str]:
+    return [name for name, program in PROGRAMS.items() if program.group == group]
 
 
 def chunk(size: int) -> int:
@@ -73,15 +85,18 @@ def churn_in_a_thread(draw: Draw, slots: int, size: int) -> None:
     threading.Thread(target=churn, daemon=True).start()
 
 
-def build(name: str, seed: int) -> Step:
-    """The program's step, with noise that leaks nothing."""
+def build(name: str, seed: int, step_s: float = 0) -> Step:
+    """The program's step, with noise that leaks nothing. A wait makes it last `step_s`."""
     draw = Draw(name, seed)
     step = PROGRAMS[name].make(draw)
     held = [b""] * 8
+    if PROGRAMS[name].group == "published":
+        draw.noise = "none"
     if draw.noise == "thread":
         churn_in_a_thread(draw, 8, 2**14)
 
     def noisy() -> None:
+        due_s = time.monotonic() + step_s
         step()
         if draw.noise == "garbage":
             cycle: list[object] = [bytes(draw.random.randrange(2000))]
@@ -90,5 +105,7 @@ def build(name: str, seed: int) -> Step:
             held[draw.random.randrange(len(held))] = bytes(draw.random.randrange(2**14))
         elif draw.noise == "work":
             sorted(draw.random.random() for _ in range(1000))
+        if step_s:
+            time.sleep(max(due_s - time.monotonic(), 0))
 
     return noisy
