@@ -1,6 +1,6 @@
 """Ask another tool about one program: peers.py TOOL PROGRAM SEED STEP_SECONDS.
 
-The last line is its verdict. It runs in the benchmark's own environment, where the peers are installed.
+The last line is its verdict. It runs in the benchmark's environment, which has the peers.
 """
 
 import gc
