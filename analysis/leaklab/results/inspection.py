@@ -44,6 +44,12 @@ class Drift(Strict):
 
     object: str
     per_step: float
+    of_native_class: bool
+
+    @property
+    def is_harmless(self) -> bool:
+        """Some bindings keep each instance's reference to its class, which is never freed anyway."""
+        return self.of_native_class and self.per_step > 0
 
 
 @dataclass(frozen=True)

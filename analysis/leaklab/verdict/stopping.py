@@ -6,6 +6,7 @@ pass a far stricter test than the last, so that all looks together add little to
 
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median
 
 from leaklab.measure.process.pace import RunSoFar
 from leaklab.results.runs import Baselines, Run
@@ -86,6 +87,8 @@ class StopWhenClear:
     def _is_clearly_a_leak(self, verdict: ArmVerdict, so_far: RunSoFar) -> bool:
         """A settled leak's rate is over 13 standard errors above zero."""
         steps = verdict.steps
+        if so_far.fills_a_cache and _scatter_bytes(so_far) > FINEST_BYTES * steps / 4:
+            return False
         if not verdict.families[0].settled:
             return steps >= STEPS_FOR_AN_UNEVEN_LEAK and self._leaks_in_a_row >= LOOKS_IN_A_ROW
         return steps >= (PAST_ORDINARY_CACHES if so_far.may_be_a_cache else EARLIEST_STEP)
@@ -105,6 +108,14 @@ def _is_clearly_none(
     highest = rate.value + 2 * (rate.high - rate.value)
     is_fine = highest <= FINEST_BYTES and memory.detectable <= baselines.detectable_bytes
     return is_fine and not _gains_pages(so_far)
+
+
+def _scatter_bytes(so_far: RunSoFar) -> float:
+    """How far a sample usually is off the pace. A leak beside a cache must stand out from that."""
+    later = so_far.levels[len(so_far.levels) // 2 :]
+    moves = [(b.step - a.step, b.live_bytes - a.live_bytes) for a, b in pairwise(later)]
+    rate = median(rise / steps for steps, rise in moves)
+    return median(abs(rise - rate * steps) for steps, rise in moves)
 
 
 def _gains_pages(so_far: RunSoFar) -> bool:

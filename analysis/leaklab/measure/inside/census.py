@@ -22,6 +22,7 @@ DRIFT_INTERVALS, GROWTH_INTERVALS = 4, 2
 MAX_OBJECTS, MAX_REFERENCES = 1_500_000, 20_000_000
 OBJECT_BYTES, REFERENCE_BYTES = 400, 48
 MOST_NAMED = 3
+_HAVE_GC = 1 << 14
 _CONTAINERS = (list, dict, set, deque, bytearray)
 _REMOVING = {"pop", "popitem", "popleft", "clear", "remove", "discard"}
 Objects = Dict[int, Any]
@@ -103,7 +104,8 @@ class Census:
 
     def _everything(self) -> Tuple[Objects, "array[int]"]:
         """The collector lists only containers, and neither all of those nor the frozen ones."""
-        level = [*gc.get_objects(), sys.modules, self.step]
+        level = gc.get_objects()  # which leaves out this list itself
+        level += (sys.modules, self.step)
         objects: Objects = {}
         references = array("q")
         while level:
@@ -166,13 +168,21 @@ class Census:
             "may_evict": _may_evict(holders, objects[key], functions),
         }
 
-    def _drifts(self, objects: Objects, steps: int) -> List[Tuple[str, float]]:
+    def _drifts(self, objects: Objects, steps: int) -> List[Tuple[str, float, bool]]:
         rates = {key: sum(n) / len(n) / steps for key, n in self.drifts.items()}
         if max(self.new_objects) < 0:  # objects that go take their references along
             rates = {key: rate for key, rate in rates.items() if rate > 0}
-        keys = sorted(rates, key=lambda key: (rates[key] > 0, -abs(rates[key])))[:MOST_NAMED]
+        keys = sorted(
+            rates, key=lambda k: (rates[k] > 0, _is_native_class(objects[k]), -abs(rates[k]))
+        )
+        del keys[MOST_NAMED:]
         holders = Holders.from_step(self.step, [objects[key] for key in keys])
-        return [(holders.name(objects[key]), rates[key]) for key in keys]
+        return [(holders.name(objects[k]), rates[k], _is_native_class(objects[k])) for k in keys]
+
+
+def _is_native_class(thing: Any) -> bool:
+    """The collector follows the instances of a class that is written in Python."""
+    return issubclass(type(thing), type) and not thing.__flags__ & _HAVE_GC
 
 
 def _new_bytes(container: Any, entries: int, old: Set[int]) -> int:

@@ -95,9 +95,11 @@ class Holders:
         if kind_of(thing) is thing or id(thing) not in self.parents:
             return _link("", thing) if kind_of(thing) is thing else f"a {type(thing).__name__}"
         path = self._path(thing)
-        variable = _closure_variable(path)
-        if variable:
-            return _link(f"{variable} in {path[-4].__name__}()", thing)
+        for end in range(len(path), 3, -1):
+            variable = _closure_variable(path[:end])
+            if variable:
+                name = _link(f"{variable} in {path[end - 4].__name__}()", path[end - 1])
+                return name if end == len(path) else f"{name} > {_link('', thing)}"
         links = self._chain(thing)
         return " > ".join(links if len(links) <= 2 else (links[0], "…", links[-1]))[:MAX_NAME]
 

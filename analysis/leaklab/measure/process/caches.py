@@ -11,8 +11,8 @@ Conversation = Generator[bytes, Any, Any]
 """It yields answers to the probe, and is sent the probe's next message."""
 
 MOST_CACHES = 12
-# Each cache is freed in so many parts: as many as fit in the time, within these bounds.
-RELEASE_S, LEAST_PARTS, MOST_PARTS = 0.5, 12, 200
+# Each cache is freed in as many parts as there are samples in the time, within these bounds.
+LEAST_PARTS, MOST_PARTS = 12, 400
 HELD_IN = (
     *("heap_bytes", "python_bytes", "other_mapped_bytes", "other_resident_bytes", "arrow_bytes"),
     *("anon_mapped_bytes", "anon_resident_bytes", "shared_bytes", "gpu_allocated_bytes"),
@@ -39,11 +39,11 @@ class CacheLengths:
         return sorted(found, key=lambda index: self._changes[index][-1][1])[-MOST_CACHES:]
 
     def release(
-        self, steps: Sequence[int], cost_s: float, read: Callable[[Any], Mapping[str, int]]
+        self, steps: Sequence[int], samples: float, read: Callable[[Any], Mapping[str, int]]
     ) -> Conversation:
-        """Take each cache back to its length at earlier `steps`. A sample takes `cost_s`."""
+        """Take each cache back to its length at earlier `steps`. There is time for `samples`."""
         filling, caches = self.filling(steps[-1]), []
-        parts = min(max(round(RELEASE_S / cost_s / len(filling)), LEAST_PARTS), MOST_PARTS)
+        parts = min(max(round(samples / len(filling)), LEAST_PARTS), MOST_PARTS)
         marks = _spread(steps, parts)
         for index in filling:
             changes = self._changes[index]

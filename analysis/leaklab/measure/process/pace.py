@@ -41,6 +41,8 @@ class RunSoFar:
     """It has grown by more than any ordinary cache holds."""
     may_be_a_cache: bool
     """Its objects cannot be counted, or a count has shown a holder that may have a bound."""
+    fills_a_cache: bool
+    """One with a declared bound, whose share of the growth is known only after the last step."""
 
 
 StopRule = Callable[[RunSoFar], bool]
@@ -102,6 +104,7 @@ class Pacer:
         self._counts = counts and not pace.every_step
         self._may_be_a_cache = not self._counts
         self._step_s = 0.0
+        self.fills_a_cache = False
 
     def next_batch(self, levels: Sequence[Sample], work_s: float, cost_s: float) -> Batch | None:
         """None to stop. The last batch took `work_s`, and the sample after it `cost_s`."""
@@ -148,7 +151,8 @@ class Pacer:
     def _has_shown_enough(self, levels: Sequence[Sample]) -> bool:
         rule, stepping_s = self._pace.rule, levels[-1].time_s - levels[0].time_s
         large = self._has_grown_large(levels)
-        return bool(rule and rule(RunSoFar(levels, stepping_s, large, self._may_be_a_cache)))
+        so_far = RunSoFar(levels, stepping_s, large, self._may_be_a_cache, self.fills_a_cache)
+        return bool(rule and rule(so_far))
 
     def _stride(self, levels: Sequence[Sample], step_s: float, cost_s: float) -> float:
         before, last = levels[-2:]

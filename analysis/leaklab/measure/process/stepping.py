@@ -13,6 +13,8 @@ from leaklab.results.inspection import Census, Drift, Holder
 
 # Freezing has distorted a run if it kept this share of the growth from being collected.
 THAWED_SHARE = 0.1
+# Freeing the caches may take this share of the time that the steps took.
+RELEASE_SHARE = 0.2
 
 
 class StepDriver(Driver):
@@ -54,6 +56,7 @@ class StepDriver(Driver):
         recorder.steps_done = message["number"]
         recorder.sample(message["event"], message["counters"])
         self._lengths.note(recorder.steps_done, message["caches"])
+        self._pacer.fills_a_cache = bool(self._lengths.filling(recorder.steps_done))
         if batch := self._plan(began_s):
             self._say(
                 b"go\n" if self._every_step else b"go %d %f\n" % (batch.steps, batch.within_s)
@@ -84,7 +87,8 @@ class StepDriver(Driver):
         if self._lengths.filling(levels[-1].step):
             self.has_released = True
             steps = [sample.step for sample in levels]
-            recorder.caches = yield from self._lengths.release(steps, cost_s, read)
+            samples = RELEASE_SHARE * (levels[-1].time_s - levels[0].time_s) / cost_s
+            recorder.caches = yield from self._lengths.release(steps, samples, read)
         if frozen:
             thawed = yield b"thaw\n"
             growth = _live(levels[-1].counters) - _live(levels[len(levels) // 4].counters)

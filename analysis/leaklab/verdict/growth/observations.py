@@ -39,6 +39,7 @@ def drifts_in(censuses: Sequence[Census], *, at_rest: bool) -> tuple[Drift, ...]
 def references_trend(drifts: Sequence[Drift], interval_steps: int) -> Trend:
     """A count is exact, so its error is what can fall on either side of the census."""
     error = 1 / 4 / interval_steps
+    drifts = [drift for drift in drifts if not drift.is_harmless]
     if not drifts:
         return Trend("references", "no-leak", "flat", Estimate(0, 0, 0, "count"), 2 * error, True)
     rate = abs(drifts[0].per_step)

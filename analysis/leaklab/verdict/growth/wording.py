@@ -47,7 +47,7 @@ def reason_for(arm: ArmVerdict, words: StepWords) -> str:
 def describe(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
     """One family of an arm."""
     if trend.counter == "references":
-        return _drifts(arm, words) or "shows no drift in any reference count"
+        return _drifts(arm, words) or "shows no harmful drift in any reference count"
     described = _shape(arm, trend, words)
     if not trend.is_host_memory:
         return described
@@ -62,6 +62,8 @@ def describe(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
             described += f", but {garbage(arm, words)}"
         if has_resident_growth(arm):
             described += f", {'and' if has_garbage(arm) else 'but'} {resident_growth(arm)}"
+        if harmless := [drift for drift in observed.references if drift.is_harmless]:
+            described += f"; it {_drift(harmless[0], words)}"
     return described
 
 
@@ -95,12 +97,14 @@ def _filling(cache: BoundedCache) -> str:
 
 
 def _drifts(arm: ArmVerdict, words: StepWords) -> str:
-    return ", and ".join(_drift(drift, words) for drift in arm.observed.references)
+    return ", and ".join(_drift(d, words) for d in arm.observed.references if not d.is_harmless)
 
 
 def _drift(drift: Drift, words: StepWords) -> str:
     size = abs(drift.per_step)
     rate = words.rate(size, "count", f"reference{'s' * (size != 1)} to {drift.object}")
+    if drift.is_harmless:
+        return f"keeps {rate}, which costs no memory"
     if drift.per_step > 0:
         return f"leaks {rate}"
     return f"gives up {rate} that it does not own, which ends in a crash"
