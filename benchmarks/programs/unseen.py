@@ -137,11 +137,21 @@ def polars_frames_kept(d: Draw) -> Step:
     return lambda: kept.append(polars.select(a=polars.int_range(d.large // 8)))
 
 
-@is_clean
-def duckdb_query(d: Draw) -> Step:
-    connection = importlib.import_module("duckdb").connect()
+def duckdb_queries(threads: int) -> Step:
+    connection = importlib.import_module("duckdb").connect(config={"threads": threads})
     query = "select i % 1000, count(*) from range(200000) t(i) group by 1"
     return lambda: connection.execute(query).fetchall()
+
+
+@is_clean
+def duckdb_on_one_thread(d: Draw) -> Step:
+    return duckdb_queries(1)
+
+
+@is_clean
+def duckdb_on_two_threads(d: Draw) -> Step:
+    """Its native heap gains 1 KiB per query, and levels off after about 12,000."""
+    return duckdb_queries(2)
 
 
 @is_clean

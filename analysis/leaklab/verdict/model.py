@@ -16,6 +16,7 @@ Shape = Literal[
     "falling",
     "slowing",
     "irregular",
+    "slight",
     "unlike-declared",
     "flat",
     "levels-off",

@@ -1,5 +1,6 @@
 """What a run shows beside live memory: holders, reference counts, garbage and resident pages."""
 
+import dataclasses
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -23,6 +24,18 @@ def holder_of(memory: Trend, census: Census | None) -> str | None:
         return census.holder.name
     # A container may hold objects whose memory is native, such as tensors.
     return None if census.holder or census.objects_grow else NATIVE
+
+
+def in_view_of(censuses: Sequence[Census], memory: Trend) -> Trend:
+    """A rise that is too small to judge is no proof of health, if a container grows in step."""
+    holders = [census.holder for census in censuses]
+    agree = all(
+        h and not h.may_evict and memory.rate.low / 2 <= h.bytes_per_step <= memory.detectable
+        for h in holders
+    )
+    if memory.shape in ("flat", "bounded") and memory.rate.low > 0 and holders and agree:
+        return dataclasses.replace(memory, verdict="inconclusive", shape="slight")
+    return memory
 
 
 def drifts_in(censuses: Sequence[Census], *, at_rest: bool) -> tuple[Drift, ...]:

@@ -130,6 +130,7 @@ def _judge(
         bounded += caches.named(max(curves.filling, key=len))
         if memory.verdict == "no-leak":
             memory = dataclasses.replace(memory, shape="bounded")
+    memory = observations.in_view_of(censuses, memory)
     at_rest = not bounded and all(t.verdict == "no-leak" and t.settled for t in (*parts, *others))
     drifts = observations.drifts_in(censuses, at_rest=at_rest) if censuses else ()
     # A leaked thread or child brings memory with it, so a handle that leaks is named first.

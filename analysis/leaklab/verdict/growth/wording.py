@@ -77,6 +77,8 @@ def _shape(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
         if is_short and trend.is_host_memory and trend.counter != "shared_bytes":
             return f"grows by {rate} for all {seen}"
         return f"leaks {rate}"
+    if trend.shape == "slight":
+        return f"grows by {rate}, which is too little to call a leak in {seen}"
     if trend.shape == "unlike-declared":
         return f"grows by {rate}, which fits neither the declared caches nor a leak beside them"
     if trend.verdict == "inconclusive":
