@@ -49,6 +49,8 @@ class CacheLengths:
             changes = self._changes[index]
             states = [changes[bisect_right(changes, (step, 2**62)) - 1] for step in marks]
             levels: dict[int, dict[str, int]] = {}
+            # The first answer has the names' search in it, and is not used.
+            yield b"release %d %d\n" % (index, states[-1][1])
             for _, length, table_bytes in reversed(states):
                 if length not in levels:
                     message = yield b"release %d %d\n" % (index, length)
