@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: report gpu-bundle test test-slow test-cluster lint
-.PHONY: bench bench-verdicts bench-kills bench-speed bench-explain bench-plugin bench-targets bench-workflow
+.PHONY: bench bench-verdicts bench-curves
+.PHONY: bench-kills bench-speed bench-explain bench-plugin bench-targets bench-workflow
 
 report: .venv/.installed
 	@$(BIN)/leaklab run $(ARGS)
@@ -43,6 +44,9 @@ bench-speed: .venv/.installed-dev
 
 bench-verdicts: .venv/.installed
 	$(BIN)/python benchmarks/verdicts.py $(ARGS)
+
+bench-curves: .venv/.installed
+	$(BIN)/python benchmarks/curves.py $(ARGS)
 
 bench-explain: .venv/.installed
 	$(BIN)/python benchmarks/explanations.py $(ARGS)

@@ -67,7 +67,7 @@ def growth_entry(verdict: ArmVerdict) -> Entry:
         "detectable_per_step": _rounded(trend.detectable) if trend and clean else None,
         "held_by": observed.held_by,
         "caches": [asdict(cache) for cache in observed.caches],
-        "references": [asdict(drift) for drift in observed.references],
+        "references": [{"object": d.object, "per_step": d.per_step} for d in observed.references],
         "garbage_per_step": observed.garbage_bytes,
         "resident_growth": observed.resident and _rounded(observed.resident.value),
     }
