@@ -5,6 +5,7 @@ import gc
 import importlib
 import io
 import os
+import sys
 import tempfile
 from multiprocessing.shared_memory import SharedMemory
 
@@ -76,6 +77,17 @@ def reference_to_a_class_given_up(d: Draw) -> Step:
 @leaks
 def reference_gained(d: Draw) -> Step:
     return drifting("Py_IncRef", {"a": "setting"})
+
+
+if sys.version_info < (3, 12):  # since then, None has no count
+
+    @leaks
+    def reference_to_none_given_up(d: Draw) -> Step:
+        return drifting("Py_DecRef", None)
+
+    @leaks
+    def reference_to_none_gained(d: Draw) -> Step:
+        return drifting("Py_IncRef", None)
 
 
 @is_clean

@@ -23,6 +23,7 @@ MAX_OBJECTS, MAX_REFERENCES = 1_500_000, 20_000_000
 OBJECT_BYTES, REFERENCE_BYTES = 400, 48
 MOST_NAMED = 3
 _HAVE_GC = 1 << 14
+_SINGLETONS = (None, True, False, (), Ellipsis, NotImplemented)
 _CONTAINERS = (list, dict, set, deque, bytearray)
 _REMOVING = {"pop", "popitem", "popleft", "clear", "remove", "discard"}
 Objects = Dict[int, Any]
@@ -84,8 +85,9 @@ class Census:
     ) -> None:
         self.step, self.bounded, self.settle = step, set(bounded), settle
         self.spare_bytes = spare_bytes
-        self.last: Any = None
+        self.counts: List[Count] = []  # a None in place of the first would count as a reference
         self.drifts: Dict[int, Tuple[int, ...]] = {}
+        self.singletons: Dict[int, int] = {}
         self.growths: Dict[int, Tuple[int, ...]] = {}
         self.new_objects: Tuple[int, ...] = ()
         self.found: Dict[str, Any] = {"holder": None, "drifts": (), "objects_grow": False}
@@ -93,14 +95,30 @@ class Census:
     def take(self, advance: Callable[[], None], steps: int, exact: bool) -> Any:
         """None if it cannot be taken. `advance` does the `steps` of one interval."""
         goes_on, counted = True, False
+        self.settle()
         for interval in range(DRIFT_INTERVALS + 1):
-            if interval and (goes_on or exact):
+            if interval and goes_on:
+                self._advance(advance)
+            elif interval and exact:
                 advance()
             if goes_on:
                 goes_on = counted = False
                 with suppress(Exception):  # it is too large, or a thread has changed a container
                     goes_on, counted = self._count(interval, steps), True
         return self.found if counted else None
+
+    def _advance(self, advance: Callable[[], None]) -> None:
+        """Our own code moves the singletons' counts, so they are read right around the steps."""
+        before = self._settled_singletons()
+        advance()
+        changes = map(operator.sub, self._settled_singletons(), before)
+        self.singletons = dict(zip(map(address, _SINGLETONS), changes))
+
+    def _settled_singletons(self) -> "array[int]":
+        """Nothing is looked up after settling: each empty slot of the type cache holds None."""
+        lazily = map(sys.getrefcount, _SINGLETONS)
+        self.settle()
+        return array("q", lazily)
 
     def _everything(self) -> Tuple[Objects, "array[int]"]:
         """The collector lists only containers, and neither all of those nor the frozen ones."""
@@ -123,12 +141,12 @@ class Census:
 
     def _count(self, interval: int, steps: int) -> bool:
         """Whether another interval is needed."""
-        self.settle()
         objects, references = self._everything()
-        before, self.last = self.last, Count(objects, references)
-        if before is None:
+        self.counts.append(Count(objects, references))
+        if not interval:
             return True
-        self._compare(before, self.last, first=interval == 1)
+        before = self.counts.pop(0)
+        self._compare(before, self.counts[0], interval)
         if interval == GROWTH_INTERVALS and self.growths:
             self.found["holder"] = self._holder(objects, set(before.addresses), steps)
         if interval <= GROWTH_INTERVALS:
@@ -137,14 +155,20 @@ class Census:
             self.found["drifts"] = self._drifts(objects, steps)
         return bool(self.drifts or (self.growths and interval < GROWTH_INTERVALS))
 
-    def _compare(self, before: Count, now: Count, first: bool) -> None:
+    def _compare(self, before: Count, now: Count, interval: int) -> None:
         """A drift is a change in an object's count that no reference to it accounts for."""
+        first = interval == 1
         changed = _changes(now.addresses, now.counts, before.addresses, before.counts)
+        changed.update(self.singletons)
         changed = {key: n for key, n in changed.items() if first or key in self.drifts}
         was, is_now = before.references_to(changed), now.references_to(changed)
         unaccounted = {key: change - is_now[key] + was[key] for key, change in changed.items()}
+        if interval <= GROWTH_INTERVALS:  # while our own references to them still change
+            unaccounted.update(self.singletons)
         drifts = {
-            k: (*self.drifts.get(k, ()), n) for k, n in unaccounted.items() if n * changed[k] > 0
+            k: (*self.drifts.get(k, ()), unaccounted[k])
+            for k in changed
+            if unaccounted[k] * changed[k] > 0
         }
         self.drifts = {key: changes for key, changes in drifts.items() if _is_steady(changes)}
         grown = _changes(now.containers, now.lengths, before.containers, before.lengths)

@@ -14,6 +14,7 @@ UNHELD = "native code, or a reference that was never released"
 MAX_NAME = 120
 # It is as unique as `id`, which would call the audit hooks.
 address: Callable[[object], int] = object.__hash__
+_SHARED = set(map(address, (None, True, False, (), "", b"", ..., NotImplemented, *range(-5, 257))))
 
 
 def size_of(thing: object) -> int:
@@ -90,7 +91,7 @@ class Holders:
 
     def name(self, thing: object) -> str:
         """Short enough for a sentence. It never quotes the program's data."""
-        if thing is None or type(thing) is bool or (type(thing) is int and -5 <= thing <= 256):
+        if address(thing) in _SHARED:
             return repr(thing)
         if kind_of(thing) is thing or id(thing) not in self.parents:
             return _link("", thing) if kind_of(thing) is thing else f"a {type(thing).__name__}"
