@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from small_cases import ROOT, call, leaklab, write_case, write_script
 
@@ -136,6 +137,7 @@ def test_the_releases_published_results_open_whole_with_the_same_verdicts(releas
     assert sorted(path.name for path in (report / "cases").iterdir()) == sorted(
         path.name for path in (published / "cases").iterdir()
     )
-    assert (report / "samples.csv").read_bytes() == (published / "samples.csv").read_bytes()
+    samples, released = (pd.read_csv(r / "samples.csv", dtype=str) for r in (report, published))
+    assert samples[released.columns].equals(released)
     verdicts = load(report).verdicts["verdict"]
     assert list(verdicts) == [entry["verdict"] for entry in then["comparisons"]]

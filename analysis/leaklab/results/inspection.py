@@ -35,7 +35,8 @@ class Holder(Strict):
     entries_per_step: float
     bytes_per_step: float
     """As far as `sys.getsizeof` tells."""
-    may_evict: bool
+    may_be_a_cache: bool
+    """Code removes items from it, or its keys come up again."""
 
 
 @dataclass(frozen=True)

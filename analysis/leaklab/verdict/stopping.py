@@ -91,7 +91,10 @@ class StopWhenClear:
             return False
         if not verdict.families[0].settled:
             return steps >= STEPS_FOR_AN_UNEVEN_LEAK and self._leaks_in_a_row >= LOOKS_IN_A_ROW
-        return steps >= (PAST_ORDINARY_CACHES if so_far.may_be_a_cache else EARLIEST_STEP)
+        in_a_child = verdict.families[0].counter.startswith("child_")  # where nothing is counted
+        return steps >= (
+            PAST_ORDINARY_CACHES if so_far.may_be_a_cache or in_a_child else EARLIEST_STEP
+        )
 
 
 def _is_clearly_none(

@@ -185,11 +185,13 @@ class Census:
         size, key = max((_new_bytes(objects[k], self.growths[k][-1], old), k) for k in keys)
         holders = Holders.from_step(self.step, [objects[key]])
         functions = _instances(list(objects.values()), types.FunctionType)
+        is_keyed = issubclass(type(objects[key]), (dict, set))
+        keys_repeat = is_keyed and any(entries % steps for entries in self.growths[key])
         return {
             "name": holders.name(objects[key]),
             "entries_per_step": sum(self.growths[key]) / GROWTH_INTERVALS / steps,
             "bytes_per_step": size / steps,
-            "may_evict": _may_evict(holders, objects[key], functions),
+            "may_be_a_cache": keys_repeat or _may_evict(holders, objects[key], functions),
         }
 
     def _drifts(self, objects: Objects, steps: int) -> List[Tuple[str, float, bool]]:

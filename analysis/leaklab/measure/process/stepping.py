@@ -72,7 +72,7 @@ class StepDriver(Driver):
         recorder.paused = True
         if interval := self._pacer.census_interval(levels):
             census = recorder.census = yield from self._count(interval)
-            may_be_a_cache = census is None or (census.holder and census.holder.may_evict)
+            may_be_a_cache = census is None or (census.holder and census.holder.may_be_a_cache)
             if may_be_a_cache and self._pacer.goes_on_for_a_cache(levels):
                 recorder.paused, recorder.census = False, None
                 self._released_s = time.monotonic()

@@ -103,7 +103,7 @@ def _real_growth(window: Series, smallest: float, earlier_fall: float) -> Series
     cycles = cycles and window.fall > earlier_fall / 4
     passing = [
         view
-        for view in _views(window, calm)
+        for view in _views(window)
         if view.rise >= smallest
         and (cycles or view.rise > earlier_fall)
         and rate_of(view).bounds(TAIL)[0] > 0
@@ -111,16 +111,10 @@ def _real_growth(window: Series, smallest: float, earlier_fall: float) -> Series
     return min(passing, key=lambda view: rate_of(view).error, default=None)
 
 
-def _views(window: Series, calm: Series) -> Iterator[Series]:
-    """Edges and medians can beat against a cycle, so each needs more than itself to rise."""
-    if calm.rise > window.fall:
-        yield calm.edges()
-    if len(window) >= 3 * NOISY_BLOCKS:
-        floors, medians = window.floors(), window.medians()
-        if len(floors) >= LEAST_BLOCKS:
-            yield floors
-            if min(floors.rise, window.ceilings().rise) > medians.rise / 2:
-                yield medians
+def _views(window: Series) -> Iterator[Series]:
+    """Under noise, the minima: those of equal blocks, and those of a sawtooth's cycles."""
+    if len(window) >= 3 * NOISY_BLOCKS and len(floors := window.floors()) >= LEAST_BLOCKS:
+        yield floors
     troughs = window.troughs()
     spread = len(troughs) >= 5 and troughs.span > window.span / 2 and len(troughs.edges()) >= 5
     if spread and window.ceilings(3).rise > troughs.rise / 3:

@@ -30,7 +30,7 @@ def in_view_of(censuses: Sequence[Census], memory: Trend) -> Trend:
     """A rise that is too small to judge is no proof of health, if a container grows in step."""
     holders = [census.holder for census in censuses]
     agree = all(
-        h and not h.may_evict and memory.rate.low / 2 <= h.bytes_per_step <= memory.detectable
+        h and not h.may_be_a_cache and memory.rate.low / 2 <= h.bytes_per_step <= memory.detectable
         for h in holders
     )
     if memory.shape in ("flat", "bounded") and memory.rate.low > 0 and holders and agree:

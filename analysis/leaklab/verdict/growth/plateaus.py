@@ -115,8 +115,6 @@ def _fades(series: Series, ignored: float) -> bool:
         return False  # it grows below an earlier peak
     if _is_logarithmic(top):
         return True
-    if late <= (early + middle) / 10 and middle <= early and top.since_share(1 / 8).events >= 4:
-        return bool(late <= middle / 2)
     return bool(
         top.since_share(1 / 8).events >= LEAST_RISES
         and middle <= MOST_GAIN * early
