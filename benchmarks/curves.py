@@ -9,13 +9,13 @@ from pathlib import Path
 from unittest import mock
 
 import pandas as pd
-import standard_model
-from programs import PROGRAMS
 
+import standard_model
 from leaklab.counters import COUNTERS
 from leaklab.results.samples import Sample
 from leaklab.verdict.growth import trend
 from leaklab.verdict.growth.question import judge_levels
+from programs import PROGRAMS
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "tests/curves"

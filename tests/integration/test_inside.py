@@ -192,7 +192,7 @@ def test_slow_steps_stop_on_evidence_far_short_of_the_budget(check, body, verdic
 
 
 def test_a_hand_made_cache_is_not_cut_short(check):
-    source = "def step():\n time.sleep(0.001); kept.append(bytes(1024))\n if len(kept) > 900: kept.pop(0)"
+    source = "def step():\n time.sleep(0.001); kept.append(bytes(1024))\n del kept[:-900]"
     found = check(source, "--budget", 5, steps=())
     assert (found["verdict"], found["shape"]) == ("no-leak", "levels-off")
 

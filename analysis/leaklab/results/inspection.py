@@ -49,7 +49,7 @@ class Drift(Strict):
 
     @property
     def is_harmless(self) -> bool:
-        """Some bindings keep each instance's reference to its class, which is never freed anyway."""
+        """Some bindings keep each instance's reference to its class, which lives on anyway."""
         return self.of_native_class and self.per_step > 0
 
 
