@@ -55,7 +55,7 @@ def load(source: str) -> list[Curve]:
 
 def _of_the_archive() -> Iterator[tuple[str, str, pd.DataFrame]]:
     published = ROOT / "reports/published"
-    truths = {
+    truths: dict[tuple[object, ...], str] = {
         (entry["case"], entry["scale"], entry["target"], entry[side]["arm"]): truth
         for entry in json.loads((published / "summary.json").read_text())["comparisons"]
         if entry["question"] == "growth" and entry["expected"] in _TRUTHS
