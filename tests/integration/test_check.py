@@ -247,7 +247,7 @@ def test_a_terminal_gets_a_live_curve(tmp_path):
     subprocess.run(command, cwd=tmp_path, stdout=theirs, stderr=theirs, env=variables)
     screen = os.read(ours, 2**16).decode()
     assert "▁▁▂" in screen
-    assert screen.endswith("Leak: repro.py leaks 4 KiB per step.\r\n")
+    assert screen.endswith("Leak: repro.py grows by 4 KiB per step for all 2,000 steps.\r\n")
 
 
 def test_the_api_gives_typed_results_and_raises_for_bad_input(tmp_path):

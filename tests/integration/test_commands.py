@@ -13,7 +13,7 @@ def test_list_shows_the_archive_in_any_folder(tmp_path):
 def test_doctor_makes_a_test_run(tmp_path):
     done = leaklab("doctor", cwd=tmp_path)
     assert done.returncode == 0
-    assert "all 18" in done.stdout
+    assert "all 21" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,8 @@ _LIVE_PAGES = ("heap_bytes", "python_bytes", "other_resident_bytes")
 def holder_of(memory: Trend, census: Census | None) -> str | None:
     if census is None or memory.verdict == "no-leak" or memory.counter not in _IN_THE_PROCESS:
         return None
-    if census.holder and census.holder.bytes_per_step >= HOLDER_SHARE * memory.rate.value:
+    least = 0 if memory.shape == "slight" else HOLDER_SHARE * memory.rate.value
+    if census.holder and census.holder.bytes_per_step >= least:
         return census.holder.name
     # A container may hold objects whose memory is native, such as tensors.
     return None if census.holder or census.objects_grow else NATIVE
@@ -30,8 +31,7 @@ def in_view_of(censuses: Sequence[Census], memory: Trend) -> Trend:
     """A rise that is too small to judge is no proof of health, if a container grows in step."""
     holders = [census.holder for census in censuses]
     agree = all(
-        h and not h.may_be_a_cache and memory.rate.low / 2 <= h.bytes_per_step <= memory.detectable
-        for h in holders
+        h and not h.may_be_a_cache and h.bytes_per_step <= memory.detectable for h in holders
     )
     if memory.shape in ("flat", "bounded") and memory.rate.low > 0 and holders and agree:
         return dataclasses.replace(memory, verdict="inconclusive", shape="slight")
