@@ -4,6 +4,8 @@ import argparse
 import json
 import random
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -79,13 +81,18 @@ def main() -> None:
     add("--programs", nargs="+", choices=PROGRAMS, metavar="NAME", help="in place of whole groups")
     add("--step-ms", type=float, default=0, help="the least time that a step takes")
     add("--jobs", type=int, default=1, help="programs at once")
+    add("--apart", type=float, default=0, metavar="SECONDS", help="the time between two starts")
     add("--samples", type=Path, metavar="FOLDER", help="keep each answer, and leaklab's samples")
     arguments = parser.parse_args()
     python()
     import_path()
     names = arguments.programs or [name for group in arguments.groups for name in names_in(group)]
 
+    turn = threading.Lock()
+
     def run(job: tuple[str, str, int]) -> Result:
+        with turn:  # programs that mostly wait can share a core, but not while they start
+            time.sleep(arguments.apart)
         stem = arguments.samples and arguments.samples / "-".join(map(str, job))
         flags = ["--csv", f"{stem}.csv"] if stem else []
         result = Result(*job, ask(*job, *flags, step_s=arguments.step_ms / 1000))
