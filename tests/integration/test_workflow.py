@@ -216,7 +216,7 @@ def test_a_long_run_is_paced_and_a_thinned_chart_keeps_its_peaks(tmp_path):
     write_case(tmp_path / "repros/case", source, arms=arms, scales=scales)
     assert leaklab("run", cwd=tmp_path).returncode == 0
     table = pd.read_csv(tmp_path / "reports/latest/samples.csv").query("arm == 'after'")
-    assert (table["step"].max(), len(table) < 5000) == (200_000 - 16, True)  # the census has 16
+    assert (table["step"].max(), len(table) < 5000) == (200_000, True)
     page = (tmp_path / "reports/latest/cases/case.quick.html").read_text()
     charts = json.loads(page.partition('"application/json">')[2].partition("</script>")[0])
     rows = [row for row in charts["steps"]["data"]["values"] if row["arm"] == "before"]

@@ -51,7 +51,7 @@ def timestamp() -> str:
 def _pace(request: RunRequest, baselines: Baselines) -> Pace:
     if request.steps:
         every_step = request.steps <= EVERY_STEP_UP_TO and not request.in_place
-        return Pace(request.steps, every_step=every_step)
+        return Pace(request.steps, every_step=every_step, samples_last_step=not request.in_place)
     if request.stops == "at-budget":
         return Pace(
             rule=lambda so_far: (

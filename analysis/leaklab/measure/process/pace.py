@@ -55,6 +55,8 @@ class Pace:
     rule: StopRule | None = None
     every_step: bool = False
     """Sample each step and each phase, whatever that costs."""
+    samples_last_step: bool = False
+    """A case's figures may be read there, so no census takes the last of its `steps`."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Pacer:
         self._random = random.Random(0)
         self._worked_s = 0.0
         self._falls = 0
-        self._counts = counts and not pace.every_step
+        self._counts = counts and not (pace.every_step or pace.samples_last_step)
         self._may_be_a_cache = not self._counts
         self._step_s = 0.0
         self.fills_a_cache = False
