@@ -159,7 +159,7 @@ def test_none_is_counted_in_an_old_python(check):
     assert found["reason"] == "repro.py leaks 1 reference to None per step."
 
 
-def test_references_to_a_native_class_are_named_and_are_no_leak(check):
+def test_references_to_a_class_are_named_and_are_no_leak(check):
     found = check(drift("Py_IncRef", "__import__('_random').Random"))
     assert found["verdict"] == "no-leak"
     assert "keeps 1 reference to class Random per step, which costs no memory" in found["reason"]

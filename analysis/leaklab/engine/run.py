@@ -63,7 +63,7 @@ def _pace(request: RunRequest, baselines: Baselines) -> Pace:
 
     if request.stops == "early-if-clean":
         return Pace(rule=StopEarlyIfClean(request.budget_s))
-    return Pace(rule=StopWhenClear(request.budget_s, baselines))
+    return Pace(rule=StopWhenClear(request.budget_s, baselines, in_a_case=not request.in_place))
 
 
 def _record(request: RunRequest, outcome: Outcome, started: str, duration_s: float) -> RunRecord:

@@ -45,12 +45,12 @@ class Drift(Strict):
 
     object: str
     per_step: float
-    of_native_class: bool
+    of_class: bool
 
     @property
     def is_harmless(self) -> bool:
-        """Some bindings keep each instance's reference to its class, which lives on anyway."""
-        return self.of_native_class and self.per_step > 0
+        """Many bindings keep each instance's reference to its class, which lives on anyway."""
+        return self.of_class and self.per_step > 0
 
 
 @dataclass(frozen=True)

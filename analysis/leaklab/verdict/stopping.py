@@ -26,6 +26,8 @@ LOOK_FACTOR = 1.22
 # The equivalence margins, for each step: of the trend, which is half the smallest malloc, and of
 # all that could hide, which includes one-time rises.
 FINEST_BYTES, DETECTABLE_BYTES = 8.0, 64.0
+# A case's run does not know before's leak, so it must see a tenth of the smallest one.
+DETECTABLE_IN_A_CASE_BYTES = 1.5
 # Pages are touched for the first time long after all is allocated.
 SETTLING_BYTES = 32 * 2**10
 # A leak that is uneven needs more steps, and the same verdict at several looks in a row.
@@ -39,18 +41,21 @@ FIRST_LOOK_SHARE = 1 / 5
 class _Baselines:
     """To rule out their leaks, a run needs their steps, and must see a tenth of their rates."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run], detectable_bytes: float) -> None:
         verdicts = [judge_levels(run.levels) for run in runs if run.levels]
         leaks = [verdict for verdict in verdicts if verdict.verdict == "leak"]
         shows_by = [round(trend.shows_by) + 1 for leak in leaks for trend in leak.families]
         shows_by += [v.steps for v in verdicts if v.verdict != "leak" and has_resident_growth(v)]
         rates = (coarsest_fix(leak.memory) for leak in leaks if leak.memory.verdict == "leak")
         self.least_steps = max(shows_by, default=0)
-        self.detectable_bytes = min([DETECTABLE_BYTES, *rates])
+        self.detectable_bytes = min([detectable_bytes, *rates])
 
 
 class StopWhenClear:
-    def __init__(self, budget_s: float, baselines: Baselines = lambda: ()) -> None:
+    def __init__(
+        self, budget_s: float, baselines: Baselines = lambda: (), *, in_a_case: bool = False
+    ) -> None:
+        self._detectable_bytes = DETECTABLE_IN_A_CASE_BYTES if in_a_case else DETECTABLE_BYTES
         self._budget_s, self._baseline_runs = budget_s, baselines
         self._baselines: _Baselines | None = None
         self._looked_s = 0.0
@@ -71,7 +76,7 @@ class StopWhenClear:
         if self._baselines is None:
             if (runs := self._baseline_runs()) is None:
                 return False
-            self._baselines = _Baselines(runs)
+            self._baselines = _Baselines(runs, self._detectable_bytes)
         factor = CLOSING_FACTOR if closing else LOOK_FACTOR
         if self._looked_s < so_far.stepping_s < self._looked_s * factor:
             return False

@@ -22,7 +22,6 @@ DRIFT_INTERVALS, GROWTH_INTERVALS = 4, 2
 MAX_OBJECTS, MAX_REFERENCES = 1_500_000, 20_000_000
 OBJECT_BYTES, REFERENCE_BYTES = 400, 48
 MOST_NAMED = 3
-_HAVE_GC = 1 << 14
 _SINGLETONS = (None, True, False, (), Ellipsis, NotImplemented)
 _CONTAINERS = (list, dict, set, deque, bytearray)
 _REMOVING = {"pop", "popitem", "popleft", "clear", "remove", "discard"}
@@ -198,17 +197,14 @@ class Census:
         rates = {key: sum(n) / len(n) / steps for key, n in self.drifts.items()}
         if max(self.new_objects) < 0:  # objects that go take their references along
             rates = {key: rate for key, rate in rates.items() if rate > 0}
-        keys = sorted(
-            rates, key=lambda k: (rates[k] > 0, _is_native_class(objects[k]), -abs(rates[k]))
-        )
+        keys = sorted(rates, key=lambda k: (rates[k] > 0, _is_class(objects[k]), -abs(rates[k])))
         del keys[MOST_NAMED:]
         holders = Holders.from_step(self.step, [objects[key] for key in keys])
-        return [(holders.name(objects[k]), rates[k], _is_native_class(objects[k])) for k in keys]
+        return [(holders.name(objects[k]), rates[k], _is_class(objects[k])) for k in keys]
 
 
-def _is_native_class(thing: Any) -> bool:
-    """The collector follows the instances of a class that is written in Python."""
-    return issubclass(type(thing), type) and not thing.__flags__ & _HAVE_GC
+def _is_class(thing: Any) -> bool:
+    return issubclass(type(thing), type)
 
 
 def _new_bytes(container: Any, entries: int, old: Set[int]) -> int:
