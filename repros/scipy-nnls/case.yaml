@@ -28,4 +28,4 @@ arms:
 comparisons:
   fix: {evidence: released, expected: fixed}
 scales:
-  quick: {time_budget: 2s, repeats: 2}
+  quick: {time_budget: 6s, repeats: 2}
