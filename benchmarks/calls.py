@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -76,11 +77,14 @@ def ask(tool: str, name: str, seed: int, *flags: object, step_s: float = 0) -> A
     with scratch_folder() as scratch:
         variables = os.environ | {"TMPDIR": str(scratch), "PYTHONUNBUFFERED": "1"}
         variables["PYTHONPATH"] = import_path()
+        variables["BENCHMARK_FILE_PREFIX"] = prefix = f"leaklab-benchmark-{uuid.uuid4().hex}"
         if tool == "psleak":
             variables["PYTHONMALLOC"] = "malloc"
         peer = Reproduction(HERE / "peers.py", (tool, name, str(seed), str(step_s)))
         limits = RunLimits(PEER_BYTES, PEER_PROCESSES, PEER_S + PEER_STEPS * step_s)
         started_s = time.monotonic()
         outcome = supervise(Program(peer, python(), scratch, variables, limits, None))
+    for left in Path("/dev/shm").glob(f"{prefix}*"):
+        left.unlink()
     said = outcome.log_tail.split()[-1] if outcome.status == "finished" else "inconclusive"
     return {"verdict": said, "reason": outcome.reason, "took_s": time.monotonic() - started_s}

@@ -7,11 +7,14 @@ import io
 import os
 import sys
 import tempfile
+import uuid
 from multiprocessing.shared_memory import SharedMemory
 
 from programs.catalogue import Draw, Step, leak, no_leak
 
 IPC_PRIVATE, IPC_CREAT, IPC_RMID = 0, 0o1000, 0
+# A peer does not remove the files that a program leaves, so its caller finds them by name.
+PREFIX = os.environ.get("BENCHMARK_FILE_PREFIX", "leaklab-benchmark-")
 leaks, is_clean = leak(group="inside"), no_leak(group="inside")
 
 
@@ -98,7 +101,7 @@ def reference_gained_and_given_up(d: Draw) -> Step:
 
 @leaks
 def shared_memory_never_unlinked(d: Draw) -> Step:
-    return lambda: SharedMemory(create=True, size=d.medium).close()
+    return lambda: SharedMemory(f"{PREFIX}{uuid.uuid4().hex}", True, d.medium).close()
 
 
 @is_clean
@@ -114,7 +117,7 @@ def shared_memory_unlinked(d: Draw) -> Step:
 @leaks
 def files_left_in_a_tmpfs(d: Draw) -> Step:
     def step() -> None:
-        with tempfile.NamedTemporaryFile(dir="/dev/shm", delete=False) as file:
+        with tempfile.NamedTemporaryFile(prefix=PREFIX, dir="/dev/shm", delete=False) as file:
             file.write(bytes(d.medium))
 
     return step
@@ -122,7 +125,7 @@ def files_left_in_a_tmpfs(d: Draw) -> Step:
 
 @leaks
 def file_that_grows_in_a_tmpfs(d: Draw) -> Step:
-    descriptor, _ = tempfile.mkstemp(dir="/dev/shm")
+    descriptor, _ = tempfile.mkstemp(prefix=PREFIX, dir="/dev/shm")
     return lambda: os.write(descriptor, bytes(d.medium))
 
 
@@ -149,21 +152,12 @@ def polars_frames_kept(d: Draw) -> Step:
     return lambda: kept.append(polars.select(a=polars.int_range(d.large // 8)))
 
 
-def duckdb_queries(threads: int) -> Step:
-    connection = importlib.import_module("duckdb").connect(config={"threads": threads})
+@is_clean
+def duckdb_query(d: Draw) -> Step:
+    """On a new connection: one that stays open gains 250 bytes or more with each query."""
+    connect = importlib.import_module("duckdb").connect
     query = "select i % 1000, count(*) from range(200000) t(i) group by 1"
-    return lambda: connection.execute(query).fetchall()
-
-
-@is_clean
-def duckdb_on_one_thread(d: Draw) -> Step:
-    return duckdb_queries(1)
-
-
-@is_clean
-def duckdb_on_two_threads(d: Draw) -> Step:
-    """Its native heap gains 1 KiB per query, and levels off after about 12,000."""
-    return duckdb_queries(2)
+    return lambda: connect().execute(query).fetchall()
 
 
 @is_clean
