@@ -21,6 +21,7 @@ CACHES = {
     "cachetools": "import cachetools\ncache = cachetools.LRUCache(5000)\n"
     "add = lambda: cache.setdefault(next(n), [bytes(4000)])\n",
 }
+SLOW = pytest.mark.slow
 SIX = ("--before", "six==1.15.0", "--after", "six==1.16.0")
 
 
@@ -37,7 +38,7 @@ def with_cache(check, kind, source):
     return check(CACHES[kind] + source, *["--with=cachetools==6.2.1"] * (kind == "cachetools"))
 
 
-@pytest.mark.parametrize("kind", CACHES)
+@pytest.mark.parametrize("kind", ["lru_cache", "deque", pytest.param("cachetools", marks=SLOW)])
 def test_a_cache_that_is_still_filling_is_no_leak(check, kind):
     found = with_cache(check, kind, "def step(): add()")
     assert (found["exit"], found["shape"]) == (0, "bounded")
@@ -99,7 +100,7 @@ def test_a_case_can_declare_a_native_cache(tmp_path):
 CYCLE = "def step():\n node = [bytes(200_000)]\n if not AFTER: node.append(node)\n"
 
 
-@pytest.mark.parametrize("off", ["gc.disable()", "gc.set_threshold(0)"])
+@pytest.mark.parametrize("off", ["gc.disable()", pytest.param("gc.set_threshold(0)", marks=SLOW)])
 def test_cycles_leak_where_the_collector_is_off(check, off):
     found = check(f"{off}\n{CYCLE}")
     assert (found["verdict"], found["resource"]) == ("leak", "uncollected")
@@ -131,7 +132,9 @@ def step():
 """
 
 
-@pytest.mark.parametrize(("cured", "verdict"), [("AFTER", "fixed"), ("False", "not-reproduced")])
+@pytest.mark.parametrize(
+    ("cured", "verdict"), [("AFTER", "fixed"), pytest.param("False", "not-reproduced", marks=SLOW)]
+)
 def test_verify_says_whether_resident_growth_is_cured(check, cured, verdict):
     source = "libc.mallopt(-1, 2**30)\n" + FRAGMENTS.replace("CURED", cured)
     found = check(source, *SIX, command="verify")

@@ -23,7 +23,7 @@ def root(request):
     ("root", "width", "scheme"),
     [
         ("small", 1280, "light"),
-        ("small", 360, "dark"),
+        pytest.param("small", 360, "dark", marks=pytest.mark.slow),
         pytest.param("published", 1280, "light", marks=pytest.mark.slow),
         ("published", 360, "dark"),
     ],
