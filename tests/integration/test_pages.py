@@ -23,9 +23,9 @@ def root(request):
     ("root", "width", "scheme"),
     [
         ("small", 1280, "light"),
-        pytest.param("small", 360, "dark", marks=pytest.mark.slow),
+        ("small", 360, "dark"),
         pytest.param("published", 1280, "light", marks=pytest.mark.slow),
-        ("published", 360, "dark"),
+        pytest.param("published", 360, "dark", marks=pytest.mark.slow),
     ],
     indirect=["root"],
 )
