@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -64,13 +64,11 @@ class SharedMemory:
         return sizes
 
     def _own_segments(self) -> dict[int, int]:
-        return _made_by(self.pids, self._older_segments)
-
-
-def _made_by(pids: Collection[int], older: Collection[int]) -> dict[int, int]:
-    return {
-        number: size for number, size, pid in _segments() if pid in pids and number not in older
-    }
+        return {
+            number: size
+            for number, size, pid in _segments()
+            if pid in self.pids and number not in self._older_segments
+        }
 
 
 def _segments() -> Iterator[tuple[int, int, int]]:

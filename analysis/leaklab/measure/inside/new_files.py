@@ -72,9 +72,9 @@ class NewFiles:
             size, start = libc.read(self.events, self.buffer, ctypes.c_size_t(len(self.buffer))), 0
             if size <= 0:
                 return
-            events = self.buffer.raw
+            events = self.buffer.raw + bytes(EVENT.size)  # the last event may be shorter
             while start < size:
-                length, pid, handle_bytes = EVENT.unpack_from(events + bytes(EVENT.size), start)
+                length, pid, handle_bytes = EVENT.unpack_from(events, start)
                 padded = events[start + EVENT.size + handle_bytes : start + length]
                 name = padded.partition(b"\0")[0]
                 if name and pid == os.getpid():

@@ -56,7 +56,8 @@ class StepDriver(Driver):
         recorder.steps_done = message["number"]
         recorder.sample(message["event"], message["counters"])
         self._lengths.note(recorder.steps_done, message["caches"])
-        self._pacer.fills_a_cache = bool(self._lengths.filling(recorder.steps_done))
+        if not self._is_exact:  # only a stopping rule asks
+            self._pacer.fills_a_cache = bool(self._lengths.filling(recorder.steps_done))
         if batch := self._plan(began_s):
             self._say(
                 b"go\n" if self._every_step else b"go %d %f\n" % (batch.steps, batch.within_s)

@@ -62,9 +62,11 @@ class _Curves:
 
     def with_arrow(self, counters: Sequence[str]) -> list[str]:
         """Where Arrow's pools are what grows, their own count is finer than that of their pages."""
+        if not any(run["arrow_bytes"].any() for run in self.runs):
+            return [*counters]
         names = ("arrow_bytes", "other_resident_bytes", "other_mapped_bytes")
         seen = [self._series(name) for name in names]
-        if not any(run["arrow_bytes"].any() for run in self.runs) or None in seen:
+        if None in seen:
             return [*counters]
         pools, resident, mapped = (
             judge_counter(n, s or []) for n, s in zip(names, seen, strict=True)
