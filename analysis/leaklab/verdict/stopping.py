@@ -26,7 +26,7 @@ LOOK_FACTOR = 1.22
 # The equivalence margins, for each step: of the trend, which is half the smallest malloc, and of
 # all that could hide, which includes one-time rises.
 FINEST_BYTES, DETECTABLE_BYTES = 8.0, 64.0
-# A case's run does not know before's leak, so it must see a tenth of the smallest one.
+# A case's repeats are pooled, which is coarser than each. So each sees a tenth of the least leak.
 DETECTABLE_IN_A_CASE_BYTES = 1.5
 # Pages are touched for the first time long after all is allocated.
 SETTLING_BYTES = 32 * 2**10
