@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Place = str | os.PathLike[str]
 Specs = Place | Sequence[Place]
+Question = Literal["growth", "peak", "retention"]
 
 
 class Options(TypedDict, total=False):
@@ -27,6 +28,9 @@ class Options(TypedDict, total=False):
     every: float
     match: str
     protocol: bool
+    loop: int
+    request: str
+    client: str
     budget: float
     steps: int
     memory: int | str
@@ -45,7 +49,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Check:
-    verdict: Literal["leak", "no-leak", "inconclusive", "error"]
+    verdict: Literal["leak", "no-leak", "inconclusive", "error", "measured"]
     reason: str
     steps: int
     resource: str | None
@@ -60,6 +64,8 @@ class Check:
     references: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
     garbage_per_step: float | None = None
     resident_growth: float | None = None
+    loop: Mapping[str, Any] | None = field(default=None, hash=False)
+    levels: Mapping[str, Sequence[float]] | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,8 @@ class Verification:
     outputs: Literal["same", "different", "unsure", "unstable", "none"]
     before: Check
     after: Check
+    question: Question = "growth"
+    saving: Mapping[str, Any] | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True)
@@ -99,10 +107,15 @@ def check(script: Place | None, **options: Unpack[Options]) -> Check:
 
 
 def verify(
-    script: Place | None, *, before: Specs, after: Specs, **options: Unpack[Options]
+    script: Place | None,
+    *,
+    before: Specs = (),
+    after: Specs,
+    question: Question = "growth",
+    **options: Unpack[Options],
 ) -> Verification:
     """Did the fix work? It fails as `check` does."""
-    data = _run(script, {"before": before, "after": after}, options)
+    data = _run(script, {"before": before, "after": after}, options, question)
     data |= {arm: _check(data[arm]) for arm in ("before", "after")}
     return Verification(**{key.name: data[key.name] for key in fields(Verification)})
 
@@ -114,10 +127,12 @@ def load(folder: Place = DEFAULT_OUTPUT) -> Tables:
     return Tables(*load_tables(Path(folder).expanduser()))
 
 
-def _run(script: Place | None, arms: Mapping[str, Specs], options: Options) -> dict[str, Any]:
+def _run(
+    script: Place | None, arms: Mapping[str, Specs], options: Options, question: Question = "growth"
+) -> dict[str, Any]:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    rest: dict[str, Any] = dict(options)
+    rest: dict[str, Any] = {**options, "question": question}
     given = {"with": rest.pop("packages", ()), **arms}
     specs = {flag: _specs(typed) for flag, typed in given.items()}
     made = make_script(script, rest.pop("arguments", ()), rest.pop("python", None), specs, rest)

@@ -64,11 +64,24 @@ class StepWords:
     tick_s: float | None = None
 
     def rate(self, per_step: float, unit: Unit = "bytes", noun: str = "") -> str:
-        size = amount(per_step / (self.tick_s or 1), unit)
-        return " ".join(filter(None, [size, noun, "per", "second" if self.tick_s else self.name]))
+        size = amount(per_step * self._per[1], unit)
+        return " ".join(filter(None, [size, noun, "per", self._per[0]]))
+
+    @property
+    def _per(self) -> tuple[str, float]:
+        """What a rate is given for, and the steps in that. Monitoring is read by the hour."""
+        if not self.tick_s:
+            return self.name, 1
+        return ("hour", 3600 / self.tick_s) if self.tick_s >= 10 else ("second", 1 / self.tick_s)
 
     def range(self, low: float, high: float, unit: Unit) -> str:
-        return f"{amount(low / (self.tick_s or 1), unit)} to {self.rate(high, unit)}"
+        return f"{amount(low * self._per[1], unit)} to {self.rate(high, unit)}"
 
     def span(self, steps: int) -> str:
-        return f"{steps * self.tick_s:.4g} s" if self.tick_s else counted(steps, self.name)
+        if not self.tick_s:
+            return counted(steps, self.name)
+        seconds = steps * self.tick_s
+        for name, length_s in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+            if seconds >= 3 * length_s:
+                return f"{seconds / length_s:.3g} {name}"
+        return f"{seconds:.4g} s"

@@ -5,7 +5,8 @@
 An empty word stands for what is left out. As a subreaper this process inherits every orphan, even
 one that has left its session. When the program ends, or the control socket closes because
 leaklab is done or dead, it kills them all. SIGUSR1 makes it ask the program to end.
-On the socket it writes the program's process id, and at the end its return code.
+On the socket it writes the program's process id, and at the end its return code and the
+highest RSS, in bytes, of any process that has ended.
 """
 
 import ctypes
@@ -153,7 +154,8 @@ def main() -> None:
             signal.signal(number, signal.SIG_IGN)
         returncode = _kill_all(program)
     with suppress(OSError):
-        os.write(control, b"%d\n" % returncode)
+        peak_bytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+        os.write(control, b"%d\n%d\n" % (returncode, peak_bytes))
 
 
 if __name__ == "__main__":

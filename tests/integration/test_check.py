@@ -3,6 +3,7 @@
 import csv
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -132,7 +133,7 @@ def step():
     ("source", "flags", "code", "message"),
     [
         ("def step(:", [], 2, "repro.py: has a syntax error at line 4"),
-        ("while True: pass", [], 2, "has no `def step():`. Put the suspect work in one"),
+        ("time.sleep(600)", [], 2, "has no `def step():`, and no loop that it runs. Put the"),
         ("step = 1", [], 2, "has no `def step():`"),
         ("import nothing\ndef step(): pass", [], 4, "No module named 'nothing' at line 4 during"),
         ("def step(): time.sleep(60)", ["--timeout", "2s"], 4, "exceeded its time limit of 2 s"),
@@ -203,10 +204,11 @@ def test_an_endless_script_is_sampled_by_the_clock(check):
 
 
 @pytest.mark.parametrize(("size", "verdict"), [(100_000, "leak"), (0, "no-leak")])
-def test_a_command_is_measured_from_outside(tmp_path, size, verdict):
-    loop = f'BEGIN {{ while (1) {{ a[{size} ? i++ : 0] = sprintf("%8000d", i); print "tick" }} }}'
+def test_a_command_is_measured_from_outside_with_no_compiler(tmp_path, size, verdict):
+    (tmp_path / "awk").symlink_to(shutil.which("awk"))
+    loop = f'BEGIN {{ while (1) {{ a[{size} ? i++ : 0] = sprintf("%8000d", i); print "tick"; fflush() }} }}'
     flags = ("--match", "tick", "--steps", 5000, "--", "awk", loop)
-    found = answer("check", *flags, cwd=tmp_path)
+    found = answer("check", *flags, cwd=tmp_path, env=os.environ | {"PATH": str(tmp_path)})
     assert (found["verdict"], found["unseen"]) == (verdict, ["heap_bytes"])
 
 

@@ -82,6 +82,8 @@ def test_every_flag_and_public_function_is_still_there(release):
 
     then = interface("leaklab.cli", as_released(release))
     assert (len(then[0]), then[1]["InputError"]) == (12, 2)
+    for flag in ("--before", "--after"):  # either may now be left out
+        then[0]["verify"][flag][1] = False
     assert [*lost(interface("leaklab.commands", None), then, lambda _: True)] == []
 
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from unearth import PackageFinder
 
 from leaklab.bisection.model import Point, Range
 from leaklab.environments import cache
-from leaklab.environments.installers.uv import mirror_settings
+from leaklab.environments.installers.index import package_finder
 from leaklab.environments.on_demand import version_of
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import hash_value, write_atomically
@@ -106,7 +105,7 @@ def _files_by_version(name: str) -> dict[Version, list[_File]]:
             f"--package {name}: is not a package's name. Give versions with --from and --to, "
             "and a git repository with --repo."
         ) from None
-    finder = _finder()
+    finder = package_finder()
     key = hash_value([canonicalize_name(name), finder.sources])[:16]
     path = cache.cache_root() / "requests" / f"{key}.json"
     try:
@@ -148,18 +147,3 @@ def _listed(name: str, finder: PackageFinder) -> dict[Version, list[_File]]:
             f"--package {name}: the package index has no such package. Check the name."
         )
     return dict(files)
-
-
-def _finder() -> PackageFinder:
-    """It looks where uv will install from."""
-    settings = mirror_settings() | dict(os.environ)
-    if certificates := settings.get("SSL_CERT_FILE"):
-        os.environ["SSL_CERT_FILE"] = certificates
-    main = settings.get("UV_DEFAULT_INDEX") or settings.get("UV_INDEX_URL")
-    finder = PackageFinder(index_urls=[main] if main else [], ignore_compatibility=True)
-    for index in " ".join(settings.get(n, "") for n in ("UV_INDEX", "UV_EXTRA_INDEX_URL")).split():
-        name, _, address = index.partition("=")
-        finder.add_index_url(index if "/" in name else address)
-    for place in filter(None, settings.get("UV_FIND_LINKS", "").split(",")):
-        finder.add_find_links(place)
-    return finder

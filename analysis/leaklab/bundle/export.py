@@ -26,7 +26,7 @@ _MODULES = {
     "bundle": "__init__ cells interpreters pieces results runner",
     "engine": "__init__ run",
     "environments": "__init__ copies patches",
-    "measure": "**/*",
+    "measure": "**/* commands/*.c commands/*.cjs",
     "results": "__init__ inspection runs samples",
 }
 _FIRST_LINE = b"#!/usr/bin/env python3\n"
@@ -68,7 +68,11 @@ def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int)
     assert nvml and nvml.origin
     files = {"pynvml.py": Path(nvml.origin)}
     for folder, names in _MODULES.items():
-        modules = (path for name in names.split() for path in (package / folder).glob(f"{name}.py"))
+        modules = (
+            path
+            for name in names.split()
+            for path in (package / folder).glob(name if "." in name else f"{name}.py")
+        )
         files |= {str(module.relative_to(package.parent)): module for module in modules}
     for case in (cell.folder for cell in cells):
         files |= {f"{CASES}/{case.name}/{file.relative_to(case.path)}": file for file in case.files}

@@ -256,7 +256,7 @@ def _wrong_patches(case: Case) -> Iterator[Problem]:
 def _wrong_scripts(case: Case, folder: Path, files: tuple[Path, ...]) -> Iterator[Problem]:
     scripts: dict[Key, str | None] = {("prepare",): case.prepare}
     if case.command and not case.sampling:
-        yield ("sampling",), "is missing; a command needs protocol, match or every"
+        yield ("sampling",), "is missing; a command needs protocol, match, every, request or client"
     for name, arm in case.arms.items():
         if not case.command:
             scripts[("arms", name, "script") if arm.script else ("script",)] = case.script_of(name)

@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -99,11 +100,19 @@ class Sampling(Record):
     """At each line of its output that this regular expression is found in."""
     every: Duration | None = None
     """By the clock."""
+    request: Link | None = None
+    """It is a server, and each GET of this URL is a step."""
+    client: Text | None = None
+    """It is a server, and each run of this shell command is a step."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        if sum(map(bool, (self.protocol, self.match, self.every))) != 1:
-            raise ValueError("give one of protocol, match and every")
+        if sum(map(bool, (self.protocol, self.match, self.every, self.request, self.client))) != 1:
+            raise ValueError("give one of protocol, match, every, request and client")
+        if self.request:
+            parts = urlsplit(self.request)
+            if not parts.hostname or parts.port == 0 or re.search(r"[\s@]", parts.netloc):
+                raise ValueError("request must be a URL such as http://localhost:8000/path")
         if self.every and self.every < SHORTEST_TICK_S:
             raise ValueError(f"every must be {SHORTEST_TICK_S} s or more")
         try:
@@ -213,6 +222,8 @@ class Case(Record):
     arguments: tuple[str, ...] = ()
     """Given to the script."""
     sampling: Sampling | None = None
+    loop: int | None = Field(default=None, ge=1)
+    """For a script with no step(): the line of its loop, if not of the one that is found."""
     prepare: Text | None = None
     """A script that makes input files once, in a process that is not judged."""
     build: Build | None = None
@@ -240,7 +251,10 @@ class Case(Record):
 
     @property
     def step_words(self) -> StepWords:
-        return StepWords(self.step_name, self.sampling.every if self.sampling else None)
+        name = self.step_name
+        if name == "step" and self.sampling and self.sampling.request:
+            name = "request"
+        return StepWords(name, self.sampling.every if self.sampling else None)
 
     @property
     def own_environments(self) -> list[str]:
@@ -251,7 +265,7 @@ class Case(Record):
     @property
     def is_traceable(self) -> bool:
         protocol = self.sampling and self.sampling.protocol
-        return self.question == "growth" and not (self.command or protocol)
+        return self.question == "growth" and not protocol
 
     @property
     def compared_arms(self) -> list[str]:

@@ -19,12 +19,14 @@ from leaklab.commands import (
     doctor,
     explain,
     job,
+    judge,
     listing,
     lock,
     new,
     report,
     run,
     verify,
+    watch,
 )
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError, message_of
 
@@ -33,6 +35,8 @@ COMMANDS = {
     "verify": verify,
     "explain": explain,
     "bisect": bisect,
+    "watch": watch,
+    "judge": judge,
     "new": new,
     "run": run,
     "bundle": bundle,

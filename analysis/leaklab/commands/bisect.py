@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leaklab.commands import options
+from leaklab.errors import InputError
 
 if TYPE_CHECKING:
     from leaklab.bisection.model import Range
@@ -41,8 +42,10 @@ def execute(arguments: argparse.Namespace) -> int:
 
     with errors_as_json(arguments), cache.in_use():
         script, shown = options.script_from(arguments), display()
-        files = output_files(arguments, script)
-        python = python_for(script.python, shown.say)
+        files = output_files(arguments, script.files)
+        if (both := script.sides["with"]).conda or both.patches:
+            raise InputError("--with: bisect takes no patch, and no package from conda. Use pip's.")
+        python = python_for(script.side_of("check").python, shown.say)
         span = _range(arguments, python)
         result = bisect(script, span, python, shown, every=arguments.all, fresh=arguments.force)
     for index in result.failed_ends:

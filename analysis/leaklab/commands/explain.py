@@ -7,7 +7,7 @@ from leaklab.commands import options
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_reproduction(parser)
-    options.add_arms(parser, required=False)
+    options.add_arms(parser)
     options.add_outputs(parser)
 
 

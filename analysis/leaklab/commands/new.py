@@ -11,7 +11,7 @@ from leaklab.errors import InputError
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="the folder to make")
     options.add_reproduction(parser)
-    options.add_arms(parser, required=False)
+    options.add_arms(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:

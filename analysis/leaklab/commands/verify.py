@@ -3,15 +3,23 @@
 import argparse
 
 from leaklab.commands import options
+from leaklab.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_reproduction(parser)
-    options.add_arms(parser, required=True)
+    options.add_arms(parser)
+    parser.add_argument(
+        "--question",
+        choices=("growth", "peak", "retention"),
+        help="does it still grow (the default), peak lower, or hold less afterwards?",
+    )
     options.add_outputs(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     from leaklab.commands.output.script import run_and_show
 
+    if not (arguments.before or arguments.after):
+        raise InputError("Say what to compare, with --before, --after or both.")
     return run_and_show(arguments)

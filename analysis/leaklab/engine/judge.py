@@ -14,6 +14,7 @@ from leaklab.verdict.judge import (
     growth_question,
     judge_arm,
     judge_pair,
+    level_question,
     retention_question,
 )
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict, Verdicts
@@ -36,6 +37,8 @@ def judge_case(
         question = budget_question(arms[case.budget.reference], case.budget.factor, case.step_name)
     elif case.phase and (allowance_bytes := case.scales[scale].allowance):
         question = retention_question(case.phase, allowance_bytes)
+    elif case.question != "growth":  # made from flags, with no threshold
+        question = level_question("peak" if case.question == "budget" else "retention")
     verdicts = {
         name: judge_arm(arm, _with_caches(question, case, name)) for name, arm in arms.items()
     }

@@ -48,7 +48,9 @@ def timestamp() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")  # noqa: UP017 - Python 3.10
 
 
-def _pace(request: RunRequest, baselines: Baselines) -> Pace:
+def _pace(request: RunRequest, baselines: Baselines) -> Pace | None:
+    if request.stops == "by-itself":
+        return None
     if request.steps:
         every_step = request.steps <= EVERY_STEP_UP_TO and not request.in_place
         return Pace(request.steps, every_step=every_step, samples_last_step=not request.in_place)
@@ -95,4 +97,5 @@ def _record(request: RunRequest, outcome: Outcome, started: str, duration_s: flo
         packages=() if request.skip else request.packages,
         caches=outcome.caches,
         census=outcome.census,
+        loop=outcome.loop,
     )

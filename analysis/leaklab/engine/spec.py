@@ -31,6 +31,8 @@ class RunSpec:
     """The names of the runs whose leaks it must be long enough to rule out."""
     isolated: bool = False
     """Its interpreter has no lock, but is one that leaklab made."""
+    whole: bool = False
+    """A script with no step(), or a command, is run once from its start to its end."""
 
     @property
     def variables(self) -> dict[str, str]:
@@ -82,6 +84,9 @@ class RunSpec:
             script=None if case.command else case.script_of(arm),
             arguments=(*case.command, *case.arguments),
             sampling=case.sampling,
+            loop=case.loop,
+            runs_whole=self.whole,
+            stops="by-itself" if self.whole and case.command else "when-clear",
             files=tuple(str(path.relative_to(folder.path)) for path in folder.files),
             in_place=folder.in_memory,
             variables=self.variables | ({} if folder.in_memory else cell) | {"LEAKLAB_ARM": arm},
@@ -163,7 +168,7 @@ class RunSpec:
                 self.folder.files_sha256,
                 case.script_of(self.arm),
                 case.prepare,
-                case.model_dump(include={"command", "arguments", "sampling", "cores"}),
+                case.model_dump(include={"command", "arguments", "sampling", "loop", "cores"}),
                 steps or case.scales[self.scale].time_budget,
                 case.limits.model_dump(),
                 self.variables,

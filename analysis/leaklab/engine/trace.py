@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from leaklab.explain.run import length_of, scrubbed, trace
 from leaklab.measure.request import RunRequest, SetupError, Workspace
@@ -18,6 +19,9 @@ def make_trace(
 ) -> Trace:
     """Whatever happens to it is a result."""
     length = length_of(judged.levels, request.budget_s)
+    if loop := judged.record.loop:
+        request = replace(request, loop=loop.line)
+        length = replace(length, past_its_end=loop.written_passes is not None)
     try:
         with workspace as opened, staged(request, opened) as (program, places):
             found = trace(program, length, say)

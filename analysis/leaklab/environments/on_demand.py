@@ -1,6 +1,7 @@
 """Environments that a command line asks for: a Python, and packages on top of it."""
 
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -8,10 +9,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from leaklab.cases.folder import WHEELS_FOLDER
 from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
+from leaklab.environments.diffs import Diff, patch_all, patched_source
 from leaklab.environments.installers.pypi import wheel_requirement
 from leaklab.environments.installers.uv import install_pins, uv
 from leaklab.environments.lockfile import Lock, write_lock
@@ -59,28 +63,62 @@ def version_of(python: Path) -> str:
 
 
 def _from_conda_forge(version: str, say: Say) -> Path:
-    from leaklab.environments.build import interpreter_for, solve  # rattler is slow to import
-
-    def remember(folder: Path) -> None:
-        say(f"fetching Python {version}")
-        write_lock(folder / "lock.json", solve(Environment(python=version), folder))
-
     try:
-        folder = cache.cached("requests", hash_value(["python", version])[:16], remember)
-        return interpreter_for(
-            Lock.model_validate_json((folder / "lock.json").read_bytes()), folder
-        )
+        return conda_environment(version, [], [], say)
     except LeaklabError as error:
         raise LeaklabError(f"Python {version} cannot be had; check the version.\n{error}") from None
 
 
-def environment_with(python: Path, sources: Sequence[Source], say: Say) -> Path:
+def conda_environment(
+    version: str | None, conda: Sequence[str], sources: Sequence[Source], say: Say
+) -> Path:
+    """Where it has its Python, if it has one. It is solved once, and pip replaces none of it."""
+    from leaklab.environments.build import interpreter_for, solve  # rattler is slow to import
+
+    pip = [str(source) for source in sources if isinstance(source, Requirement)]
+    wheels = [
+        wheel_of(source, python_for(version, say), say)
+        for source in sources
+        if not isinstance(source, Requirement)
+    ]
+
+    def remember(folder: Path) -> None:
+        say(f"fetching {', '.join(conda) or f'Python {version}'}")
+        (folder / WHEELS_FOLDER).mkdir()
+        names = tuple(Path(shutil.copy(wheel, folder / WHEELS_FOLDER)).name for wheel in wheels)
+        wanted = Environment.model_construct(
+            python=version, conda=tuple(conda), pip=tuple(pip), wheels=names
+        )
+        write_lock(folder / "lock.json", solve(wanted, folder))
+
+    key = hash_value(["python", version, *conda, *pip, *map(hash_file, wheels)])[:16]
+    folder = cache.cached("requests", key, remember)
+    return interpreter_for(Lock.model_validate_json((folder / "lock.json").read_bytes()), folder)
+
+
+def environment_with(
+    python: Path, sources: Sequence[Source], say: Say, patches: Sequence[Path] = ()
+) -> Path:
     """The interpreter of a virtual environment with these packages and no others."""
-    return environment_holding(python, sources, (), say)[0]
+    diffs = [*map(Diff, patches)]
+    if not any(diff.needs_a_build for diff in diffs):
+        return environment_holding(python, sources, (), say, diffs)[0]
+    held = environment_holding(python, sources, (), say)[1]
+    named = {canonicalize_name(s.name): s for s in sources if isinstance(s, Requirement)}
+    exact = [pin for name in named for pin in held if pin.startswith(f"{name}==")]
+    pin, folder = patched_source(exact, diffs, say)
+    others = [
+        source for source in sources if source is not named[canonicalize_name(pin.split("=")[0])]
+    ]
+    return environment_holding(python, [*others, folder], held, say)[0]
 
 
 def environment_holding(
-    python: Path, sources: Sequence[Source], held: Sequence[str], say: Say
+    python: Path,
+    sources: Sequence[Source],
+    held: Sequence[str],
+    say: Say,
+    diffs: Sequence[Diff] = (),
 ) -> tuple[Path, list[str]]:
     """The same with its pins, which are the `held` ones wherever the requirements allow."""
     lines, hashes = [], []
@@ -101,8 +139,11 @@ def environment_holding(
         # uv knows a local wheel by its path and date, and a rebuilt one may have both.
         refresh = [f"--refresh-package={pin.split()[0]}" for pin in pins if " @ file:" in pin]
         install_pins(folder / "bin" / "python", *refresh, lines=pins)
+        if diffs:
+            patch_all(diffs, next(folder.glob("lib/python*/site-packages")), say)
 
-    folder = cache.cached("environments", hash_value([base, pins])[:16], build)
+    key = hash_value([base, pins, *(hash_file(diff.path) for diff in diffs)])[:16]
+    folder = cache.cached("environments", key, build)
     return folder / "bin" / "python", pins
 
 

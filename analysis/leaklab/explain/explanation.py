@@ -94,6 +94,8 @@ class Explanation:
             yield f"Nothing that {trace.tool} sees grew steadily over {span}."
         if any(t.counter in LIVE_GPU_MEMORY and t.verdict == "leak" for t in self.verdict.families):
             yield "GPU memory is not traced, but the objects that own it may be."
+        if trace.tool == "heaptrack" and (part or 0) < LITTLE_SHARE:
+            yield "heaptrack sees only malloc, and only in the command's first process."
         if trace.tool == "tracemalloc":
             yield f"{trace.note}. {_TRACEMALLOC}"
 

@@ -18,9 +18,14 @@ _INTERPRETER_FUNCTION = re.compile(
 _PLUMBING = re.compile(
     r"<unknown>|operator new|(std|__gnu_cxx|memray|pybind11)::|_*(libc_)?(m|c|re)alloc$"
     r"|posix_memalign|mmap|start_thread|_*clone3?$|pybind11_|execute_native_thread_routine"
+    r"|__libc_start|_start$|_*(strn?dup|GI_)|<?(alloc|core|hashbrown)::|__r(ust|dl)(c::|_)"
 )
 _BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]")
 MAX_NAME = 160
+
+
+def is_plumbing(function: str) -> bool:
+    return bool(_PLUMBING.match(function))
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -59,7 +64,7 @@ class FrameNames:
         outer_is_own = True
         for frame, is_own in map(self._native, native):
             called = not outer_is_own and frame.function.startswith("Py")
-            if not _PLUMBING.match(frame.function) and (not is_own or called):
+            if not is_plumbing(frame.function) and (not is_own or called):
                 # Inlining and recursion repeat a name, and the innermost has the telling line.
                 if frames and frames[-1].native and frames[-1].function == frame.function:
                     frames.pop()

@@ -13,7 +13,9 @@ import numpy as np
 from leaklab.environments.tools import memray_for
 from leaklab.errors import LeaklabError
 from leaklab.explain.frames import FrameNames
+from leaklab.explain.heaptrack import trace_command
 from leaklab.explain.ranking import Stack, rank
+from leaklab.measure.inside.sources import is_document, source_of
 from leaklab.measure.launch import scratch_folder
 from leaklab.measure.process.limits import TRACING_MEMORY_BYTES, RunLimits
 from leaklab.measure.process.program import Program, Reproduction
@@ -40,6 +42,8 @@ class TraceLength:
     """At most these, which the judged run has shown to be safe."""
     step_s: float
     budget_s: float
+    past_its_end: bool = False
+    """Of the script's loop."""
 
 
 def length_of(levels: Sequence[Sample], budget_s: float) -> TraceLength:
@@ -52,8 +56,22 @@ def length_of(levels: Sequence[Sample], budget_s: float) -> TraceLength:
 def trace(program: Program, length: TraceLength, say: Callable[[str], None]) -> Trace:
     """A run that fails gives a trace with no tool, which says why."""
     reproduction, sampling = program.reproduction, program.reproduction.sampling
+    if sampling and sampling.protocol:
+        return Trace("none", "a program that speaks the line protocol cannot be traced")
     if not reproduction.is_probed:
-        return Trace("none", "only a Python script can be traced, and not a command or protocol")
+        found = trace_command(_with_room(program), length.steps, length.budget_s, say)
+        return dataclasses.replace(found, note=scrub(found.note, {}))
+    return _trace_script(program, length, say)
+
+
+def _with_room(program: Program) -> Program:
+    limits = program.limits
+    memory, time = limits.memory + TRACING_MEMORY_BYTES, limits.time * TIME_FACTOR
+    return dataclasses.replace(program, limits=RunLimits(memory, limits.processes, time))
+
+
+def _trace_script(program: Program, length: TraceLength, say: Callable[[str], None]) -> Trace:
+    reproduction, sampling = program.reproduction, program.reproduction.sampling
     try:
         memray, note = str(memray_for(program.python, say)), ""
     except (LeaklabError, OSError):
@@ -66,23 +84,22 @@ def trace(program: Program, length: TraceLength, say: Callable[[str], None]) -> 
             "budget_s": length.budget_s,
             "interval_s": min(max(length.step_s / 20, MIN_INTERVAL_S), MAX_INTERVAL_S),
             "slow": length.step_s > length.budget_s / 2,
+            "unchanged": sampling is not None,
+            "loop": reproduction.loop,
+            "forced": length.past_its_end,
             "match": sampling and sampling.match,
             "every": sampling and sampling.every,
         }
         (scratch / "plan.json").write_text(json.dumps(plan))
         words = (str(scratch / "plan.json"), str(reproduction.script), *reproduction.arguments)
-        limits = program.limits
         outcome = supervise(
             dataclasses.replace(
-                program,
-                reproduction=Reproduction(TRACER, words),
+                _with_room(program),
+                reproduction=Reproduction(
+                    TRACER, words, sampling if reproduction.is_served else None
+                ),
                 # Symbols are never fetched.
                 variables={**program.variables, "DEBUGINFOD_URLS": ""},
-                limits=RunLimits(
-                    limits.memory + TRACING_MEMORY_BYTES,
-                    limits.processes,
-                    limits.time * TIME_FACTOR,
-                ),
                 pace=None,
             )
         )
@@ -91,12 +108,14 @@ def trace(program: Program, length: TraceLength, say: Callable[[str], None]) -> 
         found = json.loads((scratch / "found.json").read_bytes())
     if len(found["steps"]) < 3:
         return Trace("none", "the traced run ended before it had made enough steps")
+    linecache.clearcache()
+    if is_document(name := str(reproduction.script)):
+        linecache.cache[name] = (0, None, source_of(name).splitlines(keepends=True), name)
     return _trace_of(found, scrub(found["note"], {}) or note)
 
 
 def _trace_of(found: Mapping[str, Any], note: str) -> Trace:
     raw, namer = found["frames"], FrameNames(found["frames"], found["paths"])
-    linecache.clearcache()
     stacks = []
     for python, native, levels in found["stacks"]:
         if (frames := namer.stack(python, native)) is not None:

@@ -59,6 +59,9 @@ class RunRequest:
     arguments: tuple[str, ...]
     """The script's, or else a command."""
     sampling: Sampling | None = None
+    loop: int | None = None
+    runs_whole: bool = False
+    """A script with no step(), or a command, is one step from its start to its end."""
     files: tuple[str, ...] = ()
     in_place: bool = False
     """It runs as its author would run it, and not in a copy of its files with set variables."""
@@ -66,8 +69,8 @@ class RunRequest:
     limits: RunLimits
     steps: int | None
     budget_s: float
-    stops: Literal["when-clear", "early-if-clean", "at-budget"] = "when-clear"
-    """How a run with no number of steps ends."""
+    stops: Literal["when-clear", "early-if-clean", "at-budget", "by-itself"] = "when-clear"
+    """How a run with no number of steps ends. One that ends by itself is only polled."""
     compares_outputs: bool = True
     asks_growth: bool = True
     """Else what the program holds is to be seen as it is, with no look inside."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from leaklab.measure.building import built_variables
+from leaklab.measure.commands.probes import with_probe
 from leaklab.measure.counters.gpu import gpu_to_ourselves
 from leaklab.measure.launch import (
     RETURNING_PAGES,
@@ -43,13 +44,15 @@ def staged(
         folder = workspace.folder if request.in_place else scratch / "case"
         script = folder / request.script if request.script else None
         program = Program(
-            Reproduction(script, request.arguments, request.sampling),
+            Reproduction(script, request.arguments, request.sampling, request.loop),
             workspace.python,
             folder,
             built_variables(request, workspace, {**base, **request.variables}),
             request.limits,
             digests=request.compares_outputs,
+            may_freeze=request.asks_growth,
             looks_inside=request.asks_growth,
+            runs_whole=request.runs_whole,
             may_use_gpu=request.in_place or request.target == "cuda",
             clean_up_s=request.clean_up_s,
         )
@@ -71,4 +74,4 @@ def staged(
             program = replace(
                 program, variables={**program.variables, "LEAKLAB_PREPARED": prepared}
             )
-        yield program, None if request.in_place else places
+        yield with_probe(program, scratch), None if request.in_place else places

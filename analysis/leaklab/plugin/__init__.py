@@ -1,4 +1,6 @@
-"""The pytest plugin. Every run of pytest imports this file, and only a marked test the others."""
+"""The pytest plugin. Every run of pytest imports this file, and only a leak test the others."""
+
+import importlib.util
 
 import pytest
 
@@ -9,6 +11,17 @@ HOST = "leaklab-host"
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("leaklab")
     group.addoption("--no-leaklab", action="store_true", help="run leak tests as ordinary tests")
+    group.addoption(
+        # pytest-leaks has the short name, and a second one would end every run of pytest.
+        *(() if importlib.util.find_spec("pytest_leaks") else ("--leaks",)),
+        "--find-leaks",
+        action="store_true",
+        dest="find_leaks",
+        help="after the tests, find those that leak",
+    )
+    group.addoption("--leaks-baseline", metavar="FILE", help="fail only on leaks that it lacks")
+    group.addoption("--leaks-update", action="store_true", help="write that file, and do not fail")
+    group.addoption("--leaks-time", metavar="SECONDS", help="the time for the close looks")
     parser.addini("leaklab_budget", "the time for repeating each leak test (default: 20s)")
 
 
@@ -18,6 +31,13 @@ def pytest_configure(config: pytest.Config) -> None:
         f"{MARKER}(allow=0, budget=20, steps=None, memory=None): repeat the test in a process of "
         "its own, and fail it if it leaks more than `allow` bytes per call.",
     )
+    option = config.option
+    wanted = option.find_leaks or option.leaks_baseline or option.leaks_update
+    is_a_helper = config.pluginmanager.has_plugin(HOST) or hasattr(config, "workerinput")
+    if wanted and not (option.no_leaklab or is_a_helper):
+        from leaklab.plugin.suite import Suite
+
+        config.pluginmanager.register(Suite(config))
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:

@@ -4,10 +4,10 @@ import json
 import math
 import os
 import sys
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pytest
 
@@ -40,9 +40,10 @@ class LeakCheck:
 def check(item: pytest.Item, options: Options) -> LeakCheck:
     if sys.platform != "linux":
         return LeakCheck("skip", "leaklab needs Linux, so the test was not checked for leaks.")
-    workspace = nullcontext(Workspace(item.config.invocation_params.dir, Path(sys.executable)))
+    workspace = workspace_for(item.config)
     with scratch_folder() as scratch:
-        request = _request(item, options, scratch)
+        plan = {"files": [str(item.path)], "names": names_of(item)}
+        request = request_for(item.config, plan, options, scratch)
         run = make_run(request, workspace)
         verdict = judge(run)
         outcomes = {_outcome(trend, options) for trend in verdict.families}
@@ -89,15 +90,21 @@ def _curve(run: Run, verdict: ArmVerdict) -> str:
     return f"{curve}  {counter.label}: +{growth} in {WORDS.span(verdict.steps)}"
 
 
-def _request(item: pytest.Item, options: Options, scratch: Path) -> RunRequest:
+def workspace_for(config: pytest.Config) -> AbstractContextManager[Workspace]:
+    return nullcontext(Workspace(config.invocation_params.dir, Path(sys.executable)))
+
+
+def request_for(
+    config: pytest.Config, plan: dict[str, Any], options: Options, scratch: Path
+) -> RunRequest:
     """Made here and not from a case, which would bring pydantic into the user's tests."""
-    words = [os.fspath(word) for word in item.config.invocation_params.args]
+    words = [os.fspath(word) for word in config.invocation_params.args]
     end = words.index("--") if "--" in words else len(words)
-    words[end:end] = _overrides(item.config, scratch)
-    plan = {"words": words, "path": sys.path, "file": str(item.path), "names": names_of(item)}
+    words[end:end] = _overrides(config, scratch)
+    plan = plan | {"words": words, "path": sys.path}
     (scratch / "test.json").write_text(json.dumps(plan))
     return RunRequest(
-        case=item.name,
+        case="pytest",
         arm="test",
         script=str(HOST_SCRIPT),
         arguments=(str(scratch / "test.json"),),
@@ -115,6 +122,7 @@ def _overrides(config: pytest.Config, scratch: Path) -> list[str]:
     """For each plugin that is there: leave this run's files alone, and keep nothing per call."""
     flags = {
         "basetemp": f"--basetemp={scratch / 'tmp' / 'pytest'}",
+        "cacheclear": f"--override-ini=cache_dir={scratch / 'tmp' / 'cache'}",
         "capture": "--capture=no",
         "log_file": f"--log-file={os.devnull}",
         "numprocesses": "--numprocesses=0",

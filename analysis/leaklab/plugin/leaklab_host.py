@@ -12,6 +12,12 @@ def leaklab_host(run: Any) -> None:
     sys.path[:] = plan["path"]
     import pytest
 
-    from leaklab.plugin.repeating import Host
+    from leaklab.plugin.first_pass import FirstPass
+    from leaklab.plugin.repeating import Repeater
 
-    os._exit(pytest.main(plan["words"], plugins=[Host(plan["file"], plan["names"], run)]))
+    host = FirstPass(plan) if "tests" in plan else Repeater(plan, run)
+    os._exit(pytest.main(plan["words"], plugins=[host]))
+
+
+if __name__ == "__main__":  # the first pass over a suite, which has no probe
+    leaklab_host(None)

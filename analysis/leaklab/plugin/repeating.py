@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import pytest
 
 from leaklab.plugin import HOST
+from leaklab.plugin.rerunning import Rerun, tear_down
 
 Action = Callable[[], object]
 Run = Callable[[Action], None]
@@ -24,41 +25,55 @@ def names_of(item: pytest.Item) -> list[str]:
 
 
 class Host:
-    """The plugin that makes pytest run one test, as the probe's `run` bids."""
+    """A plugin that takes over pytest's loop. It ends the process before any report is written."""
 
     __name__ = HOST
 
-    def __init__(self, file: str, names: list[str], run: Run) -> None:
-        self._file, self._names, self._run = file, names, run
-        self._item: Any = None
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self._plan = plan
         self._failed = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
-        config.args = [self._file]
+        config.args = self._plan["files"]
         vars(config.option).update(pyargs=False, usepdb=False, trace=False, verbose=-2)
-
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if names_of(item) == self._names:
-            self._item = item
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
             self._failed = True
             print(f"\n{report.longreprtext}")
 
+    def _silence_reporters(self, config: pytest.Config) -> None:
+        """They would keep each call's subtests."""
+        for reporter in config.hook.pytest_runtest_logreport.get_hookimpls():
+            wraps = reporter.hookwrapper or getattr(reporter, "wrapper", False)  # from pluggy 1.1
+            if not (wraps or reporter.plugin is self):
+                reporter.function = lambda *_: None  # type: ignore[misc]
+
+
+class Repeater(Host):
+    """Runs one test, as the probe's `run` bids."""
+
+    def __init__(self, plan: dict[str, Any], run: Run) -> None:
+        super().__init__(plan)
+        self._run = run
+        self._item: Any = None
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if names_of(item) == self._plan["names"]:
+            self._item = item
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
-        """Ends the process, before any plugin writes a report of this run over the user's."""
         item, hook = self._item, session.config.hook
         if item is None:
             print("It was not collected again. Give its parameters ids that do not change.")
             os._exit(1)
-        # Reporters would keep each call's subtests.
-        for reporter in hook.pytest_runtest_logreport.get_hookimpls():
-            wraps = reporter.hookwrapper or getattr(reporter, "wrapper", False)  # from pluggy 1.1
-            if not (wraps or reporter.plugin is self):
-                reporter.function = lambda *_: None  # type: ignore[misc]
+        self._silence_reporters(session.config)
+        if self._plan.get("with_fixtures"):
+            self._run(Rerun(item))
+            tear_down(item, None)
+            os._exit(0)
         runtest = item.runtest
 
         def call() -> None:

@@ -61,3 +61,23 @@ class Census(Strict):
     holder: Holder | None
     drifts: tuple[Drift, ...]
     objects_grow: bool
+
+
+@dataclass(frozen=True)
+class Loop(Strict):
+    """The loop of a script with no step(), whose passes were the steps."""
+
+    line: int
+    place: str
+    """The line in words, which in a notebook name its cell."""
+    text: str
+    others: tuple[int, ...]
+    """The lines of other loops that may have been meant."""
+    objection: str
+    """Why it is not run past its end unasked, if it is not."""
+    can_go_on: bool
+    """A number of steps would run it past its end all the same."""
+    written_passes: int | None = None
+    """Where it would have ended, if it was run past that."""
+    ended: bool = False
+    """It ended before the run would have."""

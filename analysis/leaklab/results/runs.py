@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from leaklab.files import write_atomically
-from leaklab.results.inspection import Census, FillingCache, Strict
+from leaklab.results.inspection import Census, FillingCache, Loop, Strict
 from leaklab.results.samples import Sample, samples_csv
 from leaklab.units import StepWords
 
@@ -90,6 +90,7 @@ class RunRecord(Strict):
     packages: tuple[Package, ...]
     caches: tuple[FillingCache, ...] = ()
     census: Census | None = None
+    loop: Loop | None = None
 
     @property
     def sampled_steps(self) -> int:

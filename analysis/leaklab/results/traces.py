@@ -68,7 +68,7 @@ class GrowingHandle:
 
 @dataclass(frozen=True)
 class Trace:
-    tool: Literal["memray", "tracemalloc", "none"]
+    tool: Literal["memray", "tracemalloc", "heaptrack", "none"]
     note: str = ""
     """Why memray was not used, or with no tool, why there is no trace."""
     first_step: int = 0

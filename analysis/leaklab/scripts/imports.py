@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from leaklab.environments.sources import Source
 from leaklab.errors import InputError
+from leaklab.measure.inside.sources import source_of
 
 # Some wheels ship these by accident, and every project has its own.
 _NOT_THE_PACKAGE = ("test", "tests", "docs", "examples", "benchmarks", "scripts", "setup")
@@ -33,7 +34,7 @@ def local_imports(script: Path) -> list[Path]:
 def _imports(path: Path) -> set[str]:
     names: set[str] = set()
     with suppress(SyntaxError, ValueError):  # it may be written for a newer Python than ours
-        for node in ast.walk(ast.parse(path.read_bytes())):
+        for node in ast.walk(ast.parse(source_of(str(path)))):
             if isinstance(node, ast.Import):
                 names.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:

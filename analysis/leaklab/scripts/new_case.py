@@ -16,13 +16,13 @@ from leaklab.environments import cache
 from leaklab.environments.build import solve
 from leaklab.environments.lockfile import write_lock
 from leaklab.environments.on_demand import Say, is_version, python_for, version_of
-from leaklab.environments.sources import Source, wheel_of
+from leaklab.environments.sources import wheel_of
 from leaklab.errors import InputError
 from leaklab.files import hash_file
+from leaklab.measure.process.program import Reproduction
 from leaklab.scripts.imports import local_imports
-from leaklab.scripts.script import Script
-
-ARMS = ("before", "after")
+from leaklab.scripts.script import ARMS, Script
+from leaklab.scripts.sides import Side
 
 
 def write_case(folder: Path, given: Script, say: Say) -> None:
@@ -50,17 +50,19 @@ def write_case(folder: Path, given: Script, say: Say) -> None:
 
 def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
     options, compares = given.options, "before" in given.specs
-    version = given.python or ""
-    if not is_version(version):
-        version = version_of(python_for(given.python, say))
-    flags = {arm: ("with", arm) for arm in ARMS} if compares else {"main": ("with",)}
-    environments = {
-        name: _environment(version, given.sources(*wanted), draft, say)
-        | ({"variables": options.env} if options.env else {})
-        for name, wanted in flags.items()
-    }
+    sides = {name: given.side_of(name) for name in (ARMS if compares else ("main",))}
+    if patches := [path.name for side in sides.values() for path in side.patches]:
+        raise InputError(f"{patches[0]}: a case lists its edits under `patches`. Add them there.")
+    environments = {name: _environment(side, draft, say) for name, side in sides.items()}
+    arms: dict[str, Any] = {arm: {"environment": arm if compares else "main"} for arm in ARMS}
+    for arm in (arm for arm in sides if sides[arm].program):
+        if not given.reproduction.script:
+            raise InputError(f"--{arm}: the arms of a case share one command. Give it once.")
+        arms[arm]["script"] = _reproduction(given.reproduction_of(arm), draft)["script"]
     released = all(isinstance(source, Requirement) for source in given.sources(*ARMS))
     evidence = ("released" if released else "patched") if compares else "script"
+    if compares and len({(*map(str, s.sources), *s.conda, s.python) for s in sides.values()}) == 1:
+        evidence = "workaround"
     limits = given.folder.case.limits
     fix = "What the fix does." + (
         "" if compares else " The script can tell the arms by LEAKLAB_ARM."
@@ -70,9 +72,9 @@ def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
         "bug": {"summary": "What goes wrong."},
         "fix": {"summary": fix},
         "question": "growth",
-        **_reproduction(given, draft),
+        **_reproduction(given.reproduction, draft),
         "environments": environments,
-        "arms": {arm: {"environment": arm if compares else "main"} for arm in ARMS},
+        "arms": arms,
         "comparisons": {"fix": {"evidence": evidence}},
         "scales": {
             "quick": (
@@ -88,9 +90,8 @@ def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
     }
 
 
-def _reproduction(given: Script, draft: Path) -> dict[str, Any]:
+def _reproduction(reproduction: Reproduction, draft: Path) -> dict[str, Any]:
     """Files that the words name are copied in, since a case runs in its own folder."""
-    reproduction = given.reproduction
     script = reproduction.script
     if script:
         for path in local_imports(script):
@@ -105,6 +106,7 @@ def _reproduction(given: Script, draft: Path) -> dict[str, Any]:
     keys: dict[str, Any] = (
         {"script": script.name, "arguments": words} if script else {"command": words}
     )
+    keys["loop"] = reproduction.loop
     if reproduction.sampling:
         keys["sampling"] = reproduction.sampling.model_dump(exclude_defaults=True)
     return {key: value for key, value in keys.items() if value}
@@ -126,9 +128,12 @@ def _copy(path: Path, to: Path) -> None:
     shutil.copy(path, to)
 
 
-def _environment(version: str, sources: list[Source], draft: Path, say: Say) -> dict[str, Any]:
+def _environment(side: Side, draft: Path, say: Say) -> dict[str, Any]:
+    version = side.python or ""
+    if not is_version(version):
+        version = version_of(python_for(side.python, say))
     pip, wheels = [], []
-    for source in sources:
+    for source in side.sources:
         if isinstance(source, Requirement):
             if source.url:
                 raise InputError(
@@ -141,5 +146,11 @@ def _environment(version: str, sources: list[Source], draft: Path, say: Say) -> 
         name = f"{hash_file(wheel)[:8]}/{wheel.name}"
         _copy(wheel, draft / WHEELS_FOLDER / name)
         wheels.append(name)
-    environment = Environment(python=version, pip=tuple(pip), wheels=tuple(wheels))
+    environment = Environment(
+        python=version,
+        conda=tuple(side.conda),
+        pip=tuple(pip),
+        wheels=tuple(wheels),
+        variables=side.variables,
+    )
     return environment.model_dump(mode="json", exclude_defaults=True)

@@ -7,10 +7,11 @@ from typing import Any
 from leaklab.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_LEAK
 from leaklab.explain.changes import Change, changes
 from leaklab.explain.explanation import Explanation
+from leaklab.results.inspection import Loop
 from leaklab.results.runs import FORMAT, Run, RunRecord
 from leaklab.scripts.script import Script
-from leaklab.tables.summary import growth_entry
-from leaklab.units import StepWords
+from leaklab.tables.summary import estimate_entry, growth_entry
+from leaklab.units import StepWords, counted
 from leaklab.verdict.model import ArmVerdict, PairVerdict
 
 _EXIT_CODES = {"no-leak": 0, "fixed": 0, "inconclusive": EXIT_INCONCLUSIVE, "error": EXIT_FAILED}
@@ -19,12 +20,17 @@ _EXIT_CODES = {"no-leak": 0, "fixed": 0, "inconclusive": EXIT_INCONCLUSIVE, "err
 @dataclass(frozen=True)
 class ScriptArm:
     name: str
-    run: Run
+    runs: tuple[Run, ...]
     verdict: ArmVerdict
-    specs: tuple[str, ...]
-    python: Path | None
+    specs: tuple[str, ...] = ()
+    python: Path | None = None
     """Listing its packages is slow, and is left to the page that shows them."""
-    explanation: Explanation | None
+    explanation: Explanation | None = None
+
+    @property
+    def run(self) -> Run:
+        """One that failed, or else the first of the longest."""
+        return max(self.runs, key=lambda run: (run.record.failed, run.record.steps))
 
     @property
     def record(self) -> RunRecord:
@@ -33,15 +39,20 @@ class ScriptArm:
 
 @dataclass(frozen=True)
 class ScriptResult:
-    script: Script
+    name: str
+    words: StepWords
     arms: tuple[ScriptArm, ...]
     pair: PairVerdict | None = None
     """None for a check."""
+    script: Script | None = None
+    """None for what leaklab did not start."""
     explains: bool = False
+    notes: tuple[str, ...] = ()
+    """Sentences that limit the verdict."""
 
     @property
-    def words(self) -> StepWords:
-        return self.script.folder.case.step_words
+    def question(self) -> str:
+        return self.script.options.question if self.script else "growth"
 
     @property
     def verdict(self) -> str:
@@ -49,9 +60,11 @@ class ScriptResult:
 
     @property
     def reason(self) -> str:
-        return (
-            self.pair.reason if self.pair else f"{self.script.name} {self.arms[0].verdict.reason}."
-        )
+        found = self.pair.reason if self.pair else f"{self.name} {self.arms[0].verdict.reason}."
+        loops = {_of_the_loop(arm.record.loop): arm for arm in self.arms if arm.record.loop}
+        if len(loops) > 1:
+            loops = {f"{arm.name.capitalize()}: {text}": arm for text, arm in loops.items()}
+        return " ".join([found, *loops, *self.notes])
 
     @property
     def sentence(self) -> str:
@@ -79,6 +92,8 @@ class ScriptResult:
 
     @property
     def exit_code(self) -> int:
+        if self.question != "growth" and self.verdict == "reduced":  # which is all that was asked
+            return 0
         return _EXIT_CODES.get(self.verdict, EXIT_LEAK)
 
     def as_json(self) -> dict[str, Any]:
@@ -91,6 +106,8 @@ class ScriptResult:
         return head | {
             "share_removed": None if removed is None else round(removed, 6),
             "outputs": self.pair.outputs,
+            "question": self.question,
+            "saving": self.pair.saving and estimate_entry(self.pair.saving, "value"),
             "before": arms[0],
             "after": arms[1],
             **({"changes": [change.as_json() for change in self.changes]} if self.explains else {}),
@@ -106,5 +123,19 @@ class ScriptResult:
             "seconds_per_step": self.words.tick_s,
             "unseen": verdict.unseen,
             "log_tail": record.log_tail if record.failed else None,
+            "loop": record.loop and {"line": record.loop.line, "text": record.loop.text},
+            "levels": {level.name: level.runs for level in verdict.levels} or None,
             **(explanation if self.explains else {}),
         }
+
+
+def _of_the_loop(loop: Loop) -> str:
+    text = f"A step is a pass of `{loop.text}` at {loop.place}"
+    if loop.written_passes:
+        text += f", which was run past its {counted(loop.written_passes, 'pass')}"
+    if loop.ended and loop.objection:
+        text += f"; it was not run longer, as {loop.objection}"
+    if loop.others:
+        flags = " or ".join(f"--loop {line}" for line in loop.others[:3])
+        text += f". It has other loops, which were not measured: try {flags}"
+    return f"{text}."

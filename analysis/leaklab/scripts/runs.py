@@ -1,5 +1,6 @@
 """Make the runs of a script's arms, judge them, and trace those that are not clean."""
 
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -14,7 +15,13 @@ from leaklab.engine.spec import RunSpec
 from leaklab.engine.trace import make_trace
 from leaklab.engine.workspaces import workspace_of
 from leaklab.environments import cache
-from leaklab.environments.on_demand import environment_with, python_for
+from leaklab.environments.on_demand import (
+    conda_environment,
+    environment_with,
+    is_version,
+    python_for,
+    version_of,
+)
 from leaklab.errors import InputError, LeaklabError
 from leaklab.explain.explanation import Explanation
 from leaklab.measure.host import usable_memory_bytes
@@ -25,14 +32,13 @@ from leaklab.results.samples import Progress, Sample
 from leaklab.scripts.imports import refuse_local_copy
 from leaklab.scripts.result import ScriptArm, ScriptResult
 from leaklab.scripts.script import Script
+from leaklab.scripts.sides import Side
 from leaklab.units import StepWords
 from leaklab.verdict.behaviour import compare_outputs
-from leaklab.verdict.model import ArmRuns
+from leaklab.verdict.model import ArmRuns, Verdicts
 
-_NEXT_STEPS = {
-    "has no `def step():`": "Put the suspect work in one, or measure the script as it is with "
-    "--every SECONDS or --match PATTERN."
-}
+# Runs of each arm for a question other than growth, which are doubled while it is undecided.
+LEVEL_REPEATS = (3, 6)
 
 
 class Display:
@@ -47,35 +53,67 @@ class Display:
 
 def run_script(script: Script, display: Display, *, explain: bool = False) -> ScriptResult:
     """Bad input raises InputError, and an environment that cannot be built LeaklabError."""
-    if explain and not script.reproduction.is_probed:
+    sampling = script.reproduction.sampling
+    if explain and sampling and sampling.protocol:
         raise InputError(
-            f"{script.name}: only a Python script can be traced, and without --protocol. "
-            "`leaklab check` gives its verdict."
+            f"{script.name}: cannot be traced with --protocol. `leaklab check` gives its verdict."
         )
     case = script.folder.case
     # A check in the caller's Python needs no cache, and works where none can be written.
     with cache.in_use() if script.python or any(script.specs.values()) else nullcontext():
         pythons = {arm: _environment(script, arm, display) for arm in case.arms}
-        specs = {arm: script.spec(arm, python) for arm, python in pythons.items()}
-        labels = {arm: arm if case.comparisons else script.name for arm in specs}
-        runs = _side_by_side(case, specs, display) if case.comparisons else {}
-        for arm in [arm for arm in specs if arm not in runs]:
-            runs[arm] = measure(specs[arm], labels[arm], display, lambda: [*runs.values()])
-        verdicts = judge_case(case, "quick", [*runs.values()])
-        if case.comparisons and verdicts.comparisons["fix"].outputs == "unsure":
-            reruns = _before_again(script.spec("before", pythons["before"], 2), runs, display)
-            verdicts = judge_case(case, "quick", [*runs.values()], reruns)
+        ask = _ask_growth if case.question == "growth" else _ask_level
+        runs, verdicts = ask(script, pythons, display)
         arms = []
-        for arm, spec in specs.items():
-            run, verdict, explanation = runs[arm], verdicts.arms[arm], None
-            if explain and verdict.verdict in ("leak", "inconclusive") and run.record.steps:
-                display.say(f"{labels[arm]}: tracing")
-                found = make_trace(spec.request, workspace_of(spec), run, display.say)
+        for arm, python in pythons.items():
+            spec, verdict, explanation = script.spec(arm, python), verdicts.arms[arm], None
+            own, label = [run for run in runs if run.record.arm == arm], _label(script, arm)
+            if explain and verdict.verdict in ("leak", "inconclusive") and own[0].record.steps:
+                display.say(f"{label}: tracing")
+                found = make_trace(spec.request, workspace_of(spec), own[0], display.say)
                 explanation = Explanation(found, verdict, case.step_words)
             typed = (*script.specs.get(arm, ()), *script.specs.get("with", ()))
-            python = pythons[arm] if script.reproduction.script or spec.isolated else None
-            arms.append(ScriptArm(labels[arm], run, verdict, typed, python, explanation))
-    return ScriptResult(script, tuple(arms), verdicts.comparisons.get("fix"), explain)
+            has_python = script.reproduction.script or (spec.isolated and python.exists())
+            shown = python if has_python else None
+            arms.append(ScriptArm(label, tuple(own), verdict, typed, shown, explanation))
+    pair = verdicts.comparisons.get("fix")
+    return ScriptResult(script.name, case.step_words, tuple(arms), pair, script, explain)
+
+
+def _label(script: Script, arm: str) -> str:
+    return script.name if arm == "check" else arm
+
+
+def _ask_growth(
+    script: Script, pythons: Mapping[str, Path], display: Display
+) -> tuple[list[Run], Verdicts]:
+    case = script.folder.case
+    specs = {arm: script.spec(arm, python) for arm, python in pythons.items()}
+    runs = _side_by_side(case, specs, display) if case.comparisons else {}
+    for arm in [arm for arm in specs if arm not in runs]:
+        runs[arm] = measure(specs[arm], _label(script, arm), display, lambda: [*runs.values()])
+    verdicts = judge_case(case, "quick", [*runs.values()])
+    if case.comparisons and verdicts.comparisons["fix"].outputs == "unsure":
+        reruns = _before_again(script.spec("before", pythons["before"], 2), runs, display)
+        verdicts = judge_case(case, "quick", [*runs.values()], reruns)
+    return [*runs.values()], verdicts
+
+
+def _ask_level(
+    script: Script, pythons: Mapping[str, Path], display: Display
+) -> tuple[list[Run], Verdicts]:
+    """The arms take turns, one run at a time."""
+    runs: list[Run] = []
+    for repeat in range(1, LEVEL_REPEATS[-1] + 1):
+        for arm, python in pythons.items():
+            runs.append(measure(script.spec(arm, python, repeat), f"{arm} #{repeat}", display))
+        verdicts = judge_case(script.folder.case, "quick", runs)
+        is_decided = (
+            repeat in LEVEL_REPEATS and verdicts.comparisons["fix"].verdict != "inconclusive"
+        )
+        if is_decided or any(run.record.failed for run in runs):
+            break
+    return runs, verdicts
 
 
 def measure(
@@ -85,8 +123,8 @@ def measure(
     with display.watch(label, spec.folder.case.step_words) as progress:
         run = make_run(request, workspace_of(spec), progress, baselines)
     if run.record.status == "refused":
-        reason = run.record.reason
-        raise InputError(f"{request.case}: {reason}. {_NEXT_STEPS.get(reason, 'Correct it.')}")
+        name = Path(request.script).name if request.script else request.case
+        raise InputError(f"{name}: {run.record.reason}.")
     return run
 
 
@@ -140,18 +178,32 @@ def _before_again(spec: RunSpec, runs: Mapping[str, Run], display: Display) -> l
     return [] if again.failed else [again]
 
 
-def _environment(script: Script, flag: str, display: Display) -> Path:
-    python = python_for(script.python, display.say)
-    flags = dict.fromkeys(["with", flag])
-    if not (sources := script.sources(*flags)):
+def _environment(script: Script, arm: str, display: Display) -> Path:
+    side, path = script.side_of(arm), script.reproduction_of(arm).script
+    python = python_for(side.python, display.say) if not side.conda else Path(sys.executable)
+    if not side.has_packages:
         return python
     try:
-        python = environment_with(python, sources, display.say)
+        if side.conda:
+            python = conda_environment(_version(side, path), side.conda, side.sources, display.say)
+        else:
+            python = environment_with(python, side.sources, display.say, side.patches)
     except LeaklabError as error:
-        typed = " ".join(f"--{f} {spec}" for f in flags for spec in script.specs.get(f, ()))
+        if side.patches and isinstance(error, InputError):
+            raise
+        typed = " ".join(f"--{f} {spec}" for f in ("with", arm) for spec in script.specs.get(f, ()))
         raise type(error)(
             f"{typed}: cannot be installed; check the names and versions.\n{error}"
         ) from None
-    if flag != "check" and script.reproduction.script:
-        refuse_local_copy(script.reproduction.script, python, script.sources(flag))
+    if arm != "check" and path:
+        refuse_local_copy(path, python, script.sources(arm))
     return python
+
+
+def _version(side: Side, script: Path | None) -> str | None:
+    """Of the Python beside packages from conda-forge. A command may need none."""
+    if side.python and is_version(side.python):
+        return side.python
+    if side.python or script or side.sources:
+        return version_of(python_for(side.python, lambda _: None))
+    return None

@@ -3,9 +3,10 @@
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, ValidationError
 
@@ -17,15 +18,21 @@ from leaklab.cases.quantities import DEFAULT_BUDGET_S
 from leaklab.cases.recipes import Environment, Limits
 from leaklab.engine.spec import RunSpec
 from leaklab.environments import cache
-from leaklab.environments.sources import Source, parse_source
+from leaklab.environments.sources import Source
 from leaklab.errors import InputError
 from leaklab.files import hash_file
 from leaklab.measure.host import require_linux
 from leaklab.measure.process.limits import default_limits
 from leaklab.measure.process.program import Reproduction
+from leaklab.scripts.sides import NODE_SCRIPTS, Side, parse_side
 
+ARMS = ("before", "after")
 DEFAULT_TICK_S = 0.1
-MAX_SCRIPT_BYTES = 16 * 2**20
+# For a question other than growth, where a program has steps.
+LEVEL_STEPS, LEVEL_REQUESTS = 3, 200
+_SAMPLING = ("protocol", "match", "every", "request", "client")
+_TO_BE_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".rs", ".go", ".java")
+MAX_SCRIPT_BYTES, MAX_NOTEBOOK_BYTES = 16 * 2**20, 128 * 2**20
 
 
 class Options(Record):
@@ -37,6 +44,8 @@ class Options(Record):
     timeout: Duration | None = None
     env: Variables = Field(default_factory=dict)
     sampling: Sampling | None = None
+    loop: int | None = Field(default=None, ge=1)
+    question: Literal["growth", "peak", "retention"] = "growth"
 
 
 @dataclass(frozen=True)
@@ -48,35 +57,91 @@ class Script:
     """What was typed for --with, --before and --after."""
     options: Options
 
+    @cached_property
+    def sides(self) -> dict[str, Side]:
+        """A side that names something, but no package, has the other's packages."""
+        sides = {flag: parse_side(flag, self.specs.get(flag, ())) for flag in ("with", *ARMS)}
+        for one, other in (ARMS, ARMS[::-1]):
+            if (side := sides[one]) != Side() and not side.has_packages:
+                side.sources, side.conda = sides[other].sources, sides[other].conda
+        return sides
+
     def sources(self, *flags: str) -> list[Source]:
-        return [parse_source(spec) for flag in flags for spec in self.specs.get(flag, ())]
+        return [
+            source for flag in flags if flag in self.sides for source in self.sides[flag].sources
+        ]
+
+    def side_of(self, arm: str) -> Side:
+        """With what both arms have."""
+        both, own = self.sides["with"], self.sides.get(arm, Side())
+        return Side(
+            both.sources + own.sources,
+            both.conda + own.conda,
+            both.patches + own.patches,
+            self.options.env | both.variables | own.variables,
+            own.program,
+            own.python or both.python or self.python,
+        )
+
+    def reproduction_of(self, arm: str) -> Reproduction:
+        program, own = self.side_of(arm).program, self.reproduction
+        if program is None:
+            return own
+        words = own.arguments if own.script else own.arguments[1 + self.has_runner :]
+        script, arguments = _program(program, words)
+        if (script is None) != (own.script is None):
+            raise InputError(f"--{arm} {program.name}: only one side is a Python script. Give two.")
+        return replace(own, script=script, arguments=tuple(arguments))
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that were named, which no output may replace."""
+        named = (path for side in self.sides.values() for path in (side.program, *side.patches))
+        return [path for path in (self.reproduction.script, *named) if path]
+
+    @property
+    def has_runner(self) -> bool:
+        return self.reproduction.arguments[:1] == ("node",)
+
+    @property
+    def runs_whole(self) -> bool:
+        options = self.options
+        return options.question != "growth" and not (options.steps or options.sampling)
 
     @cached_property
     def folder(self) -> CaseFolder:
         """Not validated as a case file is: it may have one arm, and has no prose or locks."""
         options, script, words = self.options, self.reproduction.script, self.reproduction.arguments
+        steps = options.steps
+        if options.question != "growth":
+            steps = steps or (LEVEL_REQUESTS if self.reproduction.is_served else LEVEL_STEPS)
         limits = default_limits(options.budget, options.memory, options.timeout)
         compares = "before" in self.specs
         case = Case.model_construct(  # type: ignore[call-arg]
-            question="growth",
+            question="budget" if options.question == "peak" else options.question,
             script=str(script),
             command=() if script else words,
             arguments=words if script else (),
             sampling=options.sampling,
-            environments={"main": Environment.model_construct(variables=options.env)},
-            arms=dict.fromkeys(("before", "after") if compares else ("check",), Arm()),
-            comparisons={"fix": Comparison(evidence="released")} if compares else {},
-            scales={
-                "quick": Scale.model_construct(steps=options.steps, time_budget=options.budget)
+            loop=options.loop,
+            environments={"main": Environment.model_construct()},
+            arms={
+                arm: Arm.model_construct(variables=self.side_of(arm).variables)
+                for arm in (ARMS if compares else ("check",))
             },
+            comparisons={"fix": Comparison(evidence="released")} if compares else {},
+            scales={"quick": Scale.model_construct(steps=steps, time_budget=options.budget)},
             limits=Limits(**asdict(limits)),
         )
         sha256 = hash_file(script) if script else ""
         return CaseFolder(self.name, Path.cwd(), case, (), sha256, in_memory=True)
 
     def spec(self, arm: str, python: Path, repeat: int = 1) -> RunSpec:
-        isolated = any(self.specs.values()) or python.is_relative_to(cache.cache_root())
-        return RunSpec(self.folder, "llvm", "quick", arm, repeat, python, isolated=isolated)
+        isolated = self.side_of(arm).has_packages or python.is_relative_to(cache.cache_root())
+        folder = replace(self, reproduction=self.reproduction_of(arm)).folder
+        return RunSpec(
+            folder, "llvm", "quick", arm, repeat, python, isolated=isolated, whole=self.runs_whole
+        )
 
 
 def make_script(
@@ -88,20 +153,28 @@ def make_script(
 ) -> Script:
     """Without a script, the arguments are a command. An option that is None has its default."""
     require_linux()
-    if ("before" in specs) != ("after" in specs):
-        raise InputError("Give both --before and --after, or name one version with --with.")
+    if "before" in specs or "after" in specs:
+        specs = dict.fromkeys(ARMS, ()) | dict(specs)
     given = {
         name: value for name, value in options.items() if value is not None and value is not False
     }
-    sampling = {name: given.pop(name) for name in ("protocol", "match", "every") if name in given}
-    path = None if script is None else _readable(Path(script).expanduser())
-    if path and not _is_python(path):
-        arguments, path = [str(path.absolute()), *arguments], None
+    sampling = {name: given.pop(name) for name in _SAMPLING if name in given}
+    sides = {flag: parse_side(flag, typed) for flag, typed in specs.items()}
+    if script is None and all(arm in sides and sides[arm].program for arm in ARMS):
+        script = sides["before"].program
+    path, name = None, ""
+    if script is not None:
+        name = Path(script).name
+        path, arguments = _program(_readable(Path(script).expanduser()), arguments)
     if path is None:
-        arguments = _command(arguments, own_path=python is not None or any(specs.values()))
-        sampling = sampling or {"every": DEFAULT_TICK_S}
+        own_path = python is not None or any(side.has_packages for side in sides.values())
+        arguments = _command(arguments, own_path=own_path)
+        if not sampling and given.get("question", "growth") == "growth":
+            sampling = {"every": DEFAULT_TICK_S}
     try:
         checked = Options.model_validate(given | {"sampling": sampling or None})
+        for side in sides.values():
+            Options(env=side.variables)
     except ValidationError as error:
         lines = (
             f"--{'/--'.join(sampling) if key[0] == 'sampling' else key[0]}: {cause}"
@@ -109,14 +182,47 @@ def make_script(
         )
         raise InputError("\n".join(lines)) from None
     made = Script(
-        Reproduction(path.absolute() if path else None, tuple(arguments), checked.sampling),
-        (path or Path(arguments[0])).name,
+        Reproduction(path, tuple(arguments), checked.sampling, checked.loop),
+        name or Path(arguments[0]).name,
         None if python is None else os.fspath(python),
         {flag: tuple(typed) for flag, typed in specs.items()},
         checked,
     )
-    made.sources(*specs)
+    _refuse_conflicts(made)
     return made
+
+
+def _refuse_conflicts(made: Script) -> None:
+    options, sampling, script = made.options, made.options.sampling, made.reproduction.script
+    if options.loop and (sampling or not script):
+        raise InputError("--loop is for a Python script, and makes its steps. Give it alone.")
+    if options.question != "growth" and sampling and (sampling.match or sampling.every):
+        raise InputError("--question runs the program to its end. Leave out --every and --match.")
+    needs_steps = options.question == "retention" or (options.question == "peak" and options.steps)
+    if needs_steps and not (script or sampling):
+        raise InputError(
+            f"{made.name}: a command has no steps, and holds nothing once it has ended. "
+            "Ask --question peak, or give it steps with --request, --client or --protocol."
+        )
+    for arm in ("check", *ARMS):
+        made.reproduction_of(arm)
+        side = made.side_of(arm)
+        if side.patches and (side.conda or not side.sources):
+            raise InputError(
+                f"{side.patches[0].name}: a patch goes on a package from pip, not conda. "
+                "Name its release, as in --before name==1.2"
+            )
+
+
+def _program(path: Path, arguments: Sequence[str]) -> tuple[Path | None, Sequence[str]]:
+    """A Python script and its arguments, or else a command."""
+    if path.suffix.lower() in _TO_BE_COMPILED:
+        raise InputError(f"{path}: is source code. Build it, with -g, and name the program.")
+    if path.suffix.lower() in NODE_SCRIPTS:
+        return None, ["node", str(path.absolute()), *arguments]
+    if _is_python(path):
+        return path.absolute(), arguments
+    return None, [str(path.absolute()), *arguments]
 
 
 def _readable(path: Path) -> Path:
@@ -135,8 +241,9 @@ def _is_python(path: Path) -> bool:
     program = first.startswith(b"\x7fELF") or (first.startswith(b"#!") and b"python" not in first)
     if program and path.suffix.lower() != ".py":
         return False
-    if path.stat().st_size > MAX_SCRIPT_BYTES:
-        raise InputError(f"{path}: is over {MAX_SCRIPT_BYTES >> 20} MiB. Name the script itself.")
+    most = MAX_NOTEBOOK_BYTES if path.suffix.lower() == ".ipynb" else MAX_SCRIPT_BYTES
+    if path.stat().st_size > most:
+        raise InputError(f"{path}: is over {most >> 20} MiB. Name the script itself.")
     return True
 
 

@@ -50,7 +50,7 @@ def _arm(judged: JudgedCell, name: str) -> Entry:
         "runs": sum(record.was_run for record in judged.stored.records_of(name)),
         **growth_entry(verdict),
         "share_explained": found and found.as_json()["share_explained"],
-        "held": verdict.held and _estimate(verdict.held, "value"),
+        "held": verdict.held and estimate_entry(verdict.held, "value"),
         "peak_bytes": verdict.peak_bytes,
         "passed_at_step": verdict.exceeded_at,
     }
@@ -63,7 +63,7 @@ def growth_entry(verdict: ArmVerdict) -> Entry:
         "steps": verdict.steps,
         "resource": trend and trend.resource,
         "shape": trend and trend.shape,
-        "rate": trend and _estimate(trend.rate, "per_step"),
+        "rate": trend and estimate_entry(trend.rate, "per_step"),
         "detectable_per_step": _rounded(trend.detectable) if trend and clean else None,
         "held_by": observed.held_by,
         "caches": [asdict(cache) for cache in observed.caches],
@@ -78,6 +78,6 @@ def _rounded(number: float) -> float:
     return round(float(number), 3) if abs(number) >= 1 else float(f"{number:.4g}")
 
 
-def _estimate(estimate: Estimate, key: str) -> Entry:
+def estimate_entry(estimate: Estimate, key: str) -> Entry:
     numbers = {key: estimate.value, "low": estimate.low, "high": estimate.high}
     return {name: _rounded(number) for name, number in numbers.items()} | {"unit": estimate.unit}

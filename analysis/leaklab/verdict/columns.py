@@ -26,6 +26,11 @@ def joined(runs: Sequence[Columns]) -> Columns:
 
 
 def memory_counters(samples: Columns) -> tuple[str, ...]:
+    if np.isnan(samples["anon_mapped_bytes"]).all():
+        # A curve that another tool recorded, or a process whose mappings are not ours to read.
+        for name in ("tree_memory_bytes", "rss_bytes"):
+            if not np.isnan(samples[name]).all():
+                return (name,)
     if np.isnan(samples["heap_bytes"]).any() or np.isnan(samples["other_mapped_bytes"]).all():
         return LIVE_MEMORY_FROM_OUTSIDE
     # With Python's arenas switched off, its objects are on the heap.

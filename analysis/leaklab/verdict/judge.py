@@ -7,7 +7,7 @@ from functools import partial
 
 from leaklab.results.runs import RunRecord
 from leaklab.units import StepWords
-from leaklab.verdict import budget, retention
+from leaklab.verdict import budget, levels, retention
 from leaklab.verdict.behaviour import compare_outputs
 from leaklab.verdict.growth.caches import DeclaredCache
 from leaklab.verdict.growth.pairs import compare_growth
@@ -38,6 +38,10 @@ def retention_question(phase: str, allowance_bytes: int) -> Question:
         partial(retention.compare_retention, allowance_bytes=allowance_bytes),
         allowance_bytes,
     )
+
+
+def level_question(asked: levels.LevelQuestion) -> Question:
+    return Question(partial(levels.judge_level, question=asked), levels.compare_levels)
 
 
 def budget_question(reference: ArmRuns, factor: float, step_name: str) -> Question:

@@ -8,7 +8,7 @@ from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY, Unit
 from leaklab.results.inspection import Drift
 from leaklab.results.runs import Run, RunRecord, why_not_run
 
-ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run"]
+ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run", "measured"]
 PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
 Shape = Literal[
     "linear",
@@ -35,6 +35,8 @@ class ArmRuns:
     runs: tuple[Run, ...]
     reruns: tuple[RunRecord, ...] = ()
     """Short runs, which only show whether its outputs are the same each time."""
+    resolution_bytes: float = 0
+    """Of a curve that was recorded in round figures."""
 
     @property
     def records(self) -> list[RunRecord]:
@@ -62,6 +64,18 @@ class Estimate:
     low: float
     high: float
     unit: Unit = "bytes"
+
+
+@dataclass(frozen=True)
+class Level:
+    """One figure, such as the peak, in each run of an arm."""
+
+    name: str
+    runs: tuple[float, ...]
+
+    @property
+    def mean(self) -> float:
+        return sum(self.runs) / len(self.runs)
 
 
 @dataclass(frozen=True)
@@ -109,7 +123,7 @@ class Observations:
     """What a growth question finds beside its trends. None is not measured, or not known."""
 
     counted: bool = False
-    """Its objects were counted."""
+    """Its objects were counted, or its loop ended before they could be."""
     held_by: str | None = None
     caches: tuple[BoundedCache, ...] = ()
     """Those that were still filling, and whose growth is left out of the trends."""
@@ -139,6 +153,8 @@ class ArmVerdict:
     """Budget: each run's peak."""
     exceeded_at: tuple[int, ...] = ()
     """Budget: the step in which each run exceeded it, if it did."""
+    levels: tuple[Level, ...] = ()
+    """Where arms are only compared with each other."""
 
     @property
     def memory(self) -> Trend:
@@ -159,6 +175,8 @@ class PairVerdict:
     caveats: str = ""
     only_arm: str | None = None
     """The one of its arms that was run, if no other comparison shows it."""
+    saving: Estimate | None = None
+    """Where levels are compared: by how much after's is lower."""
 
 
 @dataclass(frozen=True)

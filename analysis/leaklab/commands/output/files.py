@@ -5,14 +5,13 @@ import json
 import os
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import write_atomically
 from leaklab.results.runs import FORMAT
-from leaklab.scripts.script import Script
 
 LOG_LINES = 12
 
@@ -27,7 +26,7 @@ def errors_as_json(arguments: argparse.Namespace) -> Iterator[None]:
         raise
 
 
-def output_files(arguments: argparse.Namespace, script: Script) -> dict[str, Path]:
+def output_files(arguments: argparse.Namespace, inputs: Sequence[Path] = ()) -> dict[str, Path]:
     """Refused now, and not after the run."""
     files: dict[str, Path] = {}
     for kind in ("csv", "html", "markdown"):
@@ -41,10 +40,10 @@ def output_files(arguments: argparse.Namespace, script: Script) -> dict[str, Pat
             or not os.access(path if path.exists() else parent, os.W_OK)
         ):
             raise InputError(f"--{kind} {name}: is not a file that can be written. Choose another.")
-        taken = filter(None, [script.reproduction.script, *files.values()])
+        taken = [*inputs, *files.values()]
         if path.suffix.lower() == ".py" or path.resolve() in [other.resolve() for other in taken]:
             raise InputError(
-                f"--{kind} {name}: would overwrite a script or another output. Choose another."
+                f"--{kind} {name}: would overwrite a script, input or output. Choose another."
             )
         files[kind] = path
     return files

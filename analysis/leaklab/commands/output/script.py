@@ -7,13 +7,16 @@ import sys
 import tempfile
 from pathlib import Path
 
+from leaklab.cases.model import Sampling
 from leaklab.commands.options import script_from
 from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
 from leaklab.commands.output.progress import display
 from leaklab.results.samples import samples_csv
 from leaklab.scripts.result import ScriptResult
 from leaklab.scripts.runs import run_script
+from leaklab.units import amount, sparkline
 
+CURVE_WIDTH, MOST_RUNS = 48, 12
 _NEXT_STEPS = {
     "memory-limit": "If it needs that much, raise --memory.",
     "timeout": "If it needs that long, raise --timeout.",
@@ -23,8 +26,18 @@ _NEXT_STEPS = {
 def run_and_show(arguments: argparse.Namespace, *, explain: bool = False) -> int:
     with errors_as_json(arguments):
         script = script_from(arguments)
-        files = output_files(arguments, script)
+        files = output_files(arguments, script.files)
         result = run_script(script, display(), explain=explain)
+    return show(arguments, result, files)
+
+
+def show(
+    arguments: argparse.Namespace,
+    result: ScriptResult,
+    files: dict[str, Path],
+    *,
+    with_curves: bool = False,
+) -> int:
     if "csv" not in files and any(arm.record.failed and arm.record.ready for arm in result.arms):
         descriptor, name = tempfile.mkstemp(prefix="leaklab-samples-", suffix=".csv")
         os.close(descriptor)
@@ -34,15 +47,33 @@ def run_and_show(arguments: argparse.Namespace, *, explain: bool = False) -> int
         _write(result, files)
     finally:  # a file that cannot be written must not cost the verdict
         samples = {"samples_file": str(files["csv"]) if "csv" in files else None}
-        text = "\n\n".join(filter(None, [result.sentence, result.details]))
+        text = "\n\n".join(
+            filter(None, [result.sentence, result.details, _curves(result) if with_curves else ""])
+        )
         print(json.dumps(result.as_json() | samples) if arguments.json else text)
     return result.exit_code
+
+
+def _curves(result: ScriptResult) -> str:
+    """All on one scale, with a gap at each restart."""
+    curves = [[run.curve("rss_bytes") for run in arm.runs[:MOST_RUNS]] for arm in result.arms]
+    sizes = [[size for run in runs for _, size in run] for runs in curves]
+    height = max(max(levels) - min(levels) for levels in sizes)
+    lines = []
+    for arm, runs, levels in zip(result.arms, curves, sizes, strict=True):
+        least = max(height, max(levels) / 100)
+        line = " ".join(sparkline(run, CURVE_WIDTH // len(runs), least) for run in runs)
+        lines.append(f"{line}  {arm.name}: {amount(min(levels))} to {amount(max(levels))}")
+    return "\n".join(lines) if sys.stdout.encoding.lower().startswith("utf") else ""
 
 
 def _write(result: ScriptResult, files: dict[str, Path]) -> None:
     for kind, path in files.items():
         if kind == "csv":
-            text = samples_csv({a.record.arm: a.run.samples for a in result.arms}, with_arm=True)
+            text = samples_csv(
+                {a.record.arm: [s for run in a.runs for s in run.samples] for a in result.arms},
+                with_arm=True,
+            )
         else:
             from leaklab.scripts.pages import script_comment, script_page  # slow to import
 
@@ -61,13 +92,20 @@ def _advise(result: ScriptResult) -> None:
             print("Name what it imports with --with, or its Python with --python.", file=sys.stderr)
         elif record.status in _NEXT_STEPS:
             print(_NEXT_STEPS[record.status], file=sys.stderr)
-    if result.verdict == "inconclusive":
-        sampling = result.script.reproduction.sampling
-        hint = "A larger --budget or more --steps may decide it."
-        if sampling and sampling.match and not all(arm.record.ready for arm in result.arms):
-            hint = f"No line of its output matched {sampling.match!r}. Check the pattern."
-        elif sampling and sampling.match:
-            hint = "It needs a longer run, and a program that flushes each line."
-        elif sampling and sampling.every:
-            hint = "A longer run, or a shorter --every, may decide it."
-        print(hint, file=sys.stderr)
+    if result.verdict == "inconclusive" and result.script and result.question == "growth":
+        print(_what_may_decide(result, result.script.reproduction.sampling), file=sys.stderr)
+
+
+def _what_may_decide(result: ScriptResult, sampling: Sampling | None) -> str:
+    for loop in (arm.record.loop for arm in result.arms):
+        if loop and loop.ended and loop.can_go_on:
+            return "Its loop ends too soon. If it can bear more passes, --steps N runs that many."
+        if loop and loop.ended:
+            return "Its loop ends too soon. Give it more to do, or name another with --loop LINE."
+    if sampling and sampling.match and not all(arm.record.ready for arm in result.arms):
+        return f"No line of its output matched {sampling.match!r}. Check the pattern."
+    if sampling and sampling.match:
+        return "It needs a longer run, and a program that flushes each line."
+    if sampling and sampling.every:
+        return "A longer run, or a shorter --every, may decide it."
+    return "A larger --budget or more --steps may decide it."

@@ -37,7 +37,7 @@ def _load(path: Path) -> Any:
 HERE = Path(__file__).resolve().parent
 if __name__ == "__main__" and sys.path[0] == str(HERE):
     del sys.path[0]
-probe = _load(HERE.parents[1] / "measure" / "inside" / "start.py").load("probe")
+probe, scripts = map(_load(HERE.parents[1] / "measure/inside/start.py").load, ("probe", "scripts"))
 allocations, objects, handles = (
     _load(HERE / f"{name}.py") for name in ("allocations", "objects", "handles")
 )
@@ -56,6 +56,14 @@ class Trace:
         self.worked_s = self.resumed_s = self.due_s = 0.0
         self.due = 1
         self.random = random.Random(0)
+        self.has_started = False
+
+    def start_aside(self) -> None:
+        """memray leaves the frames below its start out of each stack, but only in that thread."""
+        starter = threading.Thread(target=self.recorder.start)
+        starter.start()
+        starter.join()
+        self.has_started = True
 
     def skip_warm_up(self, step: Callable[[], None]) -> None:
         """For slow steps: of the two that are then traced, the second shows the growth."""
@@ -144,50 +152,67 @@ class Lines:
         return getattr(self._stream, name)
 
 
-def trace_unchanged(trace: Trace, run: Callable[[], None]) -> None:
-    """Its steps are lines of its output or ticks, and it may end before the trace does."""
-    lock, pid = threading.RLock(), os.getpid()
+class Steps:
+    """For a script that is in control, and may end before the trace does."""
 
-    def stepped(last: bool = False) -> None:
-        with lock:
-            if os.getpid() == pid and (last or trace.stepped()):
-                trace.write()
+    def __init__(self, trace: Trace, reporter: Any) -> None:
+        self.trace, self.reporter, self.lock = trace, reporter, threading.RLock()
+
+    def stepped(self, last: bool = False) -> None:
+        with self.lock:
+            if os.getpid() != self.reporter.pid:
+                return
+            if not self.trace.has_started:
+                self.trace.start_aside()
+            if last or self.trace.stepped():
+                self.trace.write()
+                self.reporter.new_files.note_native()
                 os._exit(0)
 
-    def tick() -> None:
+    def follow_the_clock(self) -> None:
         while True:
-            time.sleep(trace.plan["every"])
-            stepped()
+            time.sleep(self.trace.plan["every"])
+            self.stepped()
 
-    trace.recorder.start()
-    if trace.plan["match"]:
+    def follow_requests(self) -> None:
+        while os.read(self.reporter.descriptor, 1):
+            self.stepped()
+            self.reporter.send("stepped")
+
+
+def trace_from_within(steps: Steps, script: Any) -> None:
+    """Its steps are passes of its loop, lines of its output, ticks or requests to it."""
+    plan = steps.trace.plan
+    if script.loop:
+        script.run_loop(steps.stepped, lambda _: steps.stepped(last=True))
+        return
+    if plan["match"]:
         sys.stdout, sys.stderr = (
-            Lines(stream, trace.plan["match"], stepped) for stream in (sys.stdout, sys.stderr)
+            Lines(stream, plan["match"], steps.stepped) for stream in (sys.stdout, sys.stderr)
         )
     else:
-        threading.Thread(target=tick, name="leaklab", daemon=True).start()
+        follow = steps.follow_the_clock if plan["every"] else steps.follow_requests
+        threading.Thread(target=follow, name="leaklab", daemon=True).start()
     try:
-        run()
+        script.run_as_main()
+        scripts.wait_for_threads()
     except SystemExit as exit:
         if exit.code:
             raise
-    stepped(last=True)
+    steps.stepped(last=True)
 
 
 def main() -> None:
     reporter = probe.Reporter(int(os.environ.pop("LEAKLAB_FD")))
-    plan, script = json.loads(Path(sys.argv[1]).read_text()), sys.argv[2]
+    plan, path = json.loads(Path(sys.argv[1]).read_text()), sys.argv[2]
     del sys.argv[:2]
     trace, stepper = Trace(plan), probe.Stepper(reporter, [])
-    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))  # noqa: PTH120
-    code = probe.compile_script(script, reporter)
+    script = probe.load_script(path, reporter)
     try:
-        if plan["match"] or plan["every"]:
-            module = probe.new_module("__main__", script)
-            module.__spec__ = None
-            trace_unchanged(trace, lambda: exec(code, vars(module)))
+        if plan["unchanged"] or (plan["loop"] and script.take_loop(plan["loop"], plan["forced"])):
+            trace_from_within(Steps(trace, reporter), script)
         else:
-            probe.run_steps(script, code, reporter, lambda step: trace_steps(trace, stepper, step))
+            script.run_steps(lambda step: trace_steps(trace, stepper, step))
     except BaseException as error:
         reporter.fail(error, script, stepper.number)
     reporter.new_files.note_native()

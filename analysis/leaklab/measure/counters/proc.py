@@ -29,14 +29,15 @@ class _Statuses(NamedTuple):
 
 
 class ProcessTree:
-    """Everything below the watchdog."""
+    """Everything below the root. That is the watchdog, or the main process if it is not ours."""
 
     def __init__(
-        self, watchdog_pid: int, main_pid: int, gpu: GpuWatch | None, shared: SharedMemory
+        self, root_pid: int, main_pid: int, gpu: GpuWatch | None, shared: SharedMemory | None
     ) -> None:
-        self._watchdog_pid, self._main_pid, self._gpu = watchdog_pid, main_pid, gpu
+        self._root_pid, self._main_pid, self._gpu = root_pid, main_pid, gpu
         self._shared = shared
-        shared.pids.add(main_pid)
+        if shared:
+            shared.pids.add(main_pid)
         self._last_pids: tuple[bytes | None, bytes | None] = (None, None)
         self._pids: list[int] = []
         self._high_water_bytes: dict[int, int] = {}
@@ -66,7 +67,7 @@ class ProcessTree:
         for name in ("pss_bytes", "descriptors"):
             if not counters[name]:
                 del counters[name]
-        return poll, counters | self._shared.read()
+        return poll, counters | (self._shared.read() if self._shared else {})
 
     def _statuses(self, *, with_pss: bool = False) -> _Statuses:
         """Shares cost a walk of the page tables, and a lone process needs none."""
@@ -87,8 +88,10 @@ class ProcessTree:
         # An id is given out a moment before its process is listed, so each is looked for twice.
         if last_pid is None or self._last_pids != (last_pid, last_pid):
             self._last_pids = (self._last_pids[1], last_pid)
-            self._pids = descendants(self._watchdog_pid)
-            self._shared.pids.update(self._pids)
+            self._pids = [pid for pid in descendants(self._root_pid) if pid != os.getpid()]
+            self._pids += [self._main_pid] if self._main_pid == self._root_pid else []
+            if self._shared:
+                self._shared.pids.update(self._pids)
         return self._pids
 
     def _missed_bytes(self, living: dict[int, dict[str, int]]) -> int:

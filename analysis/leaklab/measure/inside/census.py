@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import chain, compress
 from typing import Any, Callable, Dict, Iterable, List, Set, Tuple
 
-from .holders import Holders, address, size_of
+from .holders import Holders, address, frame_locals, size_of
 
 # A drift must show in this many intervals in a row, and a container must grow in the second number.
 DRIFT_INTERVALS, GROWTH_INTERVALS = 4, 2
@@ -91,25 +91,25 @@ class Census:
         self.new_objects: Tuple[int, ...] = ()
         self.found: Dict[str, Any] = {"holder": None, "drifts": (), "objects_grow": False}
 
-    def take(self, advance: Callable[[], None], steps: int, exact: bool) -> Any:
-        """None if it cannot be taken. `advance` does the `steps` of one interval."""
+    def take(self, batch: Any, steps: int, exact: bool) -> Any:
+        """It yields the `batch` for the `steps` of each interval, and returns None if it fails."""
         goes_on, counted = True, False
         self.settle()
         for interval in range(DRIFT_INTERVALS + 1):
             if interval and goes_on:
-                self._advance(advance)
+                yield from self._advance(batch)
             elif interval and exact:
-                advance()
+                yield batch
             if goes_on:
                 goes_on = counted = False
                 with suppress(Exception):  # it is too large, or a thread has changed a container
                     goes_on, counted = self._count(interval, steps), True
         return self.found if counted else None
 
-    def _advance(self, advance: Callable[[], None]) -> None:
+    def _advance(self, batch: Any) -> Any:
         """Our own code moves the singletons' counts, so they are read right around the steps."""
         before = self._settled_singletons()
-        advance()
+        yield batch
         changes = map(operator.sub, self._settled_singletons(), before)
         self.singletons = dict(zip(map(address, _SINGLETONS), changes))
 
@@ -122,7 +122,7 @@ class Census:
     def _everything(self) -> Tuple[Objects, "array[int]"]:
         """The collector lists only containers, and neither all of those nor the frozen ones."""
         level = gc.get_objects()  # which leaves out this list itself
-        level += (sys.modules, self.step)
+        level += (sys.modules, self.step, *(value for _, value in frame_locals()))
         objects: Objects = {}
         references = array("q")
         while level:

@@ -59,7 +59,7 @@ class Holders:
             name: module for name, module in list(sys.modules.items()) if "_leaklab_" not in name
         }
         self._search(list({**modules, **named}.items()), wanted)
-        self._search(list(_frame_locals()), wanted)
+        self._search(list(frame_locals()), wanted)
         self._search([("", thing) for thing in outside], wanted)
 
     @classmethod
@@ -155,7 +155,7 @@ def _closure_variable(path: List[Any]) -> Any:
     return next((name for name, cell in cells if cell is path[-2]), None)
 
 
-def _frame_locals() -> Iterator[Tuple[str, object]]:
+def frame_locals() -> Iterator[Tuple[str, object]]:
     for frame in sys._current_frames().values():
         inner: Any = frame
         while inner is not None:

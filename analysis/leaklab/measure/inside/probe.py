@@ -14,15 +14,14 @@ LEAKLAB_FD. The probe then waits while the supervisor reads /proc, for one of th
 
 OPTIONS is a comma-separated list: `main` runs an unchanged script and samples it on request,
 `digest` sends digests of what step() returns, `freeze` allows gc.freeze(), `caches` follows the
-bounded caches, and `exact` has a count do all of its steps.
+bounded caches, `exact` has a count do all of its steps and a loop go on to them, `whole` makes
+one step of a script with no step(), and a number is the line of the loop to take.
 """
 
 import ctypes
 import errno
 import fcntl
 import gc
-import importlib.machinery
-import importlib.util
 import itertools
 import json
 import os
@@ -34,7 +33,7 @@ import warnings
 import weakref
 from contextlib import suppress
 from time import monotonic, sleep
-from typing import Any, Callable, Dict, List, NoReturn
+from typing import Any, Callable, Iterator, List, NoReturn, Tuple
 
 from .allocators import Malloc, PythonArenas, ThreadHeaps, libc, read_arrow, read_torch
 from .caches import Caches
@@ -42,6 +41,8 @@ from .census import Census
 from .digests import digest, is_digested
 from .garbage import Collector
 from .new_files import NewFiles
+from .scripts import Script, Stopped
+from .sources import Unusable
 
 # A collection takes about 10 ms with this many objects, and PyTorch brings several times more.
 FREEZE_OBJECTS = 50000
@@ -49,6 +50,8 @@ FREEZE_OBJECTS = 50000
 HIGH_DESCRIPTOR = 1000
 # A new thread gets so many pauses to end. They are counted, so a busy machine gives it longer.
 THREAD_EXIT_PAUSES, PAUSE_S = 20, 0.0005
+Batch = Tuple[int, float, bool]
+"""Steps to be made, the time by which to end them, and whether their phases are sampled."""
 
 
 class NewThreads:
@@ -140,7 +143,7 @@ class Reporter:
         self.send("refused", reason=reason)
         os._exit(2)
 
-    def fail(self, error: BaseException, script: str, step: int) -> NoReturn:
+    def fail(self, error: BaseException, script: Script, step: int) -> NoReturn:
         """Say what ended the script, and log its frames without the probe's."""
         frames = [
             frame
@@ -154,8 +157,8 @@ class Reporter:
             reason = "called exit({})".format("" if error.code is None else repr(error.code))
         else:
             reason = f"raised {type(error).__name__}: {error}".rstrip(": ")
-        lines = [frame[1] for frame in frames if frame[0] == script]
-        where = f" at line {lines[-1]}" if lines else ""
+        lines = [frame[1] for frame in frames if frame[0] == script.path]
+        where = f" at {script.place(lines[-1] or 0)}" if lines else ""
         with suppress(OSError):
             self.new_files.note_native()
             self.send("failed", reason=" ".join(reason.split())[:300] + where, number=step)
@@ -172,16 +175,59 @@ class Stepper:
         self.frozen = False
         self.number = 0
         self.loop: Any = None
+        self.described: Any = None
+        """The script's loop, where its passes are the steps."""
+        self.ending = ""
+        """Once no more steps can be had: `whole`, or `cut` if the last one was left midway."""
 
     def run(self, step: Callable[[], Any]) -> None:
+        for batch in self.batches(step):
+            self.batch(step, *batch)
+
+    def run_loop(self, script: Script) -> None:
+        """Here the script is in control, and the batches are asked for from within its loop."""
+        self.described = script.loop
+        batches, last, deadline = self.batches(None), 0, 0.0
+
+        def passed() -> None:
+            nonlocal last, deadline
+            self.number += bool(last)
+            if self.number >= last or monotonic() > deadline:
+                steps, deadline, _ = next(batches, (0, 0, False))
+                last = self.number + steps
+                if not steps:
+                    raise Stopped
+
+        def ended(is_whole: bool) -> None:
+            self.number += is_whole
+            self.ending = "whole" if is_whole else "cut"
+            for _ in batches:
+                pass
+            raise Stopped
+
+        script.run_loop(passed, ended)
+
+    def run_whole(self, script: Script) -> None:
+        def step() -> None:
+            try:
+                script.run_as_main()
+            except SystemExit as error:
+                if error.code:
+                    raise
+            self.ending = "whole"
+
+        self.run(step)
+
+    def batches(self, step: Any) -> Iterator[Batch]:
+        """The conversation. Each batch is to be made before the next is asked for."""
         answer = self.sample("ready")
         while answer[0] != b"stop":
             if answer[0] == b"go":
                 steps, seconds = answer[1:] or (b"1", b"0")
-                self.batch(step, int(steps), monotonic() + float(seconds), len(answer) == 1)
+                yield int(steps), monotonic() + float(seconds), len(answer) == 1
                 answer = self.sample("step")
             elif answer[0] == b"count":
-                answer = self.count(step, int(answer[1]), int(answer[2]))
+                answer = yield from self.count(step, int(answer[1]), int(answer[2]))
             elif answer[0] == b"release":
                 answer = self.release(step, int(answer[1]), int(answer[2]))
             else:
@@ -196,10 +242,13 @@ class Stepper:
             gc.freeze()
             self.frozen = True
         return self.reporter.sample(
-            event, more=self.caches.changes, number=self.number, frozen=self.frozen
+            event, more=self.caches.changes, frozen=self.frozen, **self.progress()
         )
 
-    def count(self, step: Callable[[], Any], steps: int, spare_bytes: int) -> List[bytes]:
+    def progress(self) -> Any:
+        return {"number": self.number, "loop": self.described, "ending": self.ending}
+
+    def count(self, step: Callable[[], Any], steps: int, spare_bytes: int) -> Any:
         def settle() -> None:
             self.reporter.new_threads.let_end()
             self.reporter.collector.collect_our_own()
@@ -207,10 +256,10 @@ class Stepper:
 
         self.digests = self.digests and self.exact
         census = Census(step, self.caches.tables(), settle, spare_bytes)
-        found = census.take(lambda: self.batch(step, steps, float("inf"), False), steps, self.exact)
+        found = yield from census.take((steps, float("inf"), False), steps, self.exact)
         del census
         self.reporter.new_files.note_native()
-        return self.reporter.ask("counted", found=found, number=self.number)
+        return self.reporter.ask("counted", found=None if self.ending else found, **self.progress())
 
     def release(self, step: Callable[[], Any], index: int, length: int) -> List[bytes]:
         cache = self.caches.found[index]
@@ -262,78 +311,47 @@ class Stepper:
         return self.loop.run_until_complete(awaitable)
 
 
-def compile_script(script: str, reporter: Reporter) -> types.CodeType:
-    with open(script, "rb") as stream:
-        source = stream.read()
+def load_script(path: str, reporter: Reporter) -> Script:
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     try:
-        utf16 = source[:2] in (b"\xff\xfe", b"\xfe\xff")
-        return compile(
-            source.decode("utf-16") if utf16 else source, script, "exec", dont_inherit=True
-        )
-    except (SyntaxError, ValueError) as error:
-        line = getattr(error, "lineno", None)
-        reporter.refuse(
-            "has a syntax error{} for Python {}.{}: {}".format(
-                f" at line {line}" if line else "",
-                *sys.version_info[:2],
-                getattr(error, "msg", error),
-            )
-        )
+        return Script(path)
+    except Unusable as error:
+        reporter.refuse(str(error))
 
 
-def new_module(name: str, script: str) -> types.ModuleType:
-    loader = importlib.machinery.SourceFileLoader(name, script)
-    spec = importlib.util.spec_from_file_location(name, script, loader=loader)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    return module
-
-
-def run_steps(
-    script: str, code: types.CodeType, reporter: Reporter, run: Callable[[Any], None]
-) -> None:
-    """Import the script under its own name, so that spawned children can import it too.
-
-    One that must be in control, as pytest must, has `leaklab_host(run)` and gives `run` its step.
-    """
-    names: Dict[str, Any] = {}
-    # A script that cannot have a step() is not started: it might never end.
-    if {"step", "leaklab_host"} & set(code.co_names) or ("*",) in code.co_consts:
-        name = os.path.splitext(os.path.basename(script))[0]
-        names = vars(new_module("reproduction" if name in sys.modules else name, script))
-        exec(code, names)
-    if "leaklab_host" in names:
-        names["leaklab_host"](run)
-    elif callable(names.get("step")):
-        run(names["step"])
-    else:
-        reporter.refuse("has no `def step():`")
-
-
-def run_unchanged(script: str, code: types.CodeType, reporter: Reporter) -> None:
+def run_unchanged(script: Script, reporter: Reporter) -> None:
     def sample_on_request() -> None:
         while os.read(reporter.descriptor, 1):
             reporter.sample("step", running=True)
 
-    module = new_module("__main__", script)
-    module.__spec__ = None
     reporter.sample("ready")
     threading.Thread(target=sample_on_request, name="leaklab", daemon=True).start()
-    exec(code, vars(module))
+    script.run_as_main()
+
+
+def run_script(script: Script, stepper: Stepper, options: List[str]) -> None:
+    line = next((int(option) for option in options if option.isdigit()), 0)
+    if "main" in options:
+        run_unchanged(script, stepper.reporter)
+    elif script.has_step and not line:
+        script.run_steps(stepper.run)
+    elif "whole" in options and not (line or script.has_an_endless_loop):
+        stepper.run_whole(script)
+    elif script.take_loop(line, forced=stepper.exact):
+        stepper.run_loop(script)
+    else:
+        script.run_steps(stepper.run)
 
 
 def main() -> None:
     reporter = Reporter(int(os.environ.pop("LEAKLAB_FD")))
-    options, script = sys.argv[1].split(","), sys.argv[2]
+    options, path = sys.argv[1].split(","), sys.argv[2]
     del sys.argv[:2]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
-    code = compile_script(script, reporter)
-    stepper = Stepper(reporter, options)
+    script, stepper = load_script(path, reporter), Stepper(reporter, options)
     try:
-        if "main" in options:
-            run_unchanged(script, code, reporter)
-        else:
-            run_steps(script, code, reporter, stepper.run)
+        run_script(script, stepper, options)
+    except Unusable as error:
+        reporter.refuse(str(error))
     except BaseException as error:
         exits = isinstance(error, SystemExit)
         if os.getpid() != reporter.pid or (exits and "main" in options):

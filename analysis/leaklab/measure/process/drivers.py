@@ -27,6 +27,8 @@ MAX_LINE_BYTES = 2**16
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)", re.ASCII)
 # A program that holds the GIL while it prints would otherwise wait for us, and we for it.
 HOLD_OUTPUT_S = 1.0
+# An exec ends malloc's probe, and the next program may have another, or none.
+ASK_AGAIN_S, GIVE_UP_S = 0.2, 1.0
 
 
 class Driver:
@@ -43,7 +45,7 @@ class Driver:
         self._recorder, self._say = recorder, say
         pace = program.pace or Pace()
         self._every_step, self._limits = pace.every_step, program.limits
-        counts = program.looks_inside and not self.may_end_itself
+        counts = program.looks_inside and program.reproduction.sampling is None
         self._pacer = Pacer(pace, program.limits, may_end_itself=self.may_end_itself, counts=counts)
         self._released_s = self._deadline_s = 0.0
         self._due = 1
@@ -68,6 +70,9 @@ class Driver:
     def on_time(self) -> float:
         """Do what is due, and return the seconds until more is."""
         return math.inf
+
+    def close(self) -> None:
+        """End what it has started."""
 
     @property
     def holds_output(self) -> bool:
@@ -157,12 +162,13 @@ class UnchangedDriver(Driver):
 
     def __init__(self, program: Program, recorder: Recorder, say: Callable[[bytes], None]) -> None:
         super().__init__(program, recorder, say)
-        sampling, probed = program.reproduction.sampling, program.reproduction.is_probed
+        sampling = program.reproduction.sampling
         assert sampling is not None
         self._pattern = re.compile(sampling.match) if sampling.match else None
         self._tick_s = sampling.every
-        self._probed = probed
-        self._can_ask = not probed
+        self._probe = "python" if program.reproduction.is_probed else program.probe
+        self._can_ask = self._probe in (None, "malloc")
+        self._ask_again_s = 0.0
         self._asked_s: float | None = None
         self._started_s = time.monotonic()
         self._partial = b""
@@ -170,15 +176,21 @@ class UnchangedDriver(Driver):
 
     @property
     def holds_output(self) -> bool:
-        """While its output is not read, the program cannot run ahead of the sample."""
+        """While its output is not read, the program cannot run ahead of the sample.
+
+        Node cannot answer while it waits to write.
+        """
+        if self._probe == "node":
+            return not self._can_ask and time.monotonic() < self._started_s + HOLD_OUTPUT_S
         return self._asked_s is not None and time.monotonic() < self._asked_s + HOLD_OUTPUT_S
 
     def _on_event(self, message: Any) -> None:
         if message["event"] == "ready":
             self._can_ask, self._started_s = True, time.monotonic()
-        else:
+        elif self._asked_s is not None:
             self._take(message["counters"])
-        self._say(b"go\n")
+        if self._probe == "python":
+            self._say(b"go\n")
 
     def on_output(self, chunk: bytes) -> None:
         if self._pattern is None or self.stopped:
@@ -197,7 +209,7 @@ class UnchangedDriver(Driver):
 
     def on_time(self) -> float:
         if self._tick_s is None or self.stopped or not self._can_ask or self._asked_s:
-            return math.inf
+            return self._ask_again()
         wait_s = self._started_s + (self._due if self._recorder.ready else 0) * self._tick_s
         if wait_s > time.monotonic():
             return wait_s - time.monotonic()
@@ -207,10 +219,24 @@ class UnchangedDriver(Driver):
     def _ask(self) -> None:
         if self._asked_s is None:
             self._asked_s = time.monotonic()
-            if self._probed:
+            self._ask_again_s = self._asked_s + ASK_AGAIN_S
+            if self._probe:
                 self._say(b"?")
             else:
                 self._take({})
+
+    def _ask_again(self) -> float:
+        now_s = time.monotonic()
+        if self._probe != "malloc" or self._asked_s is None:
+            return math.inf
+        if now_s > self._asked_s + GIVE_UP_S:
+            self._probe = None
+            self._take({})
+            return 0
+        if now_s >= self._ask_again_s:
+            self._ask_again_s = now_s + ASK_AGAIN_S
+            self._say(b"?")
+        return self._ask_again_s - now_s
 
     def _take(self, inside: Mapping[str, int]) -> None:
         recorder, began_s = self._recorder, self._asked_s or 0

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from leaklab.measure.process.limits import RunLimits
 from leaklab.measure.process.pace import Pace
@@ -23,11 +23,17 @@ class Reproduction:
     """A Python file. Without one, the arguments are a command."""
     arguments: tuple[str, ...] = ()
     sampling: Sampling | None = None
-    """None for a script with a step()."""
+    """None for a script with a step() or a loop."""
+    loop: int | None = None
+    """The line of the loop to take, where it is not left to the probe."""
 
     @property
     def is_probed(self) -> bool:
         return self.script is not None and not (self.sampling and self.sampling.protocol)
+
+    @property
+    def is_served(self) -> bool:
+        return bool(self.sampling and (self.sampling.request or self.sampling.client))
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,12 @@ class Program:
     may_freeze: bool = True
     looks_inside: bool = False
     """Its caches are followed, and its objects counted after the last sample."""
+    runs_whole: bool = False
+    """A script with no step() is one step, from its first line to its last."""
+    probe: Literal["malloc", "node"] | None = None
+    """What answers from inside a command."""
+    probe_variables: Mapping[str, str] = field(default_factory=dict)
+    """Those that load it. A server's client must not have them."""
     may_use_gpu: bool = False
     clean_up_s: float = 0.5
     """For one that is stopped wherever it happens to be. It is not judged on its clean-up."""
@@ -64,6 +76,8 @@ class Program:
                 "freeze": self.may_freeze and not self.pace.every_step,
                 "caches": self.looks_inside,
                 "exact": self.pace.steps is not None,
+                "whole": self.runs_whole,
+                str(reproduction.loop): reproduction.loop is not None,
             }
             probe = [str(PROBE), ",".join(name for name, on in options.items() if on)]
         return [str(self.python), *probe, str(reproduction.script), *reproduction.arguments]

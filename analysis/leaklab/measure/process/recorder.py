@@ -6,7 +6,7 @@ from typing import Any
 
 from leaklab.counters import COUNTERS
 from leaklab.measure.counters.proc import ProcessTree
-from leaklab.results.inspection import Census, FillingCache
+from leaklab.results.inspection import Census, FillingCache, Loop
 from leaklab.results.samples import Sample, SampleKind, phase_label
 
 # Of the polls, only the highest in each window is stored. A window is this share of the
@@ -31,6 +31,7 @@ class Recorder:
         """What a look inside takes is no part of a curve."""
         self.caches: tuple[FillingCache, ...] = ()
         self.census: Census | None = None
+        self.loop: Loop | None = None
         self._tree = tree
         self._every_pss, self._next_pss_s = every_pss, 0.0
         self._started = time.monotonic()

@@ -9,7 +9,7 @@ from leaklab.measure.process.caches import CacheLengths, Conversation
 from leaklab.measure.process.drivers import Driver
 from leaklab.measure.process.program import Program
 from leaklab.measure.process.recorder import Recorder
-from leaklab.results.inspection import Census, Drift, Holder
+from leaklab.results.inspection import Census, Drift, Holder, Loop
 
 # Freezing has distorted a run if it kept this share of the growth from being collected.
 THAWED_SHARE = 0.1
@@ -27,6 +27,7 @@ class StepDriver(Driver):
         self._lengths = CacheLengths()
         self._is_exact = bool(program.pace and program.pace.steps)
         self._closing: Conversation | None = None
+        self._has_no_more_steps = False
 
     @property
     def steps_under_way(self) -> tuple[int, int]:
@@ -35,6 +36,10 @@ class StepDriver(Driver):
 
     def _on_event(self, message: Any) -> None:
         recorder, event = self._recorder, message["event"]
+        self._has_no_more_steps |= bool(message.get("ending"))
+        if loop := message.get("loop"):
+            loop |= {"others": tuple(loop["others"]), "ended": self._has_no_more_steps}
+            recorder.loop = Loop(**loop)
         if event == "output":
             output = message["output"]
             recorder.outputs[int(message["number"])] = {
@@ -54,11 +59,12 @@ class StepDriver(Driver):
     def _on_step(self, message: Any) -> None:
         recorder, began_s = self._recorder, time.monotonic() - message["cost_s"]
         recorder.steps_done = message["number"]
-        recorder.sample(message["event"], message["counters"])
+        if message["ending"] != "cut":  # which may have freed what the loop had kept
+            recorder.sample(message["event"], message["counters"])
         self._lengths.note(recorder.steps_done, message["caches"])
         if not self._is_exact:  # only a stopping rule asks
             self._pacer.fills_a_cache = bool(self._lengths.filling(recorder.steps_done))
-        if batch := self._plan(began_s):
+        if batch := not self._has_no_more_steps and self._plan(began_s):
             self._say(
                 b"go\n" if self._every_step else b"go %d %f\n" % (batch.steps, batch.within_s)
             )
@@ -71,10 +77,11 @@ class StepDriver(Driver):
         """After what is to be the last sample, which took `cost_s`."""
         recorder, levels = self._recorder, self._recorder.levels
         recorder.paused = True
-        if interval := self._pacer.census_interval(levels):
+        if interval := not self._has_no_more_steps and self._pacer.census_interval(levels):
             census = recorder.census = yield from self._count(interval)
             may_be_a_cache = census is None or (census.holder and census.holder.may_be_a_cache)
-            if may_be_a_cache and self._pacer.goes_on_for_a_cache(levels):
+            can_go_on = not self._has_no_more_steps
+            if may_be_a_cache and can_go_on and self._pacer.goes_on_for_a_cache(levels):
                 recorder.paused, recorder.census = False, None
                 self._released_s = time.monotonic()
                 yield b"go 1 0\n"

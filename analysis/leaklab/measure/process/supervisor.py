@@ -9,7 +9,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,11 @@ from leaklab.measure.process import cgroup
 from leaklab.measure.process.drivers import MAX_LINE_BYTES, Driver, ProtocolDriver, UnchangedDriver
 from leaklab.measure.process.failures import MachineFaults
 from leaklab.measure.process.limits import Ending, exceeded_limit, exceeded_memory_limit
+from leaklab.measure.process.load import Client, LoadDriver, TracedLoadDriver
 from leaklab.measure.process.program import Program
 from leaklab.measure.process.recorder import Recorder
 from leaklab.measure.process.stepping import StepDriver
-from leaklab.results.inspection import Census, FillingCache
+from leaklab.results.inspection import Census, FillingCache, Loop
 from leaklab.results.runs import Status
 from leaklab.results.samples import Progress, Sample
 from leaklab.watchdog import read_number, start
@@ -48,9 +49,12 @@ class Outcome:
     outputs: dict[int, dict[str, Any]] = field(default_factory=dict)
     caches: tuple[FillingCache, ...] = ()
     census: Census | None = None
+    loop: Loop | None = None
 
 
 def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome:
+    if program.reproduction.is_served and (objection := Client(program).objection()):
+        return Outcome("refused", objection)
     gpu = GpuWatch() if program.may_use_gpu and gpus() else None
     channel, their_channel = socket.socketpair()
     log, their_log = _log_pipe(program)
@@ -69,6 +73,7 @@ def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome
                 cwd=program.folder,
                 env={
                     **program.variables,
+                    **(program.probe_variables if program.pace else {}),
                     "LEAKLAB_FD": str(their_channel.fileno()),
                     "LEAKLAB_NEW_FILES": str(shared.notes),
                 },
@@ -78,7 +83,8 @@ def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome
             )
         with watchdog, control:
             watch = _Watch(program, watchdog, log, channel, control, gpu, shared)
-            outcome = watch.run(progress, group, faults)
+            with closing(watch.driver):
+                outcome = watch.run(progress, group, faults)
     if watch.driver.distorted:
         return supervise(dataclasses.replace(program, may_freeze=False), progress)
     return outcome
@@ -86,6 +92,8 @@ def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome
 
 def _driver_for(program: Program, recorder: Recorder, say: Callable[[bytes], None]) -> Driver:
     sampling = program.reproduction.sampling
+    if program.reproduction.is_served:
+        return (LoadDriver if program.pace else TracedLoadDriver)(program, recorder, say)
     if program.pace is None:
         return Driver(program, recorder, say)
     if sampling is None:
@@ -132,6 +140,7 @@ class _Watch:
         ending = self._follow(progress) if self._main_pid else ("raised", "could not be started")
         self._control.shutdown(socket.SHUT_WR)
         returncode = read_number(self._control)
+        peak_bytes = read_number(self._control)
         self._watchdog.wait()
         while self._log in self._open and select.select([self._log], [], [], 0)[0]:
             self._read_log()
@@ -142,6 +151,9 @@ class _Watch:
             status, reason = "finished", ""
         recorder = self._recorder
         recorder.close_window()
+        if peak_bytes and self._program.runs_whole and self._program.pace is None:
+            last = Sample(recorder.elapsed_s, "time", 0, {"peak_rss_bytes": peak_bytes})
+            recorder.samples.append(last)
         if self._unchanged and self._stopped_s is None:
             recorder.drop_teardown()
         log_tail = self._log_tail
@@ -160,6 +172,7 @@ class _Watch:
             recorder.outputs,
             recorder.caches,
             recorder.census,
+            recorder.loop,
         )
 
     def _follow(self, progress: Progress) -> Ending | None:
@@ -167,6 +180,8 @@ class _Watch:
         next_poll = 0.0
         while True:
             wait_s = min(next_poll - time.monotonic(), self.driver.on_time())
+            if self.driver.ending:
+                return self.driver.ending
             wanted = [fd for fd in self._open if fd != self._log or not self.driver.holds_output]
             readable = select.select(wanted, [], [], max(0, wait_s))[0]
             if self._log in readable:
@@ -244,7 +259,7 @@ class _Watch:
         return "raised", f"exited with status {returncode}"
 
     def _where(self) -> str:
-        if self._program.pace is None or self._unchanged:
+        if self._program.pace is None or (self._unchanged and self.driver.may_end_itself):
             return ""
         if self._stopped_s is not None:
             return " after its last step"

@@ -33,7 +33,7 @@ def interactive(
     """What charts.js draws."""
     return {
         "steps": _step_chart(curves, counter, budget_bytes),
-        "time": _time_chart(curves, timeline, budget_bytes),
+        "time": _time_chart(curves, timeline, budget_bytes) if timeline else None,
         "choices": counter_choices(curves),
     }
 

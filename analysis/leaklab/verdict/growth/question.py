@@ -30,9 +30,14 @@ def judge_growth(
     arm: ArmRuns, words: StepWords, declared: Sequence[DeclaredCache] = ()
 ) -> ArmVerdict:
     filling = [[*filter(caches.is_steady, record.caches)] for record in arm.records]
-    curves = _Curves([columns_of(run.levels) for run in arm.runs], filling)
+    curves = _Curves([columns_of(run.levels) for run in arm.runs], filling, arm.resolution_bytes)
     censuses = [record.census for record in arm.records if record.census]
-    return _judge(curves, censuses, declared, arm.steps, words, on_gpu=arm.on_gpu)
+    verdict = _judge(curves, censuses, declared, arm.steps, words, on_gpu=arm.on_gpu)
+    if verdict.families and any(record.loop and record.loop.ended for record in arm.records):
+        observed = dataclasses.replace(verdict.observed, counted=True)
+        verdict = dataclasses.replace(verdict, observed=observed)
+        return dataclasses.replace(verdict, reason=reason_for(verdict, words))
+    return verdict
 
 
 def judge_levels(levels: Sequence[Sample]) -> ArmVerdict:
@@ -44,8 +49,13 @@ def judge_levels(levels: Sequence[Sample]) -> ArmVerdict:
 class _Curves:
     """The counters of an arm's runs."""
 
-    def __init__(self, runs: Sequence[Columns], filling: Sequence[Sequence[FillingCache]]) -> None:
-        self.runs, self.filling = runs, filling
+    def __init__(
+        self,
+        runs: Sequence[Columns],
+        filling: Sequence[Sequence[FillingCache]],
+        error_bytes: float = 0,
+    ) -> None:
+        self.runs, self.filling, self.error_bytes = runs, filling, error_bytes
         self.subtracted = False
 
     def judge(self, counter: str) -> Trend | None:
@@ -53,7 +63,7 @@ class _Curves:
         seen = self._series(counter)
         if seen is None:
             return None
-        trend = judge_counter(counter, seen)
+        trend = judge_counter(counter, seen, self.error_bytes)
         if trend.verdict != "no-leak":
             trend = self._without_caches(trend, seen)
         if counter == "other_resident_bytes" and trend.verdict == "leak":

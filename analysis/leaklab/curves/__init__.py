@@ -1,0 +1,1 @@
+"""Curves that leaklab did not make by running something: `judge` reads them, `watch` takes them."""

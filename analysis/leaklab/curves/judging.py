@@ -1,0 +1,130 @@
+"""The verdict on one recorded curve, or on one from before a fix and one from after."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from leaklab.curves.model import Curve, Reading
+from leaklab.curves.reading import read_curve
+from leaklab.curves.restarts import MOST_BARE_FALLS, Pieces, pieces_of
+from leaklab.curves.results import run_of
+from leaklab.errors import InputError
+from leaklab.results.samples import Sample
+from leaklab.scripts.result import ScriptArm, ScriptResult
+from leaklab.units import StepWords, amount, counted
+from leaklab.verdict.growth.series import Series
+from leaklab.verdict.growth.trend import MIN_STEPS
+from leaklab.verdict.judge import growth_question, judge_arm, judge_pair
+from leaklab.verdict.model import ArmRuns, ArmVerdict
+
+MAX_SAMPLES = 2000
+RSS_ALONE = (
+    "A curve of RSS alone cannot tell a leak from fragmentation or from a cache that is still "
+    "filling, and hides a leak that reuses freed memory, is never touched or is swapped out."
+)
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    curve: Curve
+    pieces: Pieces
+
+    @property
+    def pace(self) -> float:
+        """From one sample to the next, as a rule."""
+        moves = np.concatenate([np.diff(run.x) for run in self.pieces.runs])
+        return float(np.median(moves[moves > 0])) if (moves > 0).any() else 1
+
+
+def judge_files(paths: Sequence[Path], reading: Reading) -> ScriptResult:
+    files = [_read(path, reading) for path in paths]
+    if len({file.curve.is_timed for file in files}) > 1:
+        raise InputError(
+            f"Of {paths[0]} and {paths[1]}, one goes by the clock and one by steps. "
+            "Record both the same way."
+        )
+    tick_s = float(f"{min(file.pace for file in files):.3g}") if files[0].curve.is_timed else None
+    words, names = StepWords(tick_s=tick_s), ("before", "after") if paths[1:] else ("check",)
+    judged = [_judge(file, name, words, reading) for file, name in zip(files, names, strict=True)]
+    arms = tuple(
+        ScriptArm(arm.name if paths[1:] else path.name, arm.runs, verdict)
+        for (arm, verdict), path in zip(judged, paths, strict=True)
+    )
+    pair = judge_pair(*judged[0], *judged[1], growth_question(words)) if paths[1:] else None
+    notes = [note for file in files for note in _notes(file, words)]
+    if pair:
+        notes.append("The verdict holds only if both had the same load.")
+    name = " and ".join(path.name for path in paths)
+    return ScriptResult(name, words, arms, pair, notes=(*notes, RSS_ALONE))
+
+
+def _read(path: Path, reading: Reading) -> _File:
+    try:
+        curve = read_curve(path, reading)
+        return _File(path, curve, pieces_of(curve, cut_at_falls=reading.restarts is not False))
+    except InputError as error:
+        raise InputError(
+            str(error) if str(error).startswith("--") else f"{path}: {error}"
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check it.") from None
+
+
+def _judge(
+    file: _File, name: str, words: StepWords, reading: Reading
+) -> tuple[ArmRuns, ArmVerdict]:
+    def judged(pieces: Pieces) -> tuple[ArmRuns, ArmVerdict]:
+        runs = (run_of(_samples(p, words), name, at) for at, p in enumerate(pieces.runs, 1))
+        arm = ArmRuns(name, tuple(runs), resolution_bytes=file.curve.sizes.resolution_bytes)
+        return arm, judge_arm(arm, growth_question(words))
+
+    arm, verdict = judged(file.pieces)
+    if file.pieces.bare_falls > MOST_BARE_FALLS and reading.restarts is None:
+        uncut = judged(pieces_of(file.curve, cut_at_falls=False))[1]
+        if uncut.verdict != verdict.verdict:
+            reason = (
+                f"falls back {file.pieces.bare_falls} times, as by restarts or as by a collector. "
+                f"Say which with --restarts or --no-restarts: between the falls it {verdict.reason}"
+            )
+            verdict = replace(verdict, verdict="inconclusive", reason=reason, families=())
+    return arm, verdict
+
+
+def _samples(piece: Series, words: StepWords) -> list[Sample]:
+    steps, first = np.unique(np.round(piece.x / (words.tick_s or 1)), return_index=True)
+    # Unevenly, so that thinning cannot keep time with a cycle in the curve.
+    chance = np.random.default_rng(0).random(len(steps)) * len(steps)
+    chance[[0, -1]] = 0
+    return [
+        Sample(
+            float(piece.x[at]) if words.tick_s else 0,
+            "step" if step else "ready",
+            int(step),
+            {"rss_bytes": round(piece.y[at])},
+        )
+        for step, at in zip(steps[chance < MAX_SAMPLES], first[chance < MAX_SAMPLES], strict=True)
+    ]
+
+
+def _notes(file: _File, words: StepWords) -> Iterator[str]:
+    pieces, curve, name = file.pieces, file.curve, file.path.name
+    first, *_ = pieces.runs
+    if 3 < len(first) <= MIN_STEPS:
+        later = first[(len(first) - 1) // 2 :]
+        pace = words.rate(later.rise / later.span * (words.tick_s or 1)) if later.span else ""
+        if pace and (np.diff(first.y) > 0).all():
+            yield (
+                f"{name} rises at every sample, from {amount(first.y[0])} to "
+                f"{amount(first.y[-1])}, and by {pace} in its later half: a warm-up can too."
+            )
+    if pieces.restarts:
+        how = ", told only by a fall back to the start" if pieces.bare_falls else ""
+        short = f", without {counted(pieces.left_out, 'short one')}" if pieces.left_out else ""
+        yield (
+            f"{name} has {counted(pieces.restarts, 'restart')}{how}, and each run is judged "
+            f"apart{short}.{' If a collector made the falls, give --no-restarts.' if how else ''}"
+        )
+    yield f"Read from {name}: {curve.what}, in {curve.sizes.unit}."

@@ -1,0 +1,161 @@
+"""Trace a command under heaptrack, and read the live bytes of each stack from its record."""
+
+import dataclasses
+import re
+import shutil
+import subprocess
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from leaklab.errors import LeaklabError
+from leaklab.explain.frames import is_plumbing, short_name
+from leaklab.explain.ranking import Stack, rank
+from leaklab.measure.launch import scratch_folder
+from leaklab.measure.process.pace import Pace
+from leaklab.measure.process.program import Program
+from leaklab.measure.process.supervisor import supervise
+from leaklab.results.traces import Frame, Trace
+
+_PRELOAD, _INTERPRETER = "libheaptrack_preload.so", "libexec/heaptrack_interpret"
+# heaptrack takes itself out of the environment, so it must come after any wrapper.
+_UNDER_HEAPTRACK = 'LD_PRELOAD="$0 $LD_PRELOAD" exec "$@"'
+CHECKPOINTS, LEAST_SAMPLES = 32, 12
+# Reading takes about a second for each 20 MiB.
+MAX_RECORD_BYTES = 256 * 2**20
+_RUST = {"$LT$": "<", "$GT$": ">", "$u20$": " ", "$RF$": "&", "$C$": ",", "..": "::"}
+
+
+def trace_command(
+    program: Program, steps: int, budget_s: float, say: Callable[[str], None]
+) -> Trace:
+    if program.probe == "node":
+        return Trace("none", "heaptrack does not see into V8's heap; use Node's --heap-prof")
+    try:
+        tools = _heaptrack(say)
+    except (LeaklabError, OSError):
+        return Trace("none", "heaptrack is not installed, and cannot be fetched from conda-forge")
+    with scratch_folder() as scratch:
+        record = scratch / "heaptrack.raw"
+        record.touch()
+        pace = Pace(
+            rule=lambda so_far: (
+                len(so_far.levels) > LEAST_SAMPLES
+                and (
+                    so_far.stepping_s >= budget_s
+                    or so_far.levels[-1].step >= steps
+                    or record.stat().st_size > MAX_RECORD_BYTES
+                )
+            )
+        )
+        words = ("/bin/sh", "-c", _UNDER_HEAPTRACK, str(tools / _PRELOAD))
+        reproduction = dataclasses.replace(
+            program.reproduction, arguments=(*words, *program.reproduction.arguments)
+        )
+        outcome = supervise(
+            dataclasses.replace(
+                program,
+                reproduction=reproduction,
+                probe=None,
+                probe_variables={"DUMP_HEAPTRACK_OUTPUT": str(record)},
+                pace=pace,
+            )
+        )
+        if outcome.status != "finished":
+            return Trace("none", f"the traced run {outcome.reason}")
+        if not record.stat().st_size:
+            return Trace("none", "heaptrack cannot be loaded into a statically linked program")
+        times = [(s.step, s.time_s) for s in outcome.samples if s.kind == "step"]
+        times = [(step, time_s) for step, time_s in times if step >= times[-1][0] / 4]
+        times = times[:: len(times) // CHECKPOINTS + 1]
+        with (
+            record.open("rb") as raw,
+            subprocess.Popen(
+                [tools / _INTERPRETER],
+                stdin=raw,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={"DEBUGINFOD_URLS": ""},  # symbols are never fetched
+            ) as reader,
+        ):
+            found = _Record(reader.stdout or (), [time_s for _, time_s in times])
+    reached = [step for step, _ in times[: len(found.levels)]]
+    if len(reached) < 3:
+        return Trace("none", "the traced run ended before it had made enough steps")
+    total, sites, flames = rank(reached, found.stacks())
+    return Trace("heaptrack", "", reached[0], reached[-1], total, tuple(sites), tuple(flames))
+
+
+def _heaptrack(say: Callable[[str], None]) -> Path:
+    """The folder of its libraries: the machine's, or else conda-forge's."""
+    installed = shutil.which("heaptrack")
+    for preload in Path(installed).resolve().parents[1].glob("lib*/heaptrack") if installed else ():
+        return preload
+    from leaklab.environments.on_demand import conda_environment  # it needs the cli extra
+
+    return conda_environment(None, ["heaptrack"], [], say).parents[1] / "lib/heaptrack"
+
+
+class _Record:
+    """heaptrack's interpreted format: a letter and hexadecimal numbers in each line."""
+
+    def __init__(self, lines: Iterable[bytes], times_s: Sequence[float]) -> None:
+        self._tables: dict[bytes, list[bytes]] = defaultdict(lambda: [b""])  # they count from 1
+        self.levels: list[dict[bytes, int]] = []
+        """At each of the times that it reaches: the live blocks of each size and stack."""
+        live: dict[bytes, int] = defaultdict(int)
+        for line in lines:
+            kind, rest = line[:1], line[2:-1]
+            if kind == b"+":
+                live[rest] += 1
+            elif kind == b"-":
+                live[rest] -= 1
+            elif kind == b"c":
+                due = sum(time_s * 1000 <= int(rest, 16) for time_s in times_s)
+                self.levels += (
+                    [dict(live)] * (due - len(self.levels)) if due > len(self.levels) else []
+                )
+            else:
+                self._tables[kind].append(rest)
+
+    def stacks(self) -> list[Stack]:
+        sizes: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(self.levels)))
+        for key in self.levels[-1]:
+            blocks = [level.get(key, 0) for level in self.levels]
+            if len(set(blocks)) > 1:
+                size, trace = self._numbers(b"a", int(key, 16) + 1)
+                sizes[trace] += np.array(blocks) * max(
+                    32, (size + 23) // 16 * 16
+                )  # as malloc rounds
+        return [Stack(self._frames(trace), levels) for trace, levels in sizes.items()]
+
+    def _numbers(self, table: bytes, index: int) -> list[int]:
+        return [int(word, 16) for word in self._tables[table][index].split()]
+
+    def _text(self, index: int) -> str:
+        return self._tables[b"s"][index].partition(b" ")[2].decode(errors="replace")
+
+    def _frames(self, trace: int) -> tuple[Frame, ...]:
+        frames = []
+        while trace:
+            place, trace = self._numbers(b"t", trace)
+            # A function, its file and its line, and then the same of each that it is inlined in.
+            _, module, *rest = self._numbers(b"i", place) if place else (0, 0)
+            for at in range(0, len(rest), 3):
+                function, file, line = (*rest[at : at + 3], 0, 0)[:3]
+                name = _plain(self._text(function))
+                if name and not is_plumbing(name):
+                    frames.append(Frame(name, PurePath(self._text(file)).name, line, native=True))
+            if not rest and module:
+                frames.append(Frame(PurePath(self._text(module)).name, "", 0, native=True))
+        return tuple(reversed(frames))
+
+
+def _plain(symbol: str) -> str:
+    """Rust's symbols end in a hash, and spell out their brackets."""
+    if found := re.fullmatch(r"_?(.*)::h[0-9a-f]{16}", symbol):
+        symbol = re.sub(r"\$\w+\$|\.\.", lambda code: _RUST.get(code[0], ""), found[1])
+        return re.sub(r"^<(\S+) as .*>::", r"\1::", symbol)
+    return short_name(symbol)

@@ -1,0 +1,89 @@
+"""Run a test again as pytest would, with new fixtures of its own, and keep nothing of the run.
+
+pytest has no public way to do so. The private names here are those of pytest 7.4 to 9.
+"""
+
+import copy
+import functools
+import shutil
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import pytest
+from _pytest.runner import call_and_report
+
+
+class NotPassed(Exception):
+    pass
+
+
+class Rerun:
+    def __init__(self, item: pytest.Item) -> None:
+        self._item: Any = item
+        self._properties = len(item.user_properties)
+        doctest = getattr(item, "dtest", None)
+        self._globals = copy.copy(doctest.globs) if doctest else None
+
+    def __call__(self) -> None:
+        item = self._item
+        if hasattr(item, "_request") and not item._request:
+            item._initrequest()
+        if self._globals is not None:
+            item.dtest.globs = dict(self._globals)
+        with warnings.catch_warnings(record=True):
+            _filter_warnings(item)
+            reports = [call_and_report(item, "setup", False)]
+            if reports[0].passed:
+                reports.append(call_and_report(item, "call", False))
+            fixtures = getattr(item, "funcargs", None) or {}
+            folder = fixtures.get("tmp_path")
+            # The next is its parent, so that fixtures of a wider scope stay.
+            reports.append(call_and_report(item, "teardown", False, nextitem=item.parent))
+        if folder and folder.is_relative_to(item.config._tmp_path_factory.getbasetemp()):
+            shutil.rmtree(folder, ignore_errors=True)  # or the next one has a new name to intern
+        self._forget()
+        for report in reports:
+            if not report.passed:
+                lines = [line for line in report.longreprtext.splitlines() if line.strip()]
+                errors = [line[1:].strip() for line in lines if line.startswith("E ")]
+                raise NotPassed((errors or lines[-1:] or [report.outcome])[0][:100])
+
+    def _forget(self) -> None:
+        item = self._item
+        if hasattr(item, "_request"):
+            item._request, item.funcargs = False, None
+        item._report_sections.clear()
+        del item.user_properties[self._properties :]
+        if getattr(item, "cls", None) and "_instance" in vars(item):
+            del item._instance
+            item._obj = None
+        # A fixture asks each that it uses to finish it first, every time that it is set up.
+        for definitions in item.session._fixturemanager._arg2fixturedefs.values():
+            for definition in definitions:
+                if finalizers := definition._finalizers:
+                    finalizers[:] = [one for one in finalizers if not _is_spent(one)]
+
+
+def _is_spent(finalizer: Any) -> bool:
+    if type(finalizer) is not functools.partial:
+        return False
+    owner = getattr(finalizer.func, "__self__", None)
+    return getattr(owner, "cached_result", True) is None
+
+
+def _filter_warnings(item: pytest.Item) -> None:
+    """A test may count on the filters of the settings and of its marks."""
+    from _pytest.config import apply_warning_filters, parse_warning_filter
+
+    config = item.config
+    apply_warning_filters(config.getini("filterwarnings"), config.option.pythonwarnings or [])
+    for mark in item.iter_markers("filterwarnings"):
+        for text in mark.args:
+            warnings.filterwarnings(*parse_warning_filter(text, escape=False))
+
+
+def tear_down(item: pytest.Item, next_item: pytest.Item | None) -> None:
+    """The wider fixtures that the next test does not share. The usual run reports their faults."""
+    with suppress(Exception, pytest.fail.Exception):
+        item.session._setupstate.teardown_exact(next_item)
