@@ -108,3 +108,5 @@ LIVE_MEMORY_FROM_OUTSIDE = ("anon_mapped_bytes", "child_memory_bytes")
 LIVE_GPU_MEMORY = ("gpu_allocated_bytes", "gpu_other_bytes")
 # Lost just as surely, though no allocator of the process shows it at a sample.
 LIVE_ELSEWHERE = ("uncollected_bytes", "shared_bytes")
+# Only Node's probe reports it.
+V8_HEAP = "own_v8_heap_bytes"

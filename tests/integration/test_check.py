@@ -206,7 +206,8 @@ def test_an_endless_script_is_sampled_by_the_clock(check):
 @pytest.mark.parametrize(("size", "verdict"), [(100_000, "leak"), (0, "no-leak")])
 def test_a_command_is_measured_from_outside_with_no_compiler(tmp_path, size, verdict):
     (tmp_path / "awk").symlink_to(shutil.which("awk"))
-    loop = f'BEGIN {{ while (1) {{ a[{size} ? i++ : 0] = sprintf("%8000d", i); print "tick"; fflush() }} }}'
+    keep = f'a[{size} ? i++ : 0] = sprintf("%8000d", i)'
+    loop = f'BEGIN {{ while (1) {{ {keep}; print "tick"; fflush() }} }}'
     flags = ("--match", "tick", "--steps", 5000, "--", "awk", loop)
     found = answer("check", *flags, cwd=tmp_path, env=os.environ | {"PATH": str(tmp_path)})
     assert (found["verdict"], found["unseen"]) == (verdict, ["heap_bytes"])

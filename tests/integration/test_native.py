@@ -26,7 +26,8 @@ RUST = """
 #[inline(never)]
 fn remember() { std::hint::black_box(vec![1u8; 24].leak()); }
 fn main() {
-    loop { remember(); println!("tick"); std::thread::sleep(std::time::Duration::from_micros(500)); }
+    let pause = std::time::Duration::from_micros(500);
+    loop { remember(); println!("tick"); std::thread::sleep(pause); }
 }
 """
 NODE = """
@@ -35,7 +36,7 @@ for (let n = 0; ; n++) {
   const row = new Array(500).fill(n);
   if (process.env.KEEP) kept.push(row);
   for (const end = performance.now() + 1; performance.now() < end; );
-  require("fs").writeSync(1, "tick\\n");
+  console.log("tick");
 }
 """
 STEPS = ("--match", "tick", "--steps", 2000)

@@ -75,8 +75,8 @@ def test_a_side_may_be_another_python_with_a_package_from_conda_forge(tmp_path):
         def step():
             if sys.version_info[:2] != (3, 6):
                 return kept.append(bytes(900))
-            import six
-            assert "conda-meta" in __import__("os").listdir(sys.prefix) and six.__version__ == "1.16.0"
+            import os, six
+            assert "conda-meta" in os.listdir(sys.prefix) and six.__version__ == "1.16.0"
     """
     sides = ("--before", sys.executable, "--after=python==3.6", "--after=conda-forge::six=1.16.0")
     found = answer("verify", write_script(tmp_path, source), *sides, *SHORT, cwd=tmp_path)

@@ -8,7 +8,7 @@ import numpy as np
 
 from leaklab.curves.model import Curve, Reading
 from leaklab.curves.reading import read_curve
-from leaklab.curves.restarts import MOST_BARE_FALLS, Pieces, pieces_of
+from leaklab.curves.restarts import Pieces, pieces_of
 from leaklab.curves.results import run_of
 from leaklab.errors import InputError
 from leaklab.results.samples import Sample
@@ -82,11 +82,11 @@ def _judge(
         return arm, judge_arm(arm, growth_question(words))
 
     arm, verdict = judged(file.pieces)
-    if file.pieces.bare_falls > MOST_BARE_FALLS and reading.restarts is None:
+    if file.pieces.is_doubtful and reading.restarts is None:
         uncut = judged(pieces_of(file.curve, cut_at_falls=False))[1]
         if uncut.verdict != verdict.verdict:
             reason = (
-                f"falls back {file.pieces.bare_falls} times, as by restarts or as by a collector. "
+                f"falls back {counted(file.pieces.bare_falls, 'time')}, as by a restart or a collector. "
                 f"Say which with --restarts or --no-restarts: between the falls it {verdict.reason}"
             )
             verdict = replace(verdict, verdict="inconclusive", reason=reason, families=())

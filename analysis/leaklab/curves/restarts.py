@@ -13,8 +13,9 @@ from leaklab.verdict.growth.trend import MIN_STEPS
 # A restart gives back this share of all growth at once, and is this many times the usual move.
 RESTART_SHARE, ABOVE_NOISE = 0.7, 10
 GAP_FACTOR = 1.9
-# More falls than these, with no sign of a restart, may as well be a collector's.
-MOST_BARE_FALLS = 2
+LEAST_FALL_BYTES = 2**20
+# With no other sign of a restart, more falls or shallower ones may as well be a collector's.
+MOST_BARE_FALLS, DEEP_SHARE = 2, 1 / 10
 # A piece that is shorter than this share of the longest may be all warm-up.
 LEAST_SHARE = 1 / 4
 
@@ -27,6 +28,7 @@ class Pieces:
     bare_falls: int
     """Those of the restarts for which the fall is the only sign."""
     left_out: int
+    is_doubtful: bool
 
 
 def pieces_of(curve: Curve, *, cut_at_falls: bool) -> Pieces:
@@ -55,14 +57,15 @@ def pieces_of(curve: Curve, *, cut_at_falls: bool) -> Pieces:
     if not runs and bare.any():
         return pieces_of(curve, cut_at_falls=False)
     runs = runs or [longest]
-    return Pieces(runs, len(pieces) - 1, int(bare.sum()), len(pieces) - len(runs))
+    doubtful = bare.sum() > MOST_BARE_FALLS or (-np.diff(y) < DEEP_SHARE * y[:-1])[bare].any()
+    return Pieces(runs, len(pieces) - 1, int(bare.sum()), len(pieces) - len(runs), bool(doubtful))
 
 
 def _falls(y: Floats) -> np.ndarray:
     """Those that last, and that take the level most of the way back to where it started."""
     drops, found, start = -np.diff(y), np.zeros(len(y) - 1, bool), 0
     noise = ABOVE_NOISE * np.median(np.abs(drops))
-    for at in np.flatnonzero(drops > np.maximum(noise, y[:-1] / 20)):
+    for at in np.flatnonzero(drops > max(noise, LEAST_FALL_BYTES)):
         level = np.median(y[max(start, at - 4) : at + 1])  # and not a spike's
         gained, stays_down = level - y[start : at + 1].min(), np.median(y[at + 1 : at + 4])
         if level - y[at + 1] >= RESTART_SHARE * gained > noise and level - stays_down > gained / 3:

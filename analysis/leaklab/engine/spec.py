@@ -101,7 +101,7 @@ class RunSpec:
             build=build if case.is_built(arm) else None,
             prepare=PrepareRequest(prepared_key, case.prepare, shared) if case.prepare else None,
             reproduction_sha256=folder.files_sha256,
-            own_interpreter=not (isinstance(lock, Lock) or self.isolated),
+            own_interpreter=not (isinstance(lock, Lock) or self.isolated or folder.in_memory),
             packages=lock.packages if isinstance(lock, Lock) else (),
         )
 

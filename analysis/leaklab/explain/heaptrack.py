@@ -25,6 +25,7 @@ _UNDER_HEAPTRACK = 'LD_PRELOAD="$0 $LD_PRELOAD" exec "$@"'
 CHECKPOINTS, LEAST_SAMPLES = 32, 12
 # Reading takes about a second for each 20 MiB.
 MAX_RECORD_BYTES = 256 * 2**20
+_STANDARD_LIBRARY = re.compile(r"(^|/)library/(std|core|alloc)/|/include/c\+\+/")
 _RUST = {"$LT$": "<", "$GT$": ">", "$u20$": " ", "$RF$": "&", "$C$": ",", "..": "::"}
 
 
@@ -103,6 +104,7 @@ class _Record:
 
     def __init__(self, lines: Iterable[bytes], times_s: Sequence[float]) -> None:
         self._tables: dict[bytes, list[bytes]] = defaultdict(lambda: [b""])  # they count from 1
+        self._texts: list[str] = []
         self.levels: list[dict[bytes, int]] = []
         """At each of the times that it reaches: the live blocks of each size and stack."""
         live: dict[bytes, int] = defaultdict(int)
@@ -121,6 +123,7 @@ class _Record:
                 self._tables[kind].append(rest)
 
     def stacks(self) -> list[Stack]:
+        self._texts = _demangled([entry.partition(b" ")[2] for entry in self._tables[b"s"]])
         sizes: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(self.levels)))
         for key in self.levels[-1]:
             blocks = [level.get(key, 0) for level in self.levels]
@@ -134,9 +137,6 @@ class _Record:
     def _numbers(self, table: bytes, index: int) -> list[int]:
         return [int(word, 16) for word in self._tables[table][index].split()]
 
-    def _text(self, index: int) -> str:
-        return self._tables[b"s"][index].partition(b" ")[2].decode(errors="replace")
-
     def _frames(self, trace: int) -> tuple[Frame, ...]:
         frames = []
         while trace:
@@ -145,17 +145,28 @@ class _Record:
             _, module, *rest = self._numbers(b"i", place) if place else (0, 0)
             for at in range(0, len(rest), 3):
                 function, file, line = (*rest[at : at + 3], 0, 0)[:3]
-                name = _plain(self._text(function))
-                if name and not is_plumbing(name):
-                    frames.append(Frame(name, PurePath(self._text(file)).name, line, native=True))
+                name, path = _plain(self._texts[function]), self._texts[file]
+                if name and not (is_plumbing(name) or _STANDARD_LIBRARY.search(path)):
+                    frames.append(Frame(name, PurePath(path).name, line, native=True))
             if not rest and module:
-                frames.append(Frame(PurePath(self._text(module)).name, "", 0, native=True))
+                frames.append(Frame(PurePath(self._texts[module]).name, "", 0, native=True))
         return tuple(reversed(frames))
 
 
+def _demangled(texts: Sequence[bytes]) -> list[str]:
+    """heaptrack does not know Rust's newer mangling. binutils, which its linker needs, does."""
+    joined = b"\n".join(texts)
+    if b"\n_R" in joined and shutil.which("c++filt"):
+        joined = (
+            subprocess.run(["c++filt"], input=joined, capture_output=True, check=False).stdout
+            or joined
+        )
+    return joined.decode(errors="replace").split("\n")
+
+
 def _plain(symbol: str) -> str:
-    """Rust's symbols end in a hash, and spell out their brackets."""
+    """Rust's symbols hold hashes, and may start with a type in brackets."""
     if found := re.fullmatch(r"_?(.*)::h[0-9a-f]{16}", symbol):
         symbol = re.sub(r"\$\w+\$|\.\.", lambda code: _RUST.get(code[0], ""), found[1])
-        return re.sub(r"^<(\S+) as .*>::", r"\1::", symbol)
-    return short_name(symbol)
+    symbol = re.sub(r"^<&?([\w:]+).*>::(?=\w)", r"\1::", re.sub(r"\[[0-9a-f]+\]", "", symbol))
+    return short_name(symbol).removesuffix("::")

@@ -38,18 +38,19 @@ class Rerun:
                 reports.append(call_and_report(item, "call", False))
             fixtures = getattr(item, "funcargs", None) or {}
             folder = fixtures.get("tmp_path")
+            definitions = [*getattr(getattr(item, "_request", None), "_fixture_defs", {}).values()]
             # The next is its parent, so that fixtures of a wider scope stay.
             reports.append(call_and_report(item, "teardown", False, nextitem=item.parent))
         if folder and folder.is_relative_to(item.config._tmp_path_factory.getbasetemp()):
             shutil.rmtree(folder, ignore_errors=True)  # or the next one has a new name to intern
-        self._forget()
+        self._forget(definitions)
         for report in reports:
             if not report.passed:
                 lines = [line for line in report.longreprtext.splitlines() if line.strip()]
                 errors = [line[1:].strip() for line in lines if line.startswith("E ")]
                 raise NotPassed((errors or lines[-1:] or [report.outcome])[0][:100])
 
-    def _forget(self) -> None:
+    def _forget(self, definitions: list[Any]) -> None:
         item = self._item
         if hasattr(item, "_request"):
             item._request, item.funcargs = False, None
@@ -59,10 +60,9 @@ class Rerun:
             del item._instance
             item._obj = None
         # A fixture asks each that it uses to finish it first, every time that it is set up.
-        for definitions in item.session._fixturemanager._arg2fixturedefs.values():
-            for definition in definitions:
-                if finalizers := definition._finalizers:
-                    finalizers[:] = [one for one in finalizers if not _is_spent(one)]
+        for definition in definitions:
+            if finalizers := getattr(definition, "_finalizers", None):
+                finalizers[:] = [one for one in finalizers if not _is_spent(one)]
 
 
 def _is_spent(finalizer: Any) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from leaklab.cases.model import Case
+from leaklab.counters import V8_HEAP
 from leaklab.engine.judge import judge_case
 from leaklab.engine.run import make_run
 from leaklab.engine.spec import RunSpec
@@ -77,7 +78,9 @@ def run_script(script: Script, display: Display, *, explain: bool = False) -> Sc
             shown = python if has_python else None
             arms.append(ScriptArm(label, tuple(own), verdict, typed, shown, explanation))
     pair = verdicts.comparisons.get("fix")
-    return ScriptResult(script.name, case.step_words, tuple(arms), pair, script, explain)
+    is_node = any(run.curve(V8_HEAP) for run in runs)
+    notes = ("Outside Node's heap, only growth beyond 32 MiB is seen.",) if is_node else ()
+    return ScriptResult(script.name, case.step_words, tuple(arms), pair, script, explain, notes)
 
 
 def _label(script: Script, arm: str) -> str:

@@ -181,7 +181,7 @@ class UnchangedDriver(Driver):
         Node cannot answer while it waits to write.
         """
         if self._probe == "node":
-            return not self._can_ask and time.monotonic() < self._started_s + HOLD_OUTPUT_S
+            return False
         return self._asked_s is not None and time.monotonic() < self._asked_s + HOLD_OUTPUT_S
 
     def _on_event(self, message: Any) -> None:

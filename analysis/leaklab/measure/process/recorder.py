@@ -102,7 +102,10 @@ class Recorder:
 
 def _combined(inside: Mapping[str, int], outside: Mapping[str, int]) -> dict[str, int]:
     counters = {**inside, **outside}
-    if {"anon_mapped_bytes", "heap_bytes"} <= counters.keys():
+    if {
+        "anon_mapped_bytes",
+        "heap_bytes",
+    } <= counters.keys() and "other_mapped_bytes" not in inside:
         parts = ("heap_bytes", "free_heap_bytes", "python_arena_bytes")
         known_bytes = sum(counters.get(name, 0) for name in parts)
         mapped_bytes = counters["anon_mapped_bytes"] - counters.get("returned_heap_bytes", 0)

@@ -104,7 +104,7 @@ def _driver_for(program: Program, recorder: Recorder, say: Callable[[bytes], Non
 def _log_pipe(program: Program) -> tuple[int, int]:
     """Where lines are steps, the pipe holds one write, so the program cannot run ahead of us."""
     sampling = program.reproduction.sampling
-    tight = bool(sampling and sampling.match)
+    tight = bool(sampling and sampling.match) and program.probe != "node"
     ends = os.pipe2(os.O_CLOEXEC | (os.O_DIRECT if tight else 0))
     with suppress(OSError):
         fcntl.fcntl(ends[0], fcntl.F_SETPIPE_SZ, 4096 if tight else 2**20)

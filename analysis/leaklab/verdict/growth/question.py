@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leaklab.counters import LIVE_ELSEWHERE
+from leaklab.counters import LIVE_ELSEWHERE, V8_HEAP
 from leaklab.results.inspection import Census, FillingCache
 from leaklab.results.samples import Sample
 from leaklab.units import StepWords
@@ -25,12 +25,16 @@ from leaklab.verdict.growth.trend import MIN_STEPS, judge_counter
 from leaklab.verdict.growth.wording import reason_for
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Observations, Trend
 
+# What V8 learns about functions as they turn hot lies in its heap, and adds up to about this.
+V8_WARM_UP_BYTES = 128 * 2**10
+
 
 def judge_growth(
     arm: ArmRuns, words: StepWords, declared: Sequence[DeclaredCache] = ()
 ) -> ArmVerdict:
     filling = [[*filter(caches.is_steady, record.caches)] for record in arm.records]
-    curves = _Curves([columns_of(run.levels) for run in arm.runs], filling, arm.resolution_bytes)
+    error_bytes = max(arm.resolution_bytes, _error_bytes(arm.runs[0].levels))
+    curves = _Curves([columns_of(run.levels) for run in arm.runs], filling, error_bytes)
     censuses = [record.census for record in arm.records if record.census]
     verdict = _judge(curves, censuses, declared, arm.steps, words, on_gpu=arm.on_gpu)
     if verdict.families and any(record.loop and record.loop.ended for record in arm.records):
@@ -42,8 +46,12 @@ def judge_growth(
 
 def judge_levels(levels: Sequence[Sample]) -> ArmVerdict:
     """For the stopping rule: the verdict on a run that is still going."""
-    curves = _Curves([columns_of(levels)], [[]])
+    curves = _Curves([columns_of(levels)], [[]], _error_bytes(levels))
     return _judge(curves, (), (), levels[-1].step, StepWords(), on_gpu=False)
+
+
+def _error_bytes(levels: Sequence[Sample]) -> float:
+    return V8_WARM_UP_BYTES if levels and V8_HEAP in levels[-1].counters else 0
 
 
 class _Curves:
@@ -63,7 +71,7 @@ class _Curves:
         seen = self._series(counter)
         if seen is None:
             return None
-        trend = judge_counter(counter, seen, self.error_bytes)
+        trend = judge_counter(counter, seen, self.error_bytes * counter.endswith("bytes"))
         if trend.verdict != "no-leak":
             trend = self._without_caches(trend, seen)
         if counter == "other_resident_bytes" and trend.verdict == "leak":
