@@ -40,7 +40,9 @@ def read_table(lines: Sequence[str], reading: Reading) -> Curve | None:
     first = next(at for at, row in enumerate(rows) if len(row) == width and _is_data(row))
     data = [row for row in rows[first:] if len(row) == width and any(map(_is_value, row))]
     columns = [[row[at] for row in data] for at in range(width)]
-    headers = (row for row in reversed(rows[:first]) if len(row) == width and "".join(row).strip("-:=+ "))
+    headers = (
+        row for row in reversed(rows[:first]) if len(row) == width and "".join(row).strip("-:=+ ")
+    )
     header = next(headers, None)
     if header is None and not all(any(map(_is_value, column)) for column in columns):
         return None  # words between the numbers: a log

@@ -53,11 +53,11 @@ class FirstPass(Host):
         if item.get_closest_marker(MARKER):
             return {"outcome": "marked"}
         run, pid = Rerun(item), os.getpid()
+        # What is frozen costs no time in the collections that follow.
+        gc.collect()
+        gc.freeze()
         try:
             run()
-            # What is frozen costs no time in the collections that follow.
-            gc.collect()
-            gc.freeze()
             growth = self._growth(run)
         except NotPassed as error:
             return {"outcome": "fails", "reason": str(error)}

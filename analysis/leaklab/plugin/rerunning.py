@@ -55,6 +55,9 @@ class Rerun:
         if hasattr(item, "_request"):
             item._request, item.funcargs = False, None
         item._report_sections.clear()
+        item.stash._storage = dict(
+            item.stash._storage.items()
+        )  # its table grows as keys come and go
         del item.user_properties[self._properties :]
         if getattr(item, "cls", None) and "_instance" in vars(item):
             del item._instance

@@ -17,8 +17,9 @@ from leaklab.units import counted
 
 # Close looks end before the whole run takes this many times the suite's own time.
 TIMES_AS_LONG, LEAST_LOOKING_S = 4.7, 20
-LOOK_BUDGET_S, LOOK_START_S = 2.0, 1.5
-LOOK_CALLS = 13
+# Beside its budget, a look takes about this long to start pytest and to count its objects.
+LOOK_BUDGET_S, LOOK_EXTRA_S = 2.0, 4
+LOOK_CALLS = 18
 MOST_ROWS = 20
 
 
@@ -80,7 +81,7 @@ class Suite:
         suspects = [f for f in findings if f.verdict == "suspect" and not self._baseline.covers(f)]
         results = {finding.test: finding for finding in findings}
         for number, suspect in enumerate(_in_turn(suspects), 1):
-            needed_s = LOOK_START_S + max(budget_s, LOOK_CALLS * self._took_s[suspect.test])
+            needed_s = LOOK_EXTRA_S + max(budget_s, LOOK_CALLS * self._took_s[suspect.test])
             if time.monotonic() + needed_s > end_s:
                 reason = f"grew by {suspect.rate}, and there was no --leaks-time for a close look"
                 results[suspect.test] = replace(suspect, verdict="inconclusive", reason=reason)
