@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: report gpu-bundle test test-slow test-cluster lint
-.PHONY: bench bench-verdicts bench-curves
+.PHONY: bench bench-verdicts bench-curves bench-loops
 .PHONY: bench-kills bench-speed bench-explain bench-plugin bench-targets bench-workflow
 
 report: .venv/.installed
@@ -47,6 +47,9 @@ bench-verdicts: .venv/.installed
 
 bench-curves: .venv/.installed
 	$(BIN)/python benchmarks/curves.py $(ARGS)
+
+bench-loops: .venv/.installed
+	$(BIN)/python benchmarks/loops.py $(ARGS)
 
 bench-explain: .venv/.installed
 	$(BIN)/python benchmarks/explanations.py $(ARGS)

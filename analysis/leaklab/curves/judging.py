@@ -85,9 +85,10 @@ def _judge(
     if file.pieces.is_doubtful and reading.restarts is None:
         uncut = judged(pieces_of(file.curve, cut_at_falls=False))[1]
         if uncut.verdict != verdict.verdict:
+            falls = counted(file.pieces.bare_falls, "time")
             reason = (
-                f"falls back {counted(file.pieces.bare_falls, 'time')}, as by a restart or a collector. "
-                f"Say which with --restarts or --no-restarts: between the falls it {verdict.reason}"
+                f"falls back {falls}, as a restart or a collector would make it. "
+                f"Give --restarts or --no-restarts; between the falls it {verdict.reason}"
             )
             verdict = replace(verdict, verdict="inconclusive", reason=reason, families=())
     return arm, verdict

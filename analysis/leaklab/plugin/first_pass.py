@@ -4,8 +4,10 @@ import faulthandler
 import gc
 import json
 import os
+import re
 import sys
 import time
+import urllib.parse
 from array import array
 from pathlib import Path
 from typing import Any, NoReturn
@@ -21,7 +23,7 @@ from leaklab.plugin.rerunning import NotPassed, Rerun, tear_down
 # After one run as warm-up, a suspect grows in each of these numbers of runs. A slow test has only
 # the first two.
 ROUNDS, LEAST_ROUNDS, ROUNDS_WITHIN_S = (1, 1, 2, 4, 8, 16), 2, 0.2
-HANGS_FACTOR, HANGS_AFTER_S = 20, 30
+HANGS_FACTOR, HANGS_AFTER_S = 5, 5
 RESOURCES = ("memory", "descriptors", "threads")
 _LEAST = (16, 1, 1)  # in each run: the smallest object, or one handle
 
@@ -39,11 +41,13 @@ class FirstPass(Host):
         self._silence_reporters(session.config)
         usual_s: dict[str, float] = self._plan["tests"]
         items = [item for item in session.items if item.nodeid in usual_s]
+        # Any test may have to set up the fixtures that the slowest did.
+        patience_s = HANGS_AFTER_S + 2 * max(usual_s.values())
         with Path(self._plan["output"]).open("a", buffering=1) as output:
             for item, following in zip(items, [*items[1:], None], strict=False):
                 test = {"test": item.nodeid, "file": str(item.path), "names": names_of(item)}
                 print(json.dumps(test), file=output)
-                limit_s = HANGS_AFTER_S + HANGS_FACTOR * usual_s[item.nodeid]
+                limit_s = patience_s + HANGS_FACTOR * usual_s[item.nodeid]
                 faulthandler.dump_traceback_later(limit_s, exit=True, file=2)
                 print(json.dumps(test | self._look_at(item)), file=output)
                 tear_down(item, following)
@@ -75,10 +79,10 @@ class FirstPass(Host):
             is_late = number >= LEAST_ROUNDS and time.monotonic() > began_s + ROUNDS_WITHIN_S
             if is_late or not growth:
                 break
-            self._read(before)
+            self._read(before, is_suspect=number > 0)
             for _ in range(runs):
                 run()
-            self._read(after)
+            self._read(after, is_suspect=number > 0)
             growth = {
                 name: (after[at] - before[at]) / runs
                 for at, name in enumerate(RESOURCES)
@@ -86,7 +90,10 @@ class FirstPass(Host):
             }
         return growth
 
-    def _read(self, levels: "array[int]") -> None:
+    def _read(self, levels: "array[int]", *, is_suspect: bool) -> None:
+        if is_suspect:  # bounded caches, which each new boundary, port or name goes into
+            re.purge()
+            urllib.parse.urlsplit.cache_clear()  # type: ignore[attr-defined]
         self._threads.let_end()
         self._clear_caches()
         gc.collect()

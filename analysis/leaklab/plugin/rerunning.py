@@ -6,8 +6,10 @@ pytest has no public way to do so. The private names here are those of pytest 7.
 import copy
 import functools
 import shutil
+import sys
 import warnings
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -21,6 +23,8 @@ class NotPassed(Exception):
 class Rerun:
     def __init__(self, item: pytest.Item) -> None:
         self._item: Any = item
+        sys.unraisablehook = lambda _: None  # pytest's would keep each, with its traceback
+        self._import_folders = set(sys.path_importer_cache)
         self._properties = len(item.user_properties)
         doctest = getattr(item, "dtest", None)
         self._globals = copy.copy(doctest.globs) if doctest else None
@@ -41,8 +45,8 @@ class Rerun:
             definitions = [*getattr(getattr(item, "_request", None), "_fixture_defs", {}).values()]
             # The next is its parent, so that fixtures of a wider scope stay.
             reports.append(call_and_report(item, "teardown", False, nextitem=item.parent))
-        if folder and folder.is_relative_to(item.config._tmp_path_factory.getbasetemp()):
-            shutil.rmtree(folder, ignore_errors=True)  # or the next one has a new name to intern
+        if isinstance(folder, Path):
+            _remove(folder, item.config._tmp_path_factory)
         self._forget(definitions)
         for report in reports:
             if not report.passed:
@@ -54,6 +58,9 @@ class Rerun:
         item = self._item
         if hasattr(item, "_request"):
             item._request, item.funcargs = False, None
+        for folder in sys.path_importer_cache.keys() - self._import_folders:
+            if not Path(folder).exists():
+                del sys.path_importer_cache[folder]
         item._report_sections.clear()
         item.stash._storage = dict(
             item.stash._storage.items()
@@ -66,6 +73,13 @@ class Rerun:
         for definition in definitions:
             if finalizers := getattr(definition, "_finalizers", None):
                 finalizers[:] = [one for one in finalizers if not _is_spent(one)]
+
+
+def _remove(folder: Path, factory: Any) -> None:
+    """So that the next run gets the same name. Python keeps each new one, as in its imports."""
+    if folder.is_relative_to(factory.getbasetemp()):
+        shutil.rmtree(folder, ignore_errors=True)
+        getattr(factory, "_next_number", {}).clear()  # from pytest 9.2
 
 
 def _is_spent(finalizer: Any) -> bool:
