@@ -21,10 +21,11 @@ CASES = (
 )
 MOST_APART = 0.1
 _SHOW = "print(i, 'RSS:', resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, 'MB')"
+# They take turns. At the top level, attrs would chain each class to the last through the globals.
 FORMS = (
+    "def main():\n  for i in range(10):\n{body}\n    {show}\nif __name__ == '__main__':\n  main()",
     "for i in range(10):\n{body}\n    {show}",
     "i = 0\nwhile i < 10:\n{body}\n    i += 1\n    {show}",
-    "def main():\n  for i in range(10):\n{body}\n    {show}\nif __name__ == '__main__':\n  main()",
 )
 
 

@@ -218,3 +218,17 @@ def test_arms_that_get_in_each_others_way_run_one_at_a_time(check):
         "time.sleep(1)\ndef step(): AFTER or kept.append(bytes(4000))"
     )
     assert check(source, *SIX, command="verify")["verdict"] == "fixed"
+
+
+def test_outputs_are_still_compared_when_a_run_goes_on_after_its_census(tmp_path):
+    source = """
+        import itertools, os, time
+        cache, keys = {}, itertools.count()
+        def step():
+            cache[next(keys)] = bytes(900)
+            cache.popitem() if "EVICT" in os.environ else time.sleep(0.0005)
+            return 1
+    """
+    flags = ("--after", "EVICT=1", "--budget", 3)
+    found = answer("verify", write_script(tmp_path, source), *flags, cwd=tmp_path)
+    assert (found["verdict"], found["outputs"]) == ("fixed", "same")

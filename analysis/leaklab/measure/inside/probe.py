@@ -254,7 +254,6 @@ class Stepper:
             self.reporter.collector.collect_our_own()
             self.reporter.clear_caches()
 
-        self.digests = self.digests and self.exact
         census = Census(step, self.caches.tables(), settle, spare_bytes)
         found = yield from census.take((steps, float("inf"), False), steps, self.exact)
         del census
