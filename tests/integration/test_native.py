@@ -69,6 +69,13 @@ def test_a_program_that_frees_is_clean_also_behind_an_exec(tmp_path):
     assert (found["verdict"], found["unseen"]) == ("no-leak", [])
 
 
+def test_a_leak_in_a_programs_own_reserve_is_not_ruled_out(tmp_path):
+    own = "static char pool[1 << 26], *end = pool;\n#define malloc(n) (*(end += n) = 1, end)\n"
+    program = built(tmp_path, "cc", "a.c", C.replace("void *vol", own + "void *vol"))
+    found = answer("check", *STEPS, "--", program, 80, cwd=tmp_path)
+    assert found["verdict"] != "no-leak" or found["detectable_per_step"] > 80
+
+
 def test_a_static_program_is_seen_from_outside(tmp_path):
     command = ("sh", "-c", f"exec {built(tmp_path, 'cc', 'a.c', C, '-static')} 20000")
     found = answer("check", *STEPS, "--", *command, cwd=tmp_path)

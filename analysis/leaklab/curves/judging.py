@@ -57,8 +57,7 @@ def judge_files(paths: Sequence[Path], reading: Reading) -> ScriptResult:
     notes = [note for file in files for note in _notes(file, words)]
     if pair:
         notes.append("The verdict holds only if both had the same load.")
-    name = " and ".join(path.name for path in paths)
-    return ScriptResult(name, words, arms, pair, notes=(*notes, RSS_ALONE))
+    return ScriptResult(paths[0].name, words, arms, pair, notes=(*notes, RSS_ALONE))
 
 
 def _read(path: Path, reading: Reading) -> _File:

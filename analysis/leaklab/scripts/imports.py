@@ -21,7 +21,7 @@ def local_imports(script: Path) -> list[Path]:
     """The script, and each module or package beside it that is imported from it, however far on."""
     found, pending = {script}, [script]
     while pending:
-        for name in _imports(pending.pop()):
+        for name in imports_of(pending.pop()):
             module, package = script.parent / f"{name}.py", script.parent / name
             files = [module] if module.is_file() else []
             if (package / "__init__.py").is_file():
@@ -31,7 +31,7 @@ def local_imports(script: Path) -> list[Path]:
     return sorted(found)
 
 
-def _imports(path: Path) -> set[str]:
+def imports_of(path: Path) -> set[str]:
     names: set[str] = set()
     with suppress(SyntaxError, ValueError):  # it may be written for a newer Python than ours
         for node in ast.walk(ast.parse(source_of(str(path)))):

@@ -24,6 +24,7 @@ from leaklab.files import hash_file
 from leaklab.measure.host import require_linux
 from leaklab.measure.process.limits import default_limits
 from leaklab.measure.process.program import Reproduction
+from leaklab.scripts.imports import imports_of
 from leaklab.scripts.sides import NODE_SCRIPTS, Side, parse_side
 
 ARMS = ("before", "after")
@@ -204,6 +205,10 @@ def _refuse_conflicts(made: Script) -> None:
             f"{made.name}: a command has no steps, and holds nothing once it has ended. "
             "Ask --question peak, or give it steps with --request, --client or --protocol."
         )
+    for word in (str(source) for source in made.sources(*ARMS) if not isinstance(source, Path)):
+        # A mistyped script must not install a stranger's package of that name.
+        if script and word.endswith(".py") and word[:-3].lower() not in imports_of(script):
+            raise InputError(f"{word}: there is no such file. For a package, give its version too.")
     for arm in ("check", *ARMS):
         made.reproduction_of(arm)
         side = made.side_of(arm)

@@ -66,7 +66,7 @@ def _is_a_program(text: str, path: Path, suffix: str) -> bool:
     """A package's name may end in .py too."""
     is_file = os.path.isfile(path)  # noqa: PTH113 - never raises
     if suffix in (*SCRIPTS, *NODE_SCRIPTS):
-        return is_file or (not path.is_dir() and ("/" in text or "_" in text))
+        return is_file or (not path.is_dir() and ("/" in text or suffix != ".py"))
     is_archive = suffix in (".whl", ".gz", ".zip")
     return "/" in text and is_file and not is_archive and os.access(path, os.X_OK)
 

@@ -16,7 +16,7 @@ _SECOND_VIEWS = {
 
 
 def judge_memory(
-    counters: Sequence[str], judge: Callable[[str], Trend | None]
+    counters: Sequence[str], judge: Callable[[str], Trend | None], *, knows_its_allocators: bool
 ) -> tuple[Trend | None, list[Trend]]:
     """The whole and its parts. The whole is None if a part was not seen."""
     parts: list[Trend] = []
@@ -28,6 +28,9 @@ def judge_memory(
         if second and _sees_more(second, trend, parts):
             # A fixed buffer that is touched as it fills looks the same, until it wraps around.
             trend = dataclasses.replace(second, settled=False)
+        elif second and second.rate.value > 0 and not knows_its_allocators:
+            # A command may bring its own, whose reserve hides all that its pages do not show.
+            trend = dataclasses.replace(trend, detectable=max(trend.detectable, second.detectable))
         parts.append(trend)
     parts = _without_idle_tables(parts)
     whole = _together(parts)

@@ -134,7 +134,8 @@ def _judge(
     samples = joined(runs)
     needed = curves.with_arrow(memory_counters(samples))
     needed += [name for name in LIVE_ELSEWHERE if (samples[name] > 0).any()]
-    memory, parts = judge_memory(needed, curves.judge)
+    is_python = not np.isnan(samples["python_blocks"]).all()
+    memory, parts = judge_memory(needed, curves.judge, knows_its_allocators=is_python)
     on_device = gpu_counters(samples, on_gpu=on_gpu)
     apart = {name: curves.judge(name) for name in (*HANDLES, *on_device)}
     unseen = tuple(name for name, trend in apart.items() if trend is None)
