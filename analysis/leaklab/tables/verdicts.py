@@ -66,6 +66,7 @@ class VerdictTables:
             self._comparisons.append(vars(finding.pair) | entry | peaks)
         for name, verdict in judged.verdicts.arms.items():
             row, key = _flat(verdict), cell | {"arm": name}
+            del row["levels"]  # no case file asks for them
             for group in ("families", "counters"):
                 self._trends += [key | {"group": group} | _flat(trend) for trend in row.pop(group)]
             self._arms.append(key | row | {n: " ".join(map(str, row[n])) for n in _LISTS})
