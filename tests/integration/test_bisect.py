@@ -88,6 +88,7 @@ def test_other_packages_stay_where_they_can_and_are_named_where_they_move(index)
     assert "may be the cause: helper 1 to 2" in found["reason"]
 
 
+@pytest.mark.slow
 def test_a_leak_that_comes_and_goes_names_no_release(index, tmp_path):
     for version, body in {"1": CLEAN, "2": LEAKS, "3": CLEAN, "4": LEAKS}.items():
         index.add(version, body)

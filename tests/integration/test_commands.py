@@ -10,6 +10,7 @@ def test_list_shows_the_archive_in_any_folder(tmp_path):
     assert all(name in listing for name in ARCHIVE)
 
 
+@pytest.mark.slow
 def test_doctor_makes_a_test_run(tmp_path):
     done = leaklab("doctor", cwd=tmp_path)
     assert done.returncode == 0
@@ -65,6 +66,7 @@ def test_a_case_runs_from_inside_its_folder_in_an_ascii_locale(tmp_path):
     assert comparisons(case)["fuite-mémoire"]["verdict"] == "fixed"
 
 
+@pytest.mark.slow
 def test_a_report_has_the_same_charts_from_a_cold_a_warm_and_an_unusable_cache(tmp_path):
     write_case(tmp_path / "repros/one")
     assert leaklab("run", "--repeats", 1, cwd=tmp_path).returncode == 0

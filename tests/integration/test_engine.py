@@ -79,9 +79,12 @@ def test_the_workflow_verify_and_the_plugin_agree(project, name, monkeypatch, ca
         assert verify[key] == workflow[key]
 
     item = SimpleNamespace(
-        name="test", config=SimpleNamespace(invocation_params=SimpleNamespace(dir=project))
+        name="test",
+        path=script,
+        config=SimpleNamespace(invocation_params=SimpleNamespace(dir=project)),
     )
-    monkeypatch.setattr(checking, "_request", lambda *_: None)
+    monkeypatch.setattr(checking, "request_for", lambda *_: None)
+    monkeypatch.setattr(checking, "names_of", lambda _: [])
     monkeypatch.setattr(checking, "make_trace", lambda *_: Trace("none", "it is stored"))
     for arm, run in stored.items():
         for key in ("verdict", "reason", "steps", "rate"):

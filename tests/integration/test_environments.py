@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from small_cases import ROOT, call, comparisons, leaklab, stored_runs
 
 from leaklab.cases.folder import load_folder
@@ -14,6 +15,7 @@ from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import Lock, read_lock
 
 
+@pytest.mark.slow
 def test_jobs_that_want_one_environment_share_one_build(locked_case, tmp_path):
     case = locked_case(tmp_path / "case")
     variables = os.environ | {"LEAKLAB_CACHE": str(tmp_path / "cache")}
@@ -33,6 +35,7 @@ def test_jobs_that_want_one_environment_share_one_build(locked_case, tmp_path):
     assert {path.name for path in (tmp_path / "cache").iterdir()} == {"mine.txt", "in-use.lock"}
 
 
+@pytest.mark.slow
 def test_a_lock_that_cannot_be_met_is_a_result_and_is_tried_again(locked_case, tmp_path):
     path = locked_case(tmp_path / "repros/case") / "locks/small.json"
     lock = json.loads(path.read_text())

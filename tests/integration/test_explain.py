@@ -161,7 +161,10 @@ def test_what_has_no_leak_is_not_traced(tmp_path):
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [(["--", "true"], "only a Python script"), (["repro.py", "--before", "six"], "Give both")],
+    [
+        (["repro.py", "--protocol"], "cannot be traced with --protocol"),
+        (["repro.py", "--before", "six"], "Give both"),
+    ],
 )
 def test_what_cannot_be_explained_is_refused(tmp_path, words, message):
     write_script(tmp_path, "def step(): pass")

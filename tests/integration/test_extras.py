@@ -47,6 +47,7 @@ def test_an_arm_is_neither_built_nor_run_until_its_extra_is_on(project):
     assert read_cell(cell).cell.command.endswith("--extra risky")
 
 
+@pytest.mark.slow
 def test_the_reason_for_an_arm_that_is_off_follows_the_case_file(locked_case, tmp_path):
     """Locked, because a run in the user's own interpreter is made again on every call."""
     case_file = locked_case(tmp_path / "repros/case") / "case.yaml"
@@ -61,6 +62,7 @@ def test_the_reason_for_an_arm_that_is_off_follows_the_case_file(locked_case, tm
     )
 
 
+@pytest.mark.slow
 def test_turning_an_extra_on_or_off_keeps_what_is_measured(locked_case, tmp_path):
     case_file = locked_case(tmp_path / "repros/case") / "case.yaml"
     text = case_file.read_text().replace("  after:\n", "  after:\n    extra: slow\n")
@@ -80,6 +82,7 @@ def test_turning_an_extra_on_or_off_keeps_what_is_measured(locked_case, tmp_path
     assert cell.command.endswith("--extra slow")
 
 
+@pytest.mark.slow
 def test_a_mistyped_extra_is_refused_and_another_cases_is_not(project):
     done = leaklab("run", "--extra", "risk", cwd=project)
     assert done.returncode == 2

@@ -75,6 +75,7 @@ def test_a_job_ends_whose_snakemake_dies_as_it_begins(tmp_path):
     assert [job for job in psutil.wait_procs(jobs, 20)[1] if job.status() != "zombie"] == []
 
 
+@pytest.mark.slow
 def test_a_forced_call_keeps_the_old_results_and_keeps_other_commands_out(tmp_path):
     waits = f"""
     import time
@@ -114,6 +115,7 @@ def test_a_forced_call_does_not_repeat_what_it_has_finished(warm, tmp_path):
     assert [name[-6:] for _, name, _ in stored_runs(tmp_path)] == ["-2.csv"] * 2
 
 
+@pytest.mark.slow
 def test_a_full_cache_is_a_failure_that_heals(warm, unshare, tmp_path):
     warm.copy(tmp_path)
     script = f"""
@@ -127,6 +129,7 @@ def test_a_full_cache_is_a_failure_that_heals(warm, unshare, tmp_path):
     assert (done.returncode, comparisons(tmp_path)["case"]["verdict"]) == (0, "fixed")
 
 
+@pytest.mark.slow
 def test_a_full_output_loses_no_finished_run(warm, unshare, tmp_path):
     warm.copy(tmp_path)
     with (tmp_path / "repros/case/repro.py").open("a") as script:
@@ -142,6 +145,7 @@ def test_a_full_output_loses_no_finished_run(warm, unshare, tmp_path):
     assert ("24 steps in" in first, done.returncode) == (True, 0)
 
 
+@pytest.mark.slow
 def test_a_step_that_meets_a_full_disk_does_not_count_against_the_fix(warm, unshare, tmp_path):
     warm.copy(tmp_path)
     (tmp_path / "repros/case/repro.py").write_text(
@@ -167,6 +171,7 @@ def test_a_read_only_cache_serves_what_it_has(warm, unshare, tmp_path, is_warm):
     assert ("Read-only file system. Give the cache" in done.stdout) != is_warm
 
 
+@pytest.mark.slow
 def test_a_warm_cache_needs_no_network(warm, unshare, tmp_path):
     warm.copy(tmp_path)
     (tmp_path / "idle.py").write_text("import six\ndef step(): pass\n")
@@ -242,7 +247,11 @@ def test_a_conda_package_with_the_wrong_hash_is_refused_even_when_it_is_cached(w
 
 @pytest.mark.parametrize(
     ("pattern", "kept", "measured"),
-    [("after.*.csv", -3, 1), ("after.*.json", 0, 1), ("cell.json", 99, 0)],
+    [
+        ("after.*.csv", -3, 1),
+        pytest.param("after.*.json", 0, 1, marks=pytest.mark.slow),
+        ("cell.json", 99, 0),
+    ],
 )
 def test_a_truncated_file_is_named_and_made_again(warm, tmp_path, pattern, kept, measured):
     warm.copy(tmp_path, "reports")
@@ -266,6 +275,7 @@ def test_results_of_a_later_format_are_left_alone(warm, tmp_path, name):
     assert f"{name}: has format 2, from a later leaklab" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_plain_user_in_a_checkout_with_spaces_and_accents(warm, unshare, tmp_path):
     checkout = tmp_path / "mon dépôt à tester"
     for name in ("analysis", "profiles", "rules"):

@@ -126,10 +126,11 @@ def repeated(points, times, gap=0):
     [
         table(levels()) + table(levels()),
         table(repeated(levels(), 2)),
+        table([(-2, 1), *repeated(levels(), 2)]),
         table(repeated(levels(), 5, gap=30)),
         prometheus(("a", levels()), ("b", [(t + 400, m) for t, m in levels()])),
     ],
-    ids=["the clock starts again", "only a fall", "gaps", "another pod"],
+    ids=["the clock starts again", "only a fall", "from its very start", "gaps", "another pod"],
 )
 def test_a_restart_does_not_hide_a_leak(judge, text):
     found = judge(text)

@@ -117,6 +117,7 @@ def test_a_case_page_has_what_a_reader_needs(visit, small_report):
     assert "leaklab run 'path/to/Fixed leak' --target llvm --scale quick" in text
 
 
+@pytest.mark.slow
 def test_an_arm_that_is_off_has_a_reason_and_no_curve(visit, tmp_path):
     leaking, clean = ({"variables": {"LEAK": size}} for size in (100_000, 0))
     write_case(
@@ -143,6 +144,7 @@ def test_an_arm_that_is_off_has_a_reason_and_no_curve(visit, tmp_path):
     assert "Level\t1 MiB\tnot run" in page.inner_text("main")
 
 
+@pytest.mark.slow
 def test_an_arm_is_shown_though_its_partners_environment_is_off(visit, tmp_path):
     here = {"interpreter": sys.executable}
     write_case(
@@ -170,6 +172,7 @@ def test_an_arm_is_shown_though_its_partners_environment_is_off(visit, tmp_path)
         expect(page.locator("main")).not_to_contain_text(words)
 
 
+@pytest.mark.slow
 def test_merged_cells_of_two_revisions_each_show_their_own_notes_and_code(visit, tmp_path):
     for target in ("llvm", "cuda"):
         write_case(

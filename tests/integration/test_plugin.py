@@ -159,6 +159,7 @@ def test_what_gives_no_verdict_never_passes(run):
             "E*assert 1 == 2",
             "no_leak, allow: 'lots' is not a size*",
             "no_leak takes only the keywords allow, budget, steps, memory*",
+            "leaklab: test_it.py::test_too_short: Inconclusive: *",
             "SKIPPED *Inconclusive: test_too_short ran 3 calls*",
         ]
     )

@@ -86,6 +86,7 @@ def test_a_program_is_paused_while_nobody_watches_it(tmp_path):
             check.kill()
 
 
+@pytest.mark.slow
 def test_the_scratch_folder_of_a_killed_run_goes_with_the_next_run(tmp_path):
     (tmp_path / "tmp").mkdir()
     variables = os.environ | {"TMPDIR": str(tmp_path / "tmp")}

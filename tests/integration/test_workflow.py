@@ -158,6 +158,7 @@ def test_each_question_renders_when_one_arm_never_starts(tmp_path):
     assert "has no budget, because alone did not finish" in found["budget"]["reason"]
 
 
+@pytest.mark.slow
 def test_a_case_that_needs_more_cores_is_not_run_until_it_has_them(tmp_path):
     write_case(tmp_path / "repros/race", cores=2)
     cores = sorted(os.sched_getaffinity(0))
@@ -235,6 +236,7 @@ def test_jobs_share_the_machines_memory(tmp_path):
     assert (done.returncode, [event[0] for event in events]) == (0, ["l", "F", "l", "F"])
 
 
+@pytest.mark.slow
 def test_many_cases_render_in_parallel_as_they_do_alone(small_report, tmp_path):
     for number in range(20):
         copy = shutil.copytree(small_report.root / "results/reduced", tmp_path / f"all/c{number}")

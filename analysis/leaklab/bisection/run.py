@@ -20,6 +20,7 @@ from leaklab.files import hash_file, hash_value
 from leaklab.results.reading import DamagedError, read_run
 from leaklab.results.runs import Package, Run, write_run
 from leaklab.scripts.imports import local_imports, refuse_local_copy
+from leaklab.scripts.result import loop_sentence
 from leaklab.scripts.runs import Display, measure
 from leaklab.scripts.script import Script
 from leaklab.verdict.model import ArmVerdict
@@ -102,6 +103,8 @@ class _Points:
                 script.spec("check", python), point.label, self._display, lambda: baselines
             )
             run = replace(run, record=replace(run.record, packages=self._others(pins)))
+            if run.record.loop and baseline is None:
+                say(loop_sentence(run.record.loop))
             self.add(index, run, measured=True)
             if not run.record.failed:
                 write_run(self.path_of(index), run)

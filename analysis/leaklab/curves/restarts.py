@@ -65,9 +65,10 @@ def _falls(y: Floats) -> np.ndarray:
     """Those that last, and that take the level most of the way back to where it started."""
     drops, found, start = -np.diff(y), np.zeros(len(y) - 1, bool), 0
     noise = ABOVE_NOISE * np.median(np.abs(drops))
+    base = np.quantile(y, 1 / 10)  # the very first samples may be of a process that is starting
     for at in np.flatnonzero(drops > max(noise, LEAST_FALL_BYTES)):
         level = np.median(y[max(start, at - 4) : at + 1])  # and not a spike's
-        gained, stays_down = level - y[start : at + 1].min(), np.median(y[at + 1 : at + 4])
+        gained, stays_down = level - base, np.median(y[at + 1 : at + 4])
         if level - y[at + 1] >= RESTART_SHARE * gained > noise and level - stays_down > gained / 3:
             found[at], start = True, int(at) + 1
     return found

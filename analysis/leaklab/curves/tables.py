@@ -116,7 +116,10 @@ def _curve(table: dict[str, list[str]], reading: Reading, has_header: bool) -> C
 
 
 def _counting(table: dict[str, list[str]], names: Sequence[str]) -> list[str]:
-    return [name for name in names if table[name][0] in ("0", "1") and table[name][-1].isdigit()]
+    """With no header to say otherwise, whole numbers that are no Unix times are steps."""
+    return [
+        n for n in names if "".join(table[n]).isdigit() and not _TIMELIKE.fullmatch(table[n][0])
+    ]
 
 
 def _memory_column(table: dict[str, list[str]], wanted: str | None) -> str:

@@ -1,6 +1,7 @@
 """The pytest plugin. Every run of pytest imports this file, and only a leak test the others."""
 
 import importlib.util
+from typing import Any
 
 import pytest
 
@@ -48,3 +49,11 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         from leaklab.plugin import hooks
 
         config.pluginmanager.register(hooks)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """pytest gives the reason of a skip only on request."""
+    for report in terminalreporter.stats.get("skipped", ()):
+        for name, text in getattr(report, "user_properties", ()):
+            if name == "leaklab" and text.startswith("Inconclusive"):
+                terminalreporter.write_line(f"leaklab: {report.nodeid}: {text}")

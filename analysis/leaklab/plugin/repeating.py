@@ -35,8 +35,9 @@ class Host:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
-        config.args = self._plan["files"]
-        vars(config.option).update(pyargs=False, usepdb=False, trace=False, verbose=-2)
+        if "files" in self._plan:
+            config.args, config.option.pyargs = self._plan["files"], False
+        vars(config.option).update(usepdb=False, trace=False, verbose=-2)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:

@@ -50,7 +50,7 @@ def first_pass(config: pytest.Config, usual_s: Mapping[str, float]) -> list[Find
         with scratch_folder() as scratch:
             output = scratch / "found.jsonl"
             output.touch()
-            plan = {"files": config.args, "tests": left, "output": str(output)}
+            plan = {"tests": left, "output": str(output)}
             options = Options(budget=FIRST_PASS_FACTOR * sum(left.values()))
             request = replace(request_for(config, plan, options, scratch), stops="by-itself")
             record = make_run(request, workspace_for(config)).record

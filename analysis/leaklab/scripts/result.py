@@ -61,7 +61,7 @@ class ScriptResult:
     @property
     def reason(self) -> str:
         found = self.pair.reason if self.pair else f"{self.name} {self.arms[0].verdict.reason}."
-        loops = {_of_the_loop(arm.record.loop): arm for arm in self.arms if arm.record.loop}
+        loops = {loop_sentence(arm.record.loop): arm for arm in self.arms if arm.record.loop}
         if len(loops) > 1:
             loops = {f"{arm.name.capitalize()}: {text}": arm for text, arm in loops.items()}
         return " ".join([found, *loops, *self.notes])
@@ -129,7 +129,7 @@ class ScriptResult:
         }
 
 
-def _of_the_loop(loop: Loop) -> str:
+def loop_sentence(loop: Loop) -> str:
     text = f"A step is a pass of `{loop.text}` at {loop.place}"
     if loop.written_passes:
         text += f", which was run past its {counted(loop.written_passes, 'pass')}"

@@ -154,6 +154,8 @@ def make_script(
 ) -> Script:
     """Without a script, the arguments are a command. An option that is None has its default."""
     require_linux()
+    if len(named := [arm for arm in ARMS if specs.get(arm)]) == 1:
+        _refuse_a_lone_package(named[0], specs[named[0]])
     if "before" in specs or "after" in specs:
         specs = dict.fromkeys(ARMS, ()) | dict(specs)
     given = {
@@ -191,6 +193,11 @@ def make_script(
     )
     _refuse_conflicts(made)
     return made
+
+
+def _refuse_a_lone_package(flag: str, typed: Sequence[str]) -> None:
+    if parse_side(flag, typed).has_packages:
+        raise InputError("Give both --before and --after, or name one version with --with.")
 
 
 def _refuse_conflicts(made: Script) -> None:

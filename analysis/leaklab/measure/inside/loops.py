@@ -10,6 +10,7 @@ from .sources import Unusable
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_ARITHMETIC = (ast.BinOp, ast.AugAssign, ast.Slice, ast.FormattedValue)
 _COUNTING = ("range", "xrange", "trange")
 _MEMORY = re.compile(r"rss|rusage|memory|(\b|_)mem(\b|_)|psutil|tracemalloc|statm", re.IGNORECASE)
 _REPORTING = re.compile(
@@ -52,11 +53,11 @@ def _texts(nodes: Iterable[Any]) -> List[str]:
 
 def has_step(tree: Any) -> bool:
     """Whether the module binds `step` to what may be a function with no parameters."""
-    called = {id(n.func) for n in ast.walk(tree) if isinstance(n, ast.Call) and not n.args}
-    is_a_value = any(
-        node.id == "step" and isinstance(node.ctx, ast.Load) and id(node) not in called
+    is_a_number = any(
+        getattr(child, "id", "") == "step"
         for node in ast.walk(tree)
-        if isinstance(node, ast.Name)
+        if isinstance(node, _ARITHMETIC) or (isinstance(node, ast.Call) and _name(node) == "range")
+        for child in ast.iter_child_nodes(node)
     )
     for node in _walk(tree.body, (*_FUNCTIONS, ast.ClassDef)):
         if isinstance(node, _FUNCTIONS) and node.name in ("step", "leaklab_host"):
@@ -67,10 +68,10 @@ def has_step(tree: Any) -> bool:
             names = [alias.asname or alias.name for alias in node.names]
             if "step" in names or ("*" in names and _defines_step(node.module or "")):
                 return True
-        elif isinstance(node, (ast.Assign, ast.AnnAssign)) and not is_a_value:
+        elif isinstance(node, (ast.Assign, ast.AnnAssign)) and not is_a_number:
             targets = _walk(getattr(node, "targets", None) or [node.target])  # type: ignore[union-attr]
             binds = any(getattr(target, "id", "") == "step" for target in targets)
-            if binds and _literal(node.value) is None:
+            if binds and _literal(node.value) is None and not isinstance(node.value, ast.BinOp):
                 return True
     return False
 
