@@ -119,7 +119,7 @@ def test_a_commands_last_instant_counts_for_its_peak(tmp_path):
     [
         ([], "Say what to compare"),
         (["--after=gone.patch"], "gone.patch: there is no such file"),
-        (["--after=fixed.py"], "fixed.py: there is no such file"),
+        (["--before=A=1", "--after=fixed.py"], "fixed.py: there is no such file"),
         (["--after=a.diff"], "a.diff: a patch goes on a package"),
         (["--before=six==1.16.0", "--after=a.diff"], "Save it again as `git diff`"),
         (["--after=bioconda::six"], "the only channel is conda-forge"),

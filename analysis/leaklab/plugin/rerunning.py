@@ -5,6 +5,7 @@ pytest has no public way to do so. The private names here are those of pytest 7.
 
 import copy
 import functools
+import inspect
 import shutil
 import sys
 import warnings
@@ -66,13 +67,14 @@ class Rerun:
             item.stash._storage.items()
         )  # its table grows as keys come and go
         del item.user_properties[self._properties :]
-        if getattr(item, "cls", None) and "_instance" in vars(item):
-            del item._instance
+        if getattr(item, "cls", None) and (
+            type(item) is pytest.Function or "_instance" in vars(item)
+        ):
+            vars(item).pop("_instance", None)
             item._obj = None
-        # A fixture asks each that it uses to finish it first, every time that it is set up.
-        for definition in definitions:
-            if finalizers := getattr(definition, "_finalizers", None):
-                finalizers[:] = [one for one in finalizers if not _is_spent(one)]
+        of_nodes = [finalizers for finalizers, _ in item.session._setupstate.stack.values()]
+        for finalizers in (*of_nodes, *(getattr(d, "_finalizers", []) for d in definitions)):
+            finalizers[:] = _still_needed(finalizers)
 
 
 def _remove(folder: Path, factory: Any) -> None:
@@ -82,11 +84,20 @@ def _remove(folder: Path, factory: Any) -> None:
         getattr(factory, "_next_number", {}).clear()  # from pytest 9.2
 
 
-def _is_spent(finalizer: Any) -> bool:
-    if type(finalizer) is not functools.partial:
-        return False
-    owner = getattr(finalizer.func, "__self__", None)
-    return getattr(owner, "cached_result", True) is None
+def _still_needed(finalizers: list[Any]) -> list[Any]:
+    """Each use of a fixture asks for its teardown again, of its node and of those it uses."""
+    kept, seen = [], set()
+    for finalizer in finalizers:
+        function = finalizer.func if type(finalizer) is functools.partial else None
+        fixture: Any = getattr(function, "__self__", None)
+        if "_schedule_finalizers" in getattr(finalizer, "__qualname__", ""):  # in pytest 7
+            fixture = inspect.getclosurevars(finalizer).nonlocals.get("fixturedef")
+        if not hasattr(fixture, "cached_result"):
+            kept.append(finalizer)
+        elif fixture.cached_result is not None and id(fixture) not in seen:
+            kept.append(finalizer)
+            seen.add(id(fixture))
+    return kept
 
 
 def _filter_warnings(item: pytest.Item) -> None:
