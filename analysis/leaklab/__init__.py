@@ -2,6 +2,8 @@
 
 The command line, the JSON files, the case files and the names in `__all__` are the public
 interface. The modules of this package are not.
+
+PYTEST_DONT_REWRITE: a measured pytest imports this first, and must not warn of that.
 """
 
 from typing import TYPE_CHECKING

@@ -103,3 +103,11 @@ def test_bad_input_is_refused_before_any_test(pytester, flag, message):
     result = pytester.runpytest_subprocess("--leaks", flag)
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines([message])
+
+
+def test_a_first_pass_that_cannot_start_is_no_success(pytester):
+    pytester.makeconftest("import os; assert 'LEAKLAB_FD' not in os.environ, 'one at a time'")
+    pytester.makepyfile(test_it="def test_it(): pass")
+    result = pytester.runpytest_subprocess("--leaks")
+    assert result.ret == pytest.ExitCode.INTERNAL_ERROR
+    result.stdout.fnmatch_lines(["*so none was checked*", "*one at a time*"])

@@ -16,6 +16,7 @@ import pytest
 
 from leaklab.measure.inside.allocators import Malloc, PythonArenas
 from leaklab.measure.inside.probe import NewThreads
+from leaklab.measure.process.recorder import THREAD_EXIT_S
 from leaklab.plugin import MARKER
 from leaklab.plugin.repeating import Host, names_of
 from leaklab.plugin.rerunning import NotPassed, Rerun, tear_down
@@ -95,6 +96,7 @@ class FirstPass(Host):
             re.purge()
             urllib.parse.urlsplit.cache_clear()  # type: ignore[attr-defined]
         self._threads.let_end()
+        time.sleep(THREAD_EXIT_S * is_suspect)
         self._clear_caches()
         gc.collect()
         levels[0] = self._malloc.read().get("heap_bytes", 0)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import pytest
 
 from leaklab.engine.run import make_run
+from leaklab.errors import LeaklabError
 from leaklab.measure.launch import scratch_folder
 from leaklab.plugin.checking import WORDS, judge, request_for, workspace_for
 from leaklab.plugin.marker import Options
@@ -55,14 +56,13 @@ def first_pass(config: pytest.Config, usual_s: Mapping[str, float]) -> list[Find
             request = replace(request_for(config, plan, options, scratch), stops="by-itself")
             record = make_run(request, workspace_for(config)).record
             lines = {line["test"]: line for line in _lines(output)}
-        found |= {test: _finding(line, record.reason) for test, line in lines.items()}
-        if not record.failed or not lines or len(lines) == len(left):
-            last_words = record.log_tail.strip().rpartition("\n")[2][:200]
-            missing = (
-                f"was not reached: the first pass {record.reason} ({last_words})"
-                if record.failed
-                else missing
+        if record.failed and not lines:
+            raise LeaklabError(
+                f"the first pass {record.reason} before any test, so none was checked. "
+                f"Its last output:\n{record.log_tail[-2000:]}"
             )
+        found |= {test: _finding(line, record.reason) for test, line in lines.items()}
+        if not record.failed or len(lines) == len(left):
             break
     else:
         missing = f"was not reached: the first pass was ended {MOST_RESTARTS} times"
