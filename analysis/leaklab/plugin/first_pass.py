@@ -24,6 +24,8 @@ from leaklab.plugin.rerunning import NotPassed, Rerun, tear_down
 # After one run as warm-up, a suspect grows in each of these numbers of runs. A slow test has only
 # the first two.
 ROUNDS, LEAST_ROUNDS, ROUNDS_WITHIN_S = (1, 1, 2, 4, 8, 16), 2, 0.2
+# Further rounds only weed out, which is not worth its time once a leak is in so many tests.
+MANY_SUSPECTS = 30
 HANGS_FACTOR, HANGS_AFTER_S = 5, 5
 RESOURCES = ("memory", "descriptors", "threads")
 _LEAST = (16, 1, 1)  # in each run: the smallest object, or one handle
@@ -35,6 +37,7 @@ class FirstPass(Host):
     def __init__(self, plan: dict[str, Any]) -> None:
         super().__init__(plan)
         self._malloc, self._arenas, self._threads = Malloc(), PythonArenas(), NewThreads()
+        self._suspects = 0
         self._clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
     @pytest.hookimpl(tryfirst=True)
@@ -69,20 +72,22 @@ class FirstPass(Host):
         finally:
             if os.getpid() != pid:
                 os._exit(0)  # a forked child that fell out of the test
+        self._suspects += bool(growth)
         return {"outcome": "suspect" if growth else "clean", "growth": growth}
 
     def _growth(self, run: Rerun) -> dict[str, float]:
         """For each run, of what has grown in every round."""
-        began_s, growth = time.monotonic(), dict.fromkeys(RESOURCES, 0.0)
+        end_s = time.monotonic() + (ROUNDS_WITHIN_S if self._suspects < MANY_SUSPECTS else 0)
+        growth = dict.fromkeys(RESOURCES, 0.0)
         # Made beforehand, so that a reading does not add to the next.
         before, after = array("q", [0, 0, 0]), array("q", [0, 0, 0])
         for number, runs in enumerate(ROUNDS):
-            is_late = number >= LEAST_ROUNDS and time.monotonic() > began_s + ROUNDS_WITHIN_S
-            if is_late or not growth:
+            if (number >= LEAST_ROUNDS and time.monotonic() > end_s) or not growth:
                 break
             self._read(before, is_suspect=number > 0)
             for _ in range(runs):
                 run()
+            time.sleep(THREAD_EXIT_S if number and "threads" in growth else 0)
             self._read(after, is_suspect=number > 0)
             growth = {
                 name: (after[at] - before[at]) / runs
@@ -96,7 +101,6 @@ class FirstPass(Host):
             re.purge()
             urllib.parse.urlsplit.cache_clear()  # type: ignore[attr-defined]
         self._threads.let_end()
-        time.sleep(THREAD_EXIT_S * is_suspect)
         self._clear_caches()
         gc.collect()
         levels[0] = self._malloc.read().get("heap_bytes", 0)
