@@ -73,9 +73,13 @@ def test_watch_judges_within_its_budget_and_leaves_the_process_running(start, tm
 def test_watch_answers_when_asked_and_when_the_process_ends(start):
     process = start("sleep", 60)
     watch = watching(start, process.pid)
-    time.sleep(1.5)
-    watch.send_signal(signal.SIGUSR1)
-    assert "It was idle" in json.loads(watch.stdout.readline())["reason"]
+    found = {"verdict": "inconclusive"}
+    while found["verdict"] == "inconclusive":
+        time.sleep(0.5)
+        watch.send_signal(signal.SIGUSR1)
+        found = json.loads(watch.stdout.readline())
+    assert (found["verdict"], "It was idle" in found["reason"]) == ("no-leak", True)
+    time.sleep(2)  # the last samples of a process that ends are not judged
     process.kill()
     assert "It has ended" in json.loads(watch.stdout.readline())["reason"]
     assert watch.wait() == 0

@@ -8,6 +8,7 @@ from pathlib import Path
 from leaklab.errors import InputError
 from leaklab.measure.counters.gpu import GpuWatch, gpus
 from leaklab.measure.counters.proc import ProcessTree
+from leaklab.measure.process.pace import EACH_OF_THE_FIRST
 from leaklab.measure.process.recorder import Recorder
 from leaklab.watchdog import descendants, stat_fields
 
@@ -64,5 +65,6 @@ class Watched:
         pause_s = max(
             recorder.elapsed_s * SPACING_SHARE, (time.monotonic() - began_s) / MOST_BUSY_SHARE
         )
+        pause_s *= len(recorder.levels) > EACH_OF_THE_FIRST  # a short watch needs them all
         due = recorder.steps_done + max(1, round(pause_s / self._tick_s))
         return max(0, due * self._tick_s - recorder.elapsed_s)
