@@ -1,5 +1,6 @@
 """What a curve cannot tell: caches, garbage, resident pages, reference counts, shared memory."""
 
+import csv
 import os
 import uuid
 from pathlib import Path
@@ -232,3 +233,24 @@ def test_outputs_are_still_compared_when_a_run_goes_on_after_its_census(tmp_path
     flags = ("--after", "EVICT=1", "--budget", 3)
     found = answer("verify", write_script(tmp_path, source), *flags, cwd=tmp_path)
     assert (found["verdict"], found["outputs"]) == ("fixed", "same")
+
+
+@pytest.mark.slow
+def test_the_search_for_caches_does_not_count_as_the_first_steps_work(tmp_path):
+    source = """
+        import gc, time
+
+        get_objects = gc.get_objects  # which the search calls, and a large heap makes slow
+        gc.get_objects = lambda *generation: time.sleep(0.1) or get_objects(*generation)
+
+        def step():
+            pass
+    """
+    write_case(
+        tmp_path / "repros/many", source, scales={"quick": {"time_budget": "3s", "repeats": 2}}
+    )
+    leaklab("run", "many", "--target", "llvm", cwd=tmp_path)
+    path = min(tmp_path.glob("reports/latest/results/many/quick/llvm/after.*.csv"))
+    rows = csv.DictReader(path.read_text().splitlines())
+    early = [row for row in rows if row["kind"] == "step" and 16 < int(row["step"]) <= 64]
+    assert 0 < len(early) < 24

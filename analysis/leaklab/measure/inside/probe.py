@@ -90,13 +90,19 @@ class Reporter:
         self.clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
     def sample(
-        self, event: str, running: bool = False, more: Any = None, **details: Any
+        self,
+        event: str,
+        running: bool = False,
+        more: Any = None,
+        spent_s: float = 0,
+        **details: Any,
     ) -> List[bytes]:
         """Send a sample, and return the words of the answer. A running script gets no pause.
 
-        `more` gives further details, once the memory has been read.
+        `more` gives further details, once the memory has been read. `spent_s` has already gone
+        into preparing the sample, and must not pass for the script's work.
         """
-        began_s = monotonic()
+        began_s = monotonic() - spent_s
         if not running:
             self.new_threads.let_end()
         self.new_files.note_native()
@@ -236,13 +242,15 @@ class Stepper:
 
     def sample(self, event: str) -> List[bytes]:
         """Set-up's objects, and those of a first step that imports, are left out of collections."""
+        began_s = monotonic()
         self.caches.find(self.number)
         if self.may_freeze and self.number <= 1 and len(gc.get_objects()) > FREEZE_OBJECTS:
             self.reporter.collector.collect_our_own()
             gc.freeze()
             self.frozen = True
+        spent_s = monotonic() - began_s
         return self.reporter.sample(
-            event, more=self.caches.changes, frozen=self.frozen, **self.progress()
+            event, more=self.caches.changes, spent_s=spent_s, frozen=self.frozen, **self.progress()
         )
 
     def progress(self) -> Any:
