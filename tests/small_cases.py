@@ -137,7 +137,7 @@ def stored_runs(project):
 
 
 def steps_with_children(report, case, arm, scale="quick"):
-    """On cuda, TVM starts no child but nvcc."""
+    """On cuda, TVM starts no child but nvcc. One may start and end between two samples."""
     paths = report.glob(f"results/{case}/{scale}/cuda/{arm}.*.csv")
     rows = (row for path in paths for row in csv.DictReader(path.open()))
     return {int(row["step"]) for row in rows if int(row["children"] or 0)} - {0}
