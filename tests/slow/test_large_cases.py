@@ -66,7 +66,7 @@ def test_every_run_of_the_task_list_keeps_clear_of_the_budget(report, target):
 
 
 def test_each_cuda_task_starts_nvcc(report):
-    assert len(steps_with_children(report.root, "tvm-cuda-oom", "before")) >= 3
+    assert steps_with_children(report.root, "tvm-cuda-oom", "before") == {1, 2, 3, 4, 5}
 
 
 def test_one_line_ends_gotchs_race_and_leaves_the_leak_of_one_goroutine(report):
