@@ -52,7 +52,10 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    """pytest gives the reason of a skip only on request."""
+    """pytest gives the reason of a skip only on request.
+
+    This is not in `hooks`, which xdist's controller never registers, since it collects nothing.
+    """
     for report in terminalreporter.stats.get("skipped", ()):
         for name, text in getattr(report, "user_properties", ()):
             if name == "leaklab" and text.startswith("Inconclusive"):

@@ -5,7 +5,6 @@ import gc
 import json
 import os
 import re
-import sys
 import time
 import urllib.parse
 from array import array
@@ -15,7 +14,7 @@ from typing import Any, NoReturn
 import pytest
 
 from leaklab.measure.inside.allocators import Malloc, PythonArenas
-from leaklab.measure.inside.probe import NewThreads
+from leaklab.measure.inside.probe import NewThreads, clear_caches
 from leaklab.measure.process.recorder import THREAD_EXIT_S
 from leaklab.plugin import MARKER
 from leaklab.plugin.repeating import Host, names_of
@@ -38,7 +37,6 @@ class FirstPass(Host):
         super().__init__(plan)
         self._malloc, self._arenas, self._threads = Malloc(), PythonArenas(), NewThreads()
         self._suspects = 0
-        self._clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
@@ -101,7 +99,7 @@ class FirstPass(Host):
             re.purge()
             urllib.parse.urlsplit.cache_clear()  # type: ignore[attr-defined]
         self._threads.let_end()
-        self._clear_caches()
+        clear_caches()
         gc.collect()
         levels[0] = self._malloc.read().get("heap_bytes", 0)
         levels[0] += self._arenas.read().get("python_bytes", 0)

@@ -154,8 +154,6 @@ def make_script(
 ) -> Script:
     """Without a script, the arguments are a command. An option that is None has its default."""
     require_linux()
-    if len(named := [arm for arm in ARMS if specs.get(arm)]) == 1:
-        _refuse_a_lone_package(named[0], specs[named[0]])
     if "before" in specs or "after" in specs:
         specs = dict.fromkeys(ARMS, ()) | dict(specs)
     given = {
@@ -163,6 +161,9 @@ def make_script(
     }
     sampling = {name: given.pop(name) for name in _SAMPLING if name in given}
     sides = {flag: parse_side(flag, typed) for flag, typed in specs.items()}
+    named = [sides[arm] for arm in ARMS if specs.get(arm)]
+    if len(named) == 1 and named[0].has_packages:
+        raise InputError("Give both --before and --after, or name one version with --with.")
     if script is None and all(arm in sides and sides[arm].program for arm in ARMS):
         script = sides["before"].program
     path, name = None, ""
@@ -193,11 +194,6 @@ def make_script(
     )
     _refuse_conflicts(made)
     return made
-
-
-def _refuse_a_lone_package(flag: str, typed: Sequence[str]) -> None:
-    if parse_side(flag, typed).has_packages:
-        raise InputError("Give both --before and --after, or name one version with --with.")
 
 
 def _refuse_conflicts(made: Script) -> None:

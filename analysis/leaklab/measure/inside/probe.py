@@ -50,6 +50,8 @@ FREEZE_OBJECTS = 50000
 HIGH_DESCRIPTOR = 1000
 # A new thread gets so many pauses to end. They are counted, so a busy machine gives it longer.
 THREAD_EXIT_PAUSES, PAUSE_S = 20, 0.0005
+# These caches hold on to names at random, which would look like leaked objects.
+clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 Batch = Tuple[int, float, bool]
 """Steps to be made, the time by which to end them, and whether their phases are sampled."""
 
@@ -86,8 +88,6 @@ class Reporter:
         self.new_files = NewFiles(os.environ.pop("LEAKLAB_NEW_FILES"), HIGH_DESCRIPTOR)
         self.collector = Collector(self.live_bytes)
         self.byte = ctypes.create_string_buffer(1)
-        # These caches hold on to names at random, which would look like leaked objects.
-        self.clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
     def sample(
         self,
@@ -106,13 +106,13 @@ class Reporter:
         if not running:
             self.new_threads.let_end()
         self.new_files.note_native()
-        self.clear_caches()
+        clear_caches()
         self.collector.collect()
         counters = read_torch()
         if counters:
             self.collector.collect_our_own()  # asking leaves cycles behind
         counters.update(read_arrow())
-        self.clear_caches()
+        clear_caches()
         counters.update(self.thread_heaps.read())
         counters.update(self.malloc.read())
         counters.update(self.arenas.read())
@@ -260,7 +260,7 @@ class Stepper:
         def settle() -> None:
             self.reporter.new_threads.let_end()
             self.reporter.collector.collect_our_own()
-            self.reporter.clear_caches()
+            clear_caches()
 
         census = Census(step, self.caches.tables(), settle, spare_bytes)
         found = yield from census.take((steps, float("inf"), False), steps, self.exact)

@@ -65,6 +65,7 @@ class Watched:
         pause_s = max(
             recorder.elapsed_s * SPACING_SHARE, (time.monotonic() - began_s) / MOST_BUSY_SHARE
         )
-        pause_s *= len(recorder.levels) > EACH_OF_THE_FIRST  # a short watch needs them all
+        if len(recorder.levels) <= EACH_OF_THE_FIRST:  # a short watch needs them all
+            pause_s = 0
         due = recorder.steps_done + max(1, round(pause_s / self._tick_s))
         return max(0, due * self._tick_s - recorder.elapsed_s)
