@@ -25,12 +25,12 @@ def amount(value: float, unit: Unit = "bytes") -> str:
     digits = f"{scaled:.0f}" if abs(scaled) >= 100 else f"{round(scaled, 4) + 0:.3g}"
     if 0 < scaled < 0.001:
         digits = f"{scaled:.7f}".rstrip("0") if scaled >= 1e-7 else "0"
-    return f"{digits} {name}".strip()
+    return f"{digits} {'byte' if (digits, name) == ('1', 'bytes') else name}".strip()
 
 
 def share(fraction: float) -> str:
     """A percentage that never rounds a part up to the whole."""
-    percent = fraction * 100
+    percent = fraction * 100 if abs(fraction) > 0.005 else 0
     if 99.9 < percent < 100:
         return "over 99.9%"
     return f"{percent:.1f}%" if 99 < percent < 100 else f"{percent:.0f}%"
@@ -38,11 +38,13 @@ def share(fraction: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     """'1 build', '3 builds', '2 passes'."""
-    if number == 1:
-        return f"1 {noun}"
+    return f"{number:,} {noun if number == 1 else _plural(noun)}"
+
+
+def _plural(noun: str) -> str:
     if noun.endswith("y") and noun[-2:-1] not in "aeiou":
-        return f"{number:,} {noun[:-1]}ies"
-    return f"{number:,} {noun}{'es' if noun.endswith(('s', 'x', 'ch', 'sh')) else 's'}"
+        return f"{noun[:-1]}ies"
+    return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
 
 
 def sparkline(points: Sequence[tuple[float, float]], width: int, height: float) -> str:
@@ -66,6 +68,11 @@ class StepWords:
     def rate(self, per_step: float, unit: Unit = "bytes", noun: str = "") -> str:
         size = amount(per_step * self._per[1], unit)
         return " ".join(filter(None, [size, noun, "per", self._per[0]]))
+
+    def count_rate(self, per_step: float, noun: str, after_it: str = "") -> str:
+        """'1 thread per call', '2.5 threads per call'."""
+        is_one = amount(per_step * self._per[1], "count") == "1"
+        return self.rate(per_step, "count", (noun if is_one else _plural(noun)) + after_it)
 
     @property
     def _per(self) -> tuple[str, float]:

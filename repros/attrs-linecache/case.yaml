@@ -22,10 +22,13 @@ environments:
   v21-3-0:
     python: "3.9"
     pip: [attrs==21.3.0]
+  newest: {python: "3.14", pip: [attrs]}
 arms:
   before: {environment: v21-2-0, description: attrs 21.2.0}
   after: {environment: v21-3-0, description: attrs 21.3.0}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: attrs}
 scales:
   quick: {steps: 200, repeats: 2}

@@ -22,10 +22,13 @@ environments:
   v2-12-0:
     python: "3.9"
     pip: [babel==2.12.0]
+  newest: {python: "3.14", pip: [babel]}
 arms:
   before: {environment: v2-11-0, description: Babel 2.11.0}
   after: {environment: v2-12-0, description: Babel 2.12.0}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: babel}
 scales:
   quick: {description: A batch has 100 new patterns., steps: 80, repeats: 2}

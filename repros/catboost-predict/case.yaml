@@ -30,10 +30,13 @@ environments:
   v1-0-0:
     python: "3.9"
     pip: [catboost==1.0.0, numpy==1.20.2, scipy==1.7.1]
+  newest: {python: "3.14", pip: [catboost]}
 arms:
   before: {environment: v0-26-1, description: CatBoost 0.26.1}
   after: {environment: v1-0-0, description: CatBoost 1.0.0}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: catboost}
 scales:
   quick: {description: A batch has 300 predictions of 150 rows., steps: 50, repeats: 2}

@@ -21,10 +21,12 @@ environments:
   v3-7-0: {python: "3.7.0"}
   v3-7-1: {python: "3.7.1"}
   v3-7-2: {python: "3.7.2"}
+  newest: {python: "3"}
 arms:
   before: {environment: v3-7-0, description: CPython 3.7.0}
   after: {environment: v3-7-1, description: CPython 3.7.1}
   reverted: {environment: v3-7-2, description: CPython 3.7.2}
+  newest: {environment: newest}
 comparisons:
   fix:
     description: The fix, in 3.7.1
@@ -36,5 +38,6 @@ comparisons:
     after: reverted
     evidence: released
     expected: regressed
+newest: {package: python}
 scales:
   quick: {steps: 32, repeats: 2}

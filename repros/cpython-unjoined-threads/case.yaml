@@ -20,10 +20,13 @@ step_name: batch
 environments:
   v3-9-5: {python: "3.9.5"}
   v3-9-6: {python: "3.9.6"}
+  newest: {python: "3"}
 arms:
   before: {environment: v3-9-5, description: CPython 3.9.5}
   after: {environment: v3-9-6, description: CPython 3.9.6}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: python}
 scales:
   quick: {description: A batch has 100 threads., steps: 80, repeats: 2}

@@ -19,10 +19,13 @@ step_name: task
 environments:
   v3-7-12: {python: "3.7.12"}
   v3-8-0: {python: "3.8.0"}
+  newest: {python: "3"}
 arms:
   before: {environment: v3-7-12, description: CPython 3.7.12}
   after: {environment: v3-8-0, description: CPython 3.8.0}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: python}
 scales:
   quick: {description: A result of 32 MiB., steps: 1, allowance: 8MiB, repeats: 2}

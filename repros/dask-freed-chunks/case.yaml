@@ -23,10 +23,13 @@ environments:
   v2024-8-0:
     python: "3.12"
     pip: ["dask[array]==2024.8.0", numpy==1.26.4]
+  newest: {python: "3.14", pip: ["dask[array]"]}
 arms:
   before: {description: As it is., variables: {TRIM: "no"}}
   after: {description: With malloc_trim., variables: {TRIM: "yes"}}
+  newest: {environment: newest, variables: {TRIM: "no"}}
 comparisons:
   workaround: {evidence: workaround, expected: not-reproduced}
+newest: {package: dask}
 scales:
   quick: {description: An array of 191 MiB., steps: 4, allowance: 16MiB, repeats: 2}

@@ -32,11 +32,13 @@ environments:
   v1-5-0:
     python: "3.12"
     pip: [dateparser==1.5.0]
+  newest: {python: "3.14", pip: [dateparser]}
 arms:
   before: {environment: v1-1-7, description: dateparser 1.1.7}
   after: {environment: v1-1-8, description: dateparser 1.1.8}
   later-before: {environment: v1-4-3, description: dateparser 1.4.3}
   later-after: {environment: v1-5-0, description: dateparser 1.5.0}
+  newest: {environment: newest}
 comparisons:
   fix:
     description: The limit, in 1.1.8
@@ -48,5 +50,6 @@ comparisons:
     after: later-after
     evidence: released
     expected: fixed
+newest: {package: dateparser}
 scales:
   quick: {description: A batch has 50 calls., steps: 100, repeats: 2}

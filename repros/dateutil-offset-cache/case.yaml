@@ -22,10 +22,13 @@ environments:
   v2-8-0:
     python: "3.9"
     pip: [python-dateutil==2.8.0]
+  newest: {python: "3.14", pip: [python-dateutil]}
 arms:
   before: {environment: v2-7-5, description: dateutil 2.7.5}
   after: {environment: v2-8-0, description: dateutil 2.8.0}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: python-dateutil}
 scales:
   quick: {time_budget: 2s, repeats: 2}

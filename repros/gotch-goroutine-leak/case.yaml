@@ -119,6 +119,7 @@ comparisons:
     after: own-models-after
     evidence: released
     expected: reduced
+newest: {package: github.com/sugarme/gotch, arm: after}
 
 targets:
   llvm:

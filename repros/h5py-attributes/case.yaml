@@ -23,10 +23,13 @@ environments:
   v3-16-0:
     python: "3.12"
     pip: [h5py==3.16.0, numpy==1.26.4]
+  newest: {python: "3.14", pip: [h5py]}
 arms:
   before: {environment: v3-15-1, description: h5py 3.15.1}
   after: {environment: v3-16-0, description: h5py 3.16.0}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: h5py}
 scales:
   quick: {steps: 200, repeats: 2}

@@ -22,10 +22,13 @@ environments:
   v0-14-2:
     python: "3.9"
     pip: [msgspec==0.14.2]
+  newest: {python: "3.14", pip: [msgspec]}
 arms:
   before: {environment: v0-14-1, description: msgspec 0.14.1}
   after: {environment: v0-14-2, description: msgspec 0.14.2}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: msgspec}
 scales:
   quick: {time_budget: 2s, repeats: 2}

@@ -22,10 +22,13 @@ environments:
   v0-19-0:
     python: "3.12"
     pip: [msgspec==0.19.0]
+  newest: {python: "3.14", pip: [msgspec]}
 arms:
   before: {environment: v0-18-6, description: msgspec 0.18.6}
   after: {environment: v0-19-0, description: msgspec 0.19.0}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: msgspec}
 scales:
   quick: {time_budget: 2s, repeats: 2}

@@ -29,10 +29,12 @@ environments:
   v6-4-0:
     python: "3.12"
     pip: [multidict==6.4.0]
+  newest: {python: "3.14", pip: [multidict]}
 arms:
   before: {environment: v6-3-1, description: multidict 6.3.1}
   after: {environment: v6-3-2, description: multidict 6.3.2}
   later: {environment: v6-4-0, description: multidict 6.4.0}
+  newest: {environment: newest}
 comparisons:
   fix:
     description: The first fix, in 6.3.2
@@ -44,5 +46,6 @@ comparisons:
     after: later
     evidence: released
     expected: fixed
+newest: {package: multidict}
 scales:
   quick: {time_budget: 6s, repeats: 2}

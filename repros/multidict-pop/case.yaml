@@ -26,10 +26,13 @@ environments:
   v6-6-4:
     python: "3.12"
     pip: [multidict==6.6.4]
+  newest: {python: "3.14", pip: [multidict]}
 arms:
   before: {environment: v6-6-3, description: multidict 6.6.3}
   after: {environment: v6-6-4, description: multidict 6.6.4}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: multidict}
 scales:
   quick: {time_budget: 2s, repeats: 2}

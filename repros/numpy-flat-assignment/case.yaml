@@ -22,10 +22,13 @@ environments:
   v2-4-1:
     python: "3.12"
     pip: [numpy==2.4.1]
+  newest: {python: "3.14", pip: [numpy]}
 arms:
   before: {environment: v2-4-0, description: NumPy 2.4.0}
   after: {environment: v2-4-1, description: NumPy 2.4.1}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: numpy}
 scales:
   quick: {time_budget: 2s, repeats: 2}

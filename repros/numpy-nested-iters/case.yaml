@@ -22,10 +22,13 @@ environments:
   v1-23-4:
     python: "3.9"
     pip: [numpy==1.23.4]
+  newest: {python: "3.14", pip: [numpy]}
 arms:
   before: {environment: v1-23-3, description: NumPy 1.23.3}
   after: {environment: v1-23-4, description: NumPy 1.23.4}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: numpy}
 scales:
   quick: {time_budget: 2s, repeats: 2}

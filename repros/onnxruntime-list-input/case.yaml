@@ -22,10 +22,13 @@ environments:
   v1-21-0:
     python: "3.12"
     pip: [onnxruntime==1.21.0, numpy==1.26.4, onnx==1.17.0]
+  newest: {python: "3.14", pip: [onnxruntime, onnx]}
 arms:
   before: {environment: v1-20-1, description: ONNX Runtime 1.20.1}
   after: {environment: v1-21-0, description: ONNX Runtime 1.21.0}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: onnxruntime}
 scales:
   quick: {time_budget: 2s, repeats: 2}

@@ -33,11 +33,14 @@ environments:
   v2-1-4:
     python: "3.12"
     pip: [pandas==2.1.4, numpy==1.26.4]
+  newest: {python: "3.14", pip: [pandas]}
 arms:
   before: {environment: v2-2-0, description: pandas 2.2.0}
   after: {environment: v2-2-1, description: pandas 2.2.1}
   earlier: {environment: v2-1-4, description: pandas 2.1.4}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: reduced}
+newest: {package: pandas}
 scales:
   quick: {description: A batch has 20 reads., steps: 50, repeats: 2}

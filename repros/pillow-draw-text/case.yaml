@@ -22,10 +22,13 @@ environments:
   v10-2-0:
     python: "3.12"
     pip: [pillow==10.2.0]
+  newest: {python: "3.14", pip: [pillow]}
 arms:
   before: {environment: v10-1-0, description: Pillow 10.1.0}
   after: {environment: v10-2-0, description: Pillow 10.2.0}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: pillow}
 scales:
   quick: {description: An image has 100 texts., steps: 60, repeats: 2}

@@ -24,10 +24,13 @@ environments:
   v16-0-0:
     python: "3.12"
     pip: [pyarrow==16.0.0, numpy==1.26.4]
+  newest: {python: "3.14", pip: [pyarrow, numpy]}
 arms:
   before: {environment: v15-0-2, description: PyArrow 15.0.2}
   after: {environment: v16-0-0, description: PyArrow 16.0.0}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: pyarrow}
 scales:
   quick: {steps: 300, repeats: 2}

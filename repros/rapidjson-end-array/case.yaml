@@ -21,10 +21,13 @@ environments:
   v1-6:
     python: "3.9"
     pip: [python-rapidjson==1.6]
+  newest: {python: "3.14", pip: [python-rapidjson]}
 arms:
   before: {environment: v1-5, description: python-rapidjson 1.5}
   after: {environment: v1-6, description: python-rapidjson 1.6}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: python-rapidjson}
 scales:
   quick: {time_budget: 2s, repeats: 2}

@@ -24,10 +24,13 @@ environments:
   v1-7-1:
     python: "3.9"
     pip: [scipy==1.7.1, numpy==1.20.2]
+  newest: {python: "3.14", pip: [scipy]}
 arms:
   before: {environment: v1-7-0, description: SciPy 1.7.0}
   after: {environment: v1-7-1, description: SciPy 1.7.1}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: scipy}
 scales:
   quick: {time_budget: 2s, repeats: 2}

@@ -22,10 +22,13 @@ environments:
   v1-16-2:
     python: "3.12"
     pip: [scipy==1.16.2, numpy==1.26.4]
+  newest: {python: "3.14", pip: [scipy]}
 arms:
   before: {environment: v1-16-1, description: SciPy 1.16.1}
   after: {environment: v1-16-2, description: SciPy 1.16.2}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: scipy}
 scales:
   quick: {time_budget: 6s, repeats: 2}

@@ -22,10 +22,13 @@ environments:
   v1-12-3:
     python: "3.9"
     pip: [sh==1.12.3]
+  newest: {python: "3.14", pip: [sh]}
 arms:
   before: {environment: v1-12-2, description: sh 1.12.2}
   after: {environment: v1-12-3, description: sh 1.12.3}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: sh}
 scales:
   quick: {steps: 60, repeats: 2}

@@ -22,10 +22,13 @@ environments:
   v1-9-1:
     python: "3.12"
     pip: [scikit-learn==1.9.1, numpy==1.26.4, scipy==1.16.2]
+  newest: {python: "3.14", pip: [scikit-learn]}
 arms:
   before: {environment: v1-9-0, description: scikit-learn 1.9.0}
   after: {environment: v1-9-1, description: scikit-learn 1.9.1}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: scikit-learn}
 scales:
   quick: {steps: 40, repeats: 2}

@@ -22,10 +22,13 @@ environments:
   v1-4:
     python: "3.7"
     pip: [sympy==1.4]
+  newest: {python: "3.14", pip: [sympy]}
 arms:
   before: {environment: v1-3, description: SymPy 1.3}
   after: {environment: v1-4, description: SymPy 1.4}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: sympy}
 scales:
   quick: {description: A batch has 100 new integers., steps: 60, repeats: 2}

@@ -20,10 +20,13 @@ environments:
   v0-19-1:
     python: "3.12"
     pip: [tokenizers==0.19.1]
+  newest: {python: "3.14", pip: [tokenizers]}
 arms:
   before: {description: With the cache., variables: {CACHE: "yes"}}
   after: {description: Without it., variables: {CACHE: "no"}}
+  newest: {environment: newest, variables: {CACHE: "yes"}}
 comparisons:
   workaround: {evidence: workaround, expected: not-reproduced}
+newest: {package: tokenizers}
 scales:
   quick: {description: A batch has 100 new texts., steps: 400, repeats: 2}

@@ -31,5 +31,6 @@ arms:
     variables: {ONEDNN_PRIMITIVE_CACHE_CAPACITY: 0, LRU_CACHE_CAPACITY: 1}
 comparisons:
   workaround: {evidence: workaround, expected: not-reproduced}
+newest: {package: pytorch, arm: before}
 scales:
   quick: {description: A round has 50 new shapes., steps: 100, repeats: 2}

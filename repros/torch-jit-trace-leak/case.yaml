@@ -74,6 +74,7 @@ comparisons:
     after: latest-after
     evidence: script
     expected: reduced
+newest: {package: pytorch, arm: latest-before}
 
 targets:
   llvm:

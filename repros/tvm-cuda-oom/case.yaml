@@ -92,6 +92,8 @@ comparisons:
     after: fixed-tvm
     evidence: forward-ported
     expected: fixed
+newest:
+  not_run: The newest TVM has neither Relay nor the graph executor, which the reproduction needs.
 
 targets:
   llvm:

@@ -77,6 +77,8 @@ comparisons:
     after: workaround
     evidence: workaround
     expected: fixed
+newest:
+  not_run: The newest TVM has neither Relay nor the graph executor, which the reproduction needs.
 
 targets:
   llvm:

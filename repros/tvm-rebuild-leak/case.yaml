@@ -143,6 +143,7 @@ comparisons:
     after: latest
     evidence: released
     expected: fixed
+newest: {package: apache-tvm, arm: latest}
 
 targets:
   llvm:

@@ -22,10 +22,13 @@ environments:
   v5-12-1:
     python: "3.12"
     pip: [ujson==5.12.1]
+  newest: {python: "3.14", pip: [ujson]}
 arms:
   before: {environment: v5-12-0, description: ujson 5.12.0}
   after: {environment: v5-12-1, description: ujson 5.12.1}
+  newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}
+newest: {package: ujson}
 scales:
   quick: {time_budget: 2s, repeats: 2}

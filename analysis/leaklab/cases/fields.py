@@ -72,7 +72,10 @@ TargetName = Annotated[
 ScaleName = Annotated[Literal["quick", "faithful"], AnyCase]
 Question = Annotated[Literal["growth", "retention", "budget"], AnyCase]
 Kind = Annotated[
-    Literal["native-heap", "refcount", "cache", "handles", "retention", "not-a-leak"], AnyCase
+    Literal[
+        "native-heap", "refcount", "cycle", "cache", "handles", "retention", "peak", "not-a-leak"
+    ],
+    AnyCase,
 ]
 Evidence = Annotated[
     Literal["released", "patched", "forward-ported", "script", "workaround", "emulated"], AnyCase

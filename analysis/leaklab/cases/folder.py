@@ -148,6 +148,8 @@ def _wrong_names(case: Case) -> Iterator[Problem]:
             yield ("comparisons", name), "compares an arm with itself; name two arms"
         if case.budget and case.budget.reference in (comparison.before, comparison.after):
             yield ("budget", "reference"), "would be judged by its own peak; add an arm for it"
+    if case.newest and case.newest.package:
+        yield from _unknown(("newest", "arm"), case.newest.arm, "arm", case.arms)
     for index, figure in enumerate(case.reported):
         yield from _unknown(("reported", index, "arm"), figure.arm, "arm", case.arms)
     if case.budget:

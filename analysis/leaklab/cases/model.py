@@ -30,6 +30,7 @@ from leaklab.units import StepWords
 
 MAX_STEPS = 100_000_000
 SHORTEST_TICK_S = 0.01
+NEWEST_EXTRA = "newest"
 
 
 class Bug(Record):
@@ -75,6 +76,24 @@ class Comparison(Record):
     description: Text | None = None
     expected: Annotated[DecidedVerdict, AnyCase] | None = None
     """Shown beside the measured verdict, and audited against it. It has no say in it."""
+
+
+class Newest(Record):
+    """How the bug is looked for in its library's newest release. Give `package` or `not_run`."""
+
+    package: Text | None = None
+    """The library's name in the arm's lock."""
+    arm: Name = "newest"
+    """It is held against the first comparison's before. Unless a comparison names it, it needs
+    `--extra newest`, and `leaklab lock --newest` moves its environment on."""
+    not_run: Text | None = None
+    """Why the reproduction cannot run on the newest release."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.package) == bool(self.not_run):
+            raise ValueError("give either package or not_run")
+        return self
 
 
 class Target(Record):
@@ -239,6 +258,7 @@ class Case(Record):
     environments: dict[Name, Environment] = Field(min_length=1)
     arms: dict[Name, Arm] = Field(min_length=2)
     comparisons: dict[Name, Comparison] = Field(min_length=1)
+    newest: Newest | None = None
     targets: dict[TargetName, Target] = Field(default={"llvm": Target()}, min_length=1)
     scales: dict[ScaleName, Scale] = Field(min_length=1)
     limits: Limits = Limits()
@@ -258,8 +278,10 @@ class Case(Record):
 
     @property
     def own_environments(self) -> list[str]:
-        """Those that are not a target's replacement for another."""
+        """Those that are neither a target's replacement for another nor the newest release's."""
         others = {name for target in self.targets.values() for name in target.environments.values()}
+        if self.moving_arm:
+            others.add(self.arms[self.moving_arm].environment or "")
         return [name for name in self.environments if name not in others] or [*self.environments]
 
     @property
@@ -271,6 +293,28 @@ class Case(Record):
     def compared_arms(self) -> list[str]:
         pairs = [(each.before, each.after) for each in self.comparisons.values()]
         return [arm for arm in self.arms if any(arm in pair for pair in pairs)]
+
+    @property
+    def first_comparison(self) -> Comparison:
+        return next(iter(self.comparisons.values()))
+
+    @property
+    def newest_arm(self) -> str | None:
+        newest = self.newest
+        return newest.arm if newest and newest.package and newest.arm in self.arms else None
+
+    @property
+    def moving_arm(self) -> str | None:
+        """The newest release's, unless a comparison rests on the version that it has."""
+        return None if self.newest_arm in self.compared_arms else self.newest_arm
+
+    @property
+    def all_extras(self) -> dict[str, str]:
+        why = "It tries the library's newest release, on which no comparison rests."
+        return ({NEWEST_EXTRA: why} if self.moving_arm else {}) | self.extras
+
+    def extra_of(self, arm: str) -> str | None:
+        return self.arms[arm].extra or (NEWEST_EXTRA if arm == self.moving_arm else None)
 
     def on(self, target: TargetName) -> Self:
         """The case with the arms of this target, each in the environment that it has there."""

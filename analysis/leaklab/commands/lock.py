@@ -11,12 +11,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "cases", nargs="*", metavar="CASE", help="a name, tag or folder (default: all)"
     )
     parser.add_argument("--update", action="store_true", help="also solve locks that still fit")
+    parser.add_argument(
+        "--newest", action="store_true", help="move each case's newest arm on to the newest release"
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:
     from leaklab.cases.archive import ALL, load_cases
     from leaklab.environments import cache
-    from leaklab.environments.build import solve
+    from leaklab.environments.build import solve, with_newer_release
     from leaklab.environments.lockfile import Lock, read_lock, requested_by, wheels_of, write_lock
     from leaklab.units import counted
 
@@ -25,13 +28,16 @@ def execute(arguments: argparse.Namespace) -> int:
         if folder.case.retired:
             print(f"{folder.name}: is retired, and keeps its locks")
             continue
-        for name, environment in folder.case.environments.items():
+        case = folder.case
+        moving = case.moving_arm and case.environment_of(case.moving_arm)
+        for name, environment in case.environments.items():
             print(f"{folder.name} {name}: ", end="", flush=True)
             if environment.interpreter:
                 print("is an interpreter of yours, and needs no lock")
                 continue
             with suppress(InputError):
-                if not arguments.update and read_lock(folder, name):
+                again = arguments.update or (arguments.newest and name == moving)
+                if not again and read_lock(folder, name):
                     print("up to date")
                     continue
             print("solving", flush=True)
@@ -39,9 +45,13 @@ def execute(arguments: argparse.Namespace) -> int:
             try:
                 with cache.in_use():
                     lock = solved[request] = solved.get(request) or solve(environment, folder.path)
+                if name == moving and case.newest and case.newest.package:
+                    lock = with_newer_release(lock, case.newest.package)
             except LeaklabError as error:
                 raise LeaklabError(f"{folder.path}: environments.{name}: {error}") from None
             path = folder.lock_path(name)
             write_lock(path, lock)
             print(f"  {counted(len(lock.packages), 'package')} in {path}")
+            if lock.newer:
+                print(f"  Release {lock.newer} does not fit in; a later Python may take it.")
     return 0

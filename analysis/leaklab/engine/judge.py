@@ -13,6 +13,7 @@ from leaklab.verdict.judge import (
     budget_question,
     growth_question,
     judge_arm,
+    judge_newest,
     judge_pair,
     level_question,
     retention_question,
@@ -55,7 +56,12 @@ def judge_case(
             if not arms[arm].not_run:
                 shown.add(arm)
                 pairs[name] = with_only_arm(pairs[name], arms[arm], verdicts[arm])
-    return Verdicts(verdicts, pairs, question.threshold_bytes)
+    newest = None
+    if case.newest_arm:
+        before, after = arms[case.first_comparison.before], arms[case.newest_arm]
+        newest = judge_newest(verdicts[before.name], after, verdicts[after.name], question)
+        newest = with_caveats(newest, case, case.first_comparison, (before, after))
+    return Verdicts(verdicts, pairs, question.threshold_bytes, newest)
 
 
 def _with_caches(question: Question, case: Case, arm: str) -> Question:

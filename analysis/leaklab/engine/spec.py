@@ -115,7 +115,7 @@ class RunSpec:
         case = self.folder.case
         environment = case.environment_of(self.arm)
         needs = {
-            f"The arm {self.arm}": case.arms[self.arm].extra,
+            f"The arm {self.arm}": case.extra_of(self.arm),
             f"The environment {environment}": case.environments[environment].extra,
         }
         if isinstance(self.environment, Lock):
@@ -126,7 +126,7 @@ class RunSpec:
     def _missing_extra(self) -> str:
         for who, extra in self.needed_extras.items():
             if extra not in self.extras:
-                return f"{who} needs --extra {extra}. {self.folder.case.extras[extra]}"
+                return f"{who} needs --extra {extra}. {self.folder.case.all_extras[extra]}"
         return ""
 
     @functools.cached_property

@@ -3,13 +3,16 @@
 import tempfile
 from pathlib import Path
 
+from packaging.version import Version
+
 from leaklab.cases.folder import WHEELS_FOLDER
 from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
-from leaklab.environments.installers import conda, gomodules, pypi
+from leaklab.environments.installers import conda, gomodules, index, pypi
 from leaklab.environments.installers.process import run_tool
 from leaklab.environments.lockfile import GoModule, Lock, PipPackage, requested_by, wheels_of
 from leaklab.errors import LeaklabError
+from leaklab.results.runs import version_in
 
 
 def solve(environment: Environment, folder: Path) -> Lock:
@@ -41,6 +44,17 @@ def solve(environment: Environment, folder: Path) -> Lock:
         wheels=wheels_of(environment, folder),
         go=go_modules,
     )
+
+
+def with_newer_release(lock: Lock, package: str) -> Lock:
+    """A solver falls back to an older release, without a word, where the newest does not fit."""
+    locked = version_in(lock.packages, package)
+    if locked is None:
+        raise LeaklabError(f"It has no package {package}. Correct `package` under `newest`.")
+    if not version_in([one for one in lock.packages if one.source == "pip"], package):
+        return lock
+    newest = index.newest_version(package)
+    return lock.model_copy(update={"newer": str(newest) if newest > Version(locked) else None})
 
 
 def interpreter_for(lock: Lock, folder: Path) -> Path:

@@ -64,6 +64,8 @@ class Lock(Record):
     pip: tuple[PipPackage, ...]
     wheels: tuple[Wheel, ...] = ()
     go: tuple[GoModule, ...] = ()
+    newer: Word | None = None
+    """For a case's newest arm: a later release of its library, which the solver could not take."""
 
     @cached_property
     def key(self) -> str:

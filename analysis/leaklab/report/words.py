@@ -24,9 +24,11 @@ EVIDENCE = {
 KINDS = {
     "native-heap": "Native code allocates memory and never frees it.",
     "refcount": "Native code keeps a reference to a Python object that it no longer uses.",
+    "cycle": "Objects refer to each other, so their memory is freed late or never.",
     "cache": "A cache or a registry has no bound.",
     "handles": "Descriptors, threads or processes stay open.",
     "retention": "Something that lives on holds data that is no longer needed.",
+    "peak": "Nothing stays behind, but the work needs far more memory than its result.",
     "not-a-leak": "It was reported as a leak, and its growth has a bound.",
 }
 

@@ -1,6 +1,7 @@
 """What a run leaves: its record and its samples. A bundle writes them too, so no pydantic."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -44,6 +45,13 @@ class Package(Strict):
     version: str
     build: str = ""
     sha256: tuple[str, ...] = ()
+
+
+def version_in(packages: Sequence[Package], name: str) -> str | None:
+    def plain(text: str) -> str:
+        return re.sub(r"[-_.]+", "-", text).lower()
+
+    return next((one.version for one in packages if plain(one.name) == plain(name)), None)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ class Cell(Record):
     command: str
     runs: tuple[FileName, ...]
     not_run: str
+    newer_release: str | None = None
+    """One that was later than the newest arm's when that was locked, and could not be installed."""
 
 
 class ConflictError(InputError):

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 from leaklab.cases.model import Case, Comparison
 from leaklab.explain.explanation import Explanation
+from leaklab.results.runs import version_in
 from leaklab.results.store import StoredCell
-from leaklab.verdict.model import PairVerdict, Verdicts
+from leaklab.verdict.model import PairOutcome, PairVerdict, Verdicts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,6 +36,18 @@ class Finding:
         return self.has_run and self.comparison.expected not in (None, self.pair.verdict)
 
 
+@dataclass(frozen=True)
+class NewestFinding:
+    """Whether the library's newest release has the bug."""
+
+    verdict: PairOutcome
+    reason: str
+    package: str | None = None
+    version: str | None = None
+    arm: str | None = None
+    newer_release: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class JudgedCell:
     stored: StoredCell
@@ -50,6 +63,18 @@ class JudgedCell:
     def findings(self) -> list[Finding]:
         pairs = self.verdicts.comparisons
         return [Finding(name, one, pairs[name]) for name, one in self.case.comparisons.items()]
+
+    @property
+    def newest(self) -> NewestFinding | None:
+        wanted, pair = self.case.newest, self.verdicts.newest
+        if wanted and wanted.not_run:
+            return NewestFinding("not-run", wanted.not_run)
+        if not (wanted and wanted.package and pair):
+            return None
+        packages = self.stored.records_of(wanted.arm)[0].packages
+        version = version_in(packages, wanted.package)
+        newer = self.stored.cell.newer_release
+        return NewestFinding(pair.verdict, pair.reason, wanted.package, version, wanted.arm, newer)
 
     @property
     def controls(self) -> list[str]:

@@ -38,6 +38,7 @@ def comparison_entry(judged: JudgedCell, finding: Finding) -> Entry:
         "before": _arm(judged, comparison.before),
         "after": _arm(judged, comparison.after),
         "controls": [_arm(judged, name) for name in judged.controls],
+        "newest": judged.newest and asdict(judged.newest),
     }
 
 

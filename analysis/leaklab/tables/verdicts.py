@@ -37,6 +37,7 @@ _COLUMNS = {name: name for name in (*_CELL, *_OF_THE_PAIR)} | {
     for side in ("before", "after")
     for key, name in _OF_AN_ARM.items()
 }
+_COLUMNS |= {f"newest.{name}": f"newest_{name}" for name in ("version", "verdict", "reason")}
 _COUNTS, _NUMBERS = ("_runs", "_steps"), ("_removed", "_bytes", "_rate", "_low", "_high")
 _TYPES = {
     name: "int64" if name.endswith(_COUNTS) else "float64" if name.endswith(_NUMBERS) else "str"
@@ -114,6 +115,8 @@ def read_verdicts(layout: Layout) -> dict[CellKey, Verdicts]:
     for key, row in _rows(layout.verdicts):
         cell = cells.setdefault(key, {"arms": {}, "comparisons": {}})
         cell["comparisons"][row["name"]], cell["threshold_bytes"] = row, row.get("threshold_bytes")
+        if "newest_verdict" in row:
+            cell["newest"] = {name: row[f"newest_{name}"] for name in ("verdict", "reason")}
     for key, row in _rows(layout.arms):
         lists = {name: row.get(name, "").split() for name in _LISTS}
         row["observed"] = json.loads(row.get("observed", "{}"))

@@ -107,6 +107,19 @@ def judge_pair(
     return pair
 
 
+def judge_newest(
+    was: ArmVerdict, newest: ArmRuns, now: ArmVerdict, question: Question
+) -> PairVerdict:
+    """Outputs are not compared: releases that lie years apart may differ in them by design."""
+    if newest.not_run or was.verdict == "not-run":
+        return PairVerdict("not-run", newest.not_run or "The arm with the bug was not run.")
+    if was.verdict == "error":
+        return PairVerdict("error", f"Before {was.reason}.")
+    if now.verdict == "error":
+        return PairVerdict("error", f"After {now.reason}.")
+    return question.compare(was, now)
+
+
 def _crashes(arm: ArmRuns) -> list[RunRecord]:
     return [r for r in arm.records if r.failed_in_step and r.status in ("raised", "crashed")]
 

@@ -186,3 +186,5 @@ class Verdicts:
     arms: dict[str, ArmVerdict]
     comparisons: dict[str, PairVerdict]
     threshold_bytes: int | None = None
+    newest: PairVerdict | None = None
+    """From the release with the bug to the newest, where the case has an arm for that."""

@@ -12,6 +12,7 @@ from leaklab.cases.folder import CaseFolder
 from leaklab.cases.model import Case
 from leaklab.engine.run import make_run
 from leaklab.engine.workspaces import workspace_of
+from leaklab.environments.lockfile import Lock
 from leaklab.files import write_atomically
 from leaklab.results.layout import trace_beside
 from leaklab.results.reading import read_record
@@ -49,7 +50,14 @@ def describe_cell(planned: PlannedCell, settings: Settings, *, bundled: bool = F
         command=(_bundle_commands if bundled else _run_command)(planned, settings),
         runs=tuple(run.path.name for run in planned.runs),
         not_run=not_run,
+        newer_release=_newer_release(planned),
     )
+
+
+def _newer_release(planned: PlannedCell) -> str | None:
+    arm = planned.folder.case.newest_arm
+    used = (run.spec.environment for run in planned.runs if run.spec.arm == arm)
+    return next((lock.newer for lock in used if isinstance(lock, Lock)), None)
 
 
 def _without_private(folder: CaseFolder) -> Case:

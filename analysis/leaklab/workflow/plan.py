@@ -158,10 +158,10 @@ def _require_replaceable(arm: str, folders: list[CaseFolder]) -> None:
 
 def _require_known(extra: str, folders: list[CaseFolder]) -> None:
     """An extra of a case that is left out does no harm, so it can stay in leaklab.yaml."""
-    extras = dict.fromkeys(name for folder in folders for name in folder.case.extras)
+    extras = dict.fromkeys(name for folder in folders for name in folder.case.all_extras)
     if extra not in extras:
         with suppress(InputError):
-            extras |= {name: None for folder in load_cases([ALL]) for name in folder.case.extras}
+            extras |= {name: None for one in load_cases([ALL]) for name in one.case.all_extras}
     if extra not in extras:
         next_step = suggestion(extra, extras) if extras else "these cases have none, so remove it"
         raise InputError(f"The setting extras: there is no extra {extra!r}; {next_step}")
@@ -217,13 +217,16 @@ def _baselines(case: Case, scale: ScaleName) -> dict[str, list[str]]:
     An after arm with no number of steps runs until its before's leak would show, as in `verify`.
     """
     graph: dict[str, list[str]] = {arm: [] for arm in case.arms}
-    for one in case.comparisons.values():
-        if case.steps_of(one.after, scale) is None and one.before not in graph[one.after]:
-            graph[one.after].append(one.before)
+    pairs = [(one.before, one.after) for one in case.comparisons.values()]
+    if case.moving_arm:
+        pairs.append((case.first_comparison.before, case.moving_arm))
+    for before, after in pairs:
+        if case.steps_of(after, scale) is None and before not in graph[after]:
+            graph[after].append(before)
             try:
                 TopologicalSorter(graph).prepare()
             except CycleError:  # two arms that are compared both ways
-                graph[one.after].pop()
+                graph[after].pop()
     return {arm: graph[arm] for arm in TopologicalSorter(graph).static_order()}
 
 

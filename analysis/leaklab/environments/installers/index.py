@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from packaging.version import Version
+
 from leaklab.environments.installers.uv import mirror_settings
 from leaklab.errors import LeaklabError
 
@@ -26,6 +28,15 @@ def package_finder() -> "PackageFinder":
     for place in filter(None, settings.get("UV_FIND_LINKS", "").split(",")):
         finder.add_find_links(place)
     return finder
+
+
+def newest_version(package: str) -> Version:
+    """Of those that are neither withdrawn nor a pre-release."""
+    try:
+        found = package_finder().find_matches(package, allow_yanked=False)
+        return max(Version(match.version or "0") for match in found)
+    except Exception as error:  # those of an HTTP library that is unearth's own choice
+        raise LeaklabError(f"The releases of {package} cannot be listed: {error}") from None
 
 
 def unpack_source(pin: str, folder: Path, downloads: Path) -> None:

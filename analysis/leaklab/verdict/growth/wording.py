@@ -9,17 +9,20 @@ from leaklab.verdict.model import ArmVerdict, BoundedCache, Trend
 PAST_ORDINARY_CACHES = 120_000
 # Less garbage for each step, and less growth of resident memory, are part of any program.
 NOTABLE_GARBAGE_BYTES, NOTABLE_RESIDENT_BYTES = 64 * 2**10, 8 * 2**20
+_COUNTED = {
+    "descriptors": "descriptor",
+    "threads": "thread",
+    "children": "child process",
+    "file_mappings": "file mapping",
+    "references": "reference",
+}
 _NOUNS = {
-    "descriptors": "descriptors",
-    "threads": "threads",
-    "children": "child processes",
-    "file_mappings": "file mappings",
-    "references": "references",
     "shared_bytes": "of shared memory",
     "uncollected_bytes": "of garbage",
     "gpu_allocated_bytes": "of GPU memory",
     "gpu_other_bytes": "of GPU memory",
 }
+_DOWN_TO = "measured down to"
 _QUIET_SHAPES = {
     "levels-off": "levels off",
     "bounded": "fills a bounded cache, and shows no other growth",
@@ -39,7 +42,7 @@ def reason_for(arm: ArmVerdict, words: StepWords) -> str:
     if arm.unseen:
         labels = ", ".join(COUNTERS[name].noun for name in arm.unseen)
         # Two pairs of brackets in a row would read badly.
-        closes = reason.endswith("would have shown)")
+        closes = reason.endswith(")") and f"({_DOWN_TO}" in reason[reason.rindex("(") :]
         reason = f"{f'{reason[:-1]}; ' if closes else f'{reason} ('}not seen: {labels})"
     return reason
 
@@ -86,10 +89,12 @@ def _shape(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
         label = RESOURCES[trend.counter].noun
         return f"grows {how} ({label}, {rate} on average), and needs more than {seen} to decide"
     quiet = _QUIET_SHAPES.get(trend.shape, "shows no leak")
-    return f"{quiet} in {seen} (a leak of {_rate(trend.detectable, trend, words)} would have shown)"
+    return f"{quiet} in {seen} ({_DOWN_TO} {_rate(trend.detectable, trend, words)})"
 
 
 def _rate(per_step: float, trend: Trend, words: StepWords) -> str:
+    if trend.counter in _COUNTED:
+        return words.count_rate(per_step, _COUNTED[trend.counter])
     return words.rate(per_step, trend.rate.unit, _NOUNS.get(trend.counter, ""))
 
 
@@ -103,8 +108,7 @@ def _drifts(arm: ArmVerdict, words: StepWords) -> str:
 
 
 def _drift(drift: Drift, words: StepWords) -> str:
-    size = abs(drift.per_step)
-    rate = words.rate(size, "count", f"reference{'s' * (size != 1)} to {drift.object}")
+    rate = words.count_rate(abs(drift.per_step), "reference", f" to {drift.object}")
     if drift.is_harmless:
         return f"keeps {rate}, which costs no memory"
     if drift.per_step > 0:

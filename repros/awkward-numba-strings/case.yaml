@@ -1,0 +1,45 @@
+title: Awkward Array leaks each string that Numba code reads
+library: Awkward Array
+kind: refcount
+tags: [numerical, short]
+bug:
+  url: https://github.com/scikit-hep/awkward/pull/2332
+  summary: >-
+    To read a string of an array in compiled code, Awkward makes a Python string and converts it.
+    The Python string is never released.
+fix:
+  url: https://github.com/scikit-hep/awkward/pull/2332
+  status: merged
+  summary: One added line releases it.
+
+question: growth
+step_name: call
+
+environments:
+  v2-1-1:
+    python: "3.9"
+    pip: [awkward==2.1.1, numba==0.57.1, numpy==1.23.4]
+  v2-1-2:
+    python: "3.9"
+    pip: [awkward==2.1.2, numba==0.57.1, numpy==1.23.4]
+  newest: {python: "3.14", pip: [awkward, numba]}
+arms:
+  before: {environment: v2-1-1, description: Awkward Array 2.1.1}
+  after: {environment: v2-1-2, description: Awkward Array 2.1.2}
+  patched:
+    environment: v2-1-1
+    description: Awkward Array 2.1.1 with that line alone
+    patches:
+      - package: awkward
+        file: behaviors/string.py
+        sha256: b787a28b04edafb16e1e77d32e24346d4d6d956ecb4360291850f2c3a3b21537
+        edits:
+          - find: "    out = pyapi.to_native_value(rettype, pystr).value\n"
+            replace: "    out = pyapi.to_native_value(rettype, pystr).value\n    pyapi.decref(pystr)\n"
+  newest: {environment: newest}
+comparisons:
+  fix: {evidence: released, expected: fixed}
+  one-line: {description: The added line alone, after: patched, evidence: patched, expected: fixed}
+newest: {package: awkward}
+scales:
+  quick: {time_budget: 6s, repeats: 2}

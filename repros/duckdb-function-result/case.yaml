@@ -1,0 +1,34 @@
+title: DuckDB keeps what a Python function returns to a query
+library: DuckDB
+kind: refcount
+tags: [numerical, short]
+bug:
+  url: https://github.com/duckdb/duckdb-python/issues/224
+  summary: >-
+    Each value that a scalar Python function returns is converted for the query, and its reference
+    is never given up.
+fix:
+  url: https://github.com/duckdb/duckdb-python/pull/245
+  status: merged
+  summary: The value is released once it is converted.
+
+question: growth
+step_name: query
+
+environments:
+  v1-4-3:
+    python: "3.12"
+    pip: [duckdb==1.4.3, numpy==1.26.4]
+  v1-4-4:
+    python: "3.12"
+    pip: [duckdb==1.4.4, numpy==1.26.4]
+  newest: {python: "3.14", pip: [duckdb, numpy]}
+arms:
+  before: {environment: v1-4-3, description: DuckDB 1.4.3}
+  after: {environment: v1-4-4, description: DuckDB 1.4.4}
+  newest: {environment: newest}
+comparisons:
+  fix: {evidence: released, expected: fixed}
+newest: {package: duckdb}
+scales:
+  quick: {steps: 500, repeats: 2}

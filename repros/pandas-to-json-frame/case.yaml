@@ -1,0 +1,34 @@
+title: DataFrame.to_json keeps the values of the frame
+library: pandas
+kind: refcount
+tags: [numerical, short]
+bug:
+  url: https://github.com/pandas-dev/pandas/issues/43877
+  summary: >-
+    From pandas 1.1.0 on, the encoder takes a reference to each column that it does not give up, so
+    no frame that was written is freed.
+fix:
+  url: https://github.com/pandas-dev/pandas/pull/45489
+  status: merged
+  summary: The reference is given up.
+
+question: growth
+step_name: call
+
+environments:
+  v1-4-0:
+    python: "3.9"
+    pip: [pandas==1.4.0, numpy==1.20.2]
+  v1-4-1:
+    python: "3.9"
+    pip: [pandas==1.4.1, numpy==1.20.2]
+  newest: {python: "3.14", pip: [pandas]}
+arms:
+  before: {environment: v1-4-0, description: pandas 1.4.0}
+  after: {environment: v1-4-1, description: pandas 1.4.1}
+  newest: {environment: newest}
+comparisons:
+  fix: {evidence: released, expected: fixed}
+newest: {package: pandas}
+scales:
+  quick: {steps: 1000, repeats: 2}
