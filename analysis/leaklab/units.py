@@ -28,6 +28,11 @@ def amount(value: float, unit: Unit = "bytes") -> str:
     return f"{digits} {'byte' if (digits, name) == ('1', 'bytes') else name}".strip()
 
 
+def as_shown(size_bytes: float) -> float:
+    """Rounded as `amount` shows it, so that a share agrees with the figures beside it."""
+    return float(amount(size_bytes).split()[0]) * byte_unit(size_bytes)[1]
+
+
 def share(fraction: float) -> str:
     """A percentage that never rounds a part up to the whole."""
     percent = fraction * 100 if abs(fraction) > 0.005 else 0
@@ -66,23 +71,23 @@ class StepWords:
     tick_s: float | None = None
 
     def rate(self, per_step: float, unit: Unit = "bytes", noun: str = "") -> str:
-        size = amount(per_step * self._per[1], unit)
-        return " ".join(filter(None, [size, noun, "per", self._per[0]]))
+        size = amount(per_step * self.per[1], unit)
+        return " ".join(filter(None, [size, noun, "per", self.per[0]]))
 
     def count_rate(self, per_step: float, noun: str, after_it: str = "") -> str:
         """'1 thread per call', '2.5 threads per call'."""
-        is_one = amount(per_step * self._per[1], "count") == "1"
+        is_one = amount(per_step * self.per[1], "count") == "1"
         return self.rate(per_step, "count", (noun if is_one else _plural(noun)) + after_it)
 
     @property
-    def _per(self) -> tuple[str, float]:
+    def per(self) -> tuple[str, float]:
         """What a rate is given for, and the steps in that. Monitoring is read by the hour."""
         if not self.tick_s:
             return self.name, 1
         return ("hour", 3600 / self.tick_s) if self.tick_s >= 10 else ("second", 1 / self.tick_s)
 
     def range(self, low: float, high: float, unit: Unit) -> str:
-        return f"{amount(low * self._per[1], unit)} to {self.rate(high, unit)}"
+        return f"{amount(low * self.per[1], unit)} to {self.rate(high, unit)}"
 
     def span(self, steps: int) -> str:
         if not self.tick_s:

@@ -1,6 +1,7 @@
 """Render stored results again, merge several, or compare two, without measuring."""
 
 import argparse
+import itertools
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output", metavar="FOLDER", help="where the report goes (default: reports/latest)"
     )
+    parser.add_argument(
+        "--history",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="RESULTS",
+        help="reports of other dates, from which each case's page shows its figures over time",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -35,9 +45,10 @@ def execute(arguments: argparse.Namespace) -> int:
     layout.require_usable()
     places: list[Path] = arguments.results or [layout.root]
     with tempfile.TemporaryDirectory(prefix="leaklab-") as scratch:
-        reports = [_cells(place, Path(scratch, str(i))) for i, place in enumerate(places)]
+        named = enumerate([*places, *arguments.history])
+        reports = [_cells(place, Path(scratch, str(i))) for i, place in named]
         with alone_in(layout):
-            return _report(layout, places, reports)
+            return _report(layout, places, reports[: len(places)], reports[len(places) :])
 
 
 def _cells(place: Path, scratch: Path) -> "list[StoredCell]":
@@ -53,10 +64,16 @@ def _cells(place: Path, scratch: Path) -> "list[StoredCell]":
     return cells_in(scratch)
 
 
-def _report(layout: "Layout", places: list[Path], reports: "list[list[StoredCell]]") -> int:
+def _report(
+    layout: "Layout",
+    places: list[Path],
+    reports: "list[list[StoredCell]]",
+    earlier: "list[list[StoredCell]]",
+) -> int:
     from leaklab.commands.output.report import show_changes, show_outcome
     from leaklab.engine.judge import judge_cell
     from leaklab.report.changes import compare, overlap, write_changes
+    from leaklab.report.history import write_history
     from leaklab.report.render import render
     from leaklab.results.store import ConflictError, copy_into, merged
     from leaklab.tables.aggregate import write_tables
@@ -82,6 +99,12 @@ def _report(layout: "Layout", places: list[Path], reports: "list[list[StoredCell
             return 0
         raise
     with workers_for(len(cells)) as workers:
-        write_tables(layout, map(JudgedCell, cells, workers.map(judge_cell, cells)))
+        judged = (
+            [*map(JudgedCell, one, workers.map(judge_cell, one))] for one in (cells, *earlier)
+        )
+        current = next(judged)
+        write_tables(layout, current)
+        if earlier:
+            write_history(layout, itertools.chain(judged, [current]))
     render(layout)
     return show_outcome(layout)

@@ -1,8 +1,9 @@
 """Which stacks a fix has removed, and which remain."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from typing import Any, Literal
 
 from leaklab.explain.explanation import LITTLE_SHARE, Explanation, where
@@ -13,6 +14,8 @@ from leaklab.verdict.growth.pairs import ALIKE_FACTOR, MARGIN
 from leaklab.verdict.model import ArmVerdict
 
 MAX_CHANGES = 8
+EDITED_LIKENESS = 0.6
+_Pair = tuple[AllocationSite, AllocationSite]
 
 
 @dataclass(frozen=True)
@@ -58,21 +61,43 @@ class Change:
         }
 
 
-def _function(site: AllocationSite) -> object:
-    line, native = site.line, site.native
-    return line and (line.file, line.function), native and native.function
+def _line_number(site: AllocationSite) -> int:
+    return site.line.line if site.line else 0
 
 
-def _text(site: AllocationSite) -> object:
-    return _function(site), site.source
+def _is_unmoved(old: AllocationSite, new: AllocationSite) -> bool:
+    return old.source == new.source and _line_number(old) == _line_number(new)
 
 
-def _line_alone(site: AllocationSite) -> object:
-    return site.line and (site.line.file, site.line.function, site.source)
+def _is_moved(old: AllocationSite, new: AllocationSite) -> bool:
+    return old.source == new.source
 
 
-# Lines move from version to version, a fix may edit one, and builds differ in their symbols.
-_MATCHES: tuple[Callable[[AllocationSite], object], ...] = (_text, _function, _line_alone)
+def _is_edited(old: AllocationSite, new: AllocationSite) -> bool:
+    likeness = SequenceMatcher(None, old.source, new.source).ratio()
+    return _line_number(old) == _line_number(new) and likeness >= EDITED_LIKENESS
+
+
+def _pair_off(
+    olds: list[AllocationSite], news: list[AllocationSite], *, both_native: bool
+) -> Iterator[_Pair]:
+    """Takes from both lists the sites that are the same. They end in the same two functions."""
+
+    def ends_in(site: AllocationSite) -> object:
+        line, native = site.line, both_native and site.native
+        return line and (line.file, line.function), native and native.function
+
+    candidates: dict[object, list[AllocationSite]] = {}
+    for site in sorted(news, key=_line_number):
+        candidates.setdefault(ends_in(site), []).append(site)
+    for is_same in (_is_unmoved, _is_moved, _is_edited):
+        for old in sorted(olds, key=_line_number):
+            alike = candidates.get(ends_in(old), [])
+            if new := next((site for site in alike if is_same(old, site)), None):
+                olds.remove(old)
+                news.remove(new)
+                alike.remove(new)
+                yield old, new
 
 
 def _largest_unkept(found: Explanation) -> float:
@@ -90,13 +115,8 @@ def changes(before: Explanation | None, after: Explanation | None, now: ArmVerdi
     ):
         return []
     olds, news = list(before.trace.sites), [] if clean or not after else list(after.trace.sites)
-    found = []
-    for key in _MATCHES:
-        for old in list(olds):
-            if new := next((site for site in news if key(site) == key(old)), None):
-                olds.remove(old)
-                news.remove(new)
-                found.append((old, new))
+    tools = {one.trace.tool for one in (before, after) if one}
+    found = [*_pair_off(olds, news, both_native="tracemalloc" not in tools)]
     shown = {*before.sites, *(after.sites if after else ())}
     listed = [Change(b, a.bytes_per_step, b.bytes_per_step) for a, b in found if {a, b} & shown]
     unkept = 0 if clean or not after else _largest_unkept(after)

@@ -8,7 +8,7 @@ from typing import Any
 from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY
 from leaklab.explain.ranking import LEAST_SHARE
 from leaklab.results.traces import AllocationSite, GrowingHandle, GrowingType, Trace
-from leaklab.units import StepWords
+from leaklab.units import StepWords, share
 from leaklab.verdict.model import ArmVerdict
 
 # Outside these shares of the measured rate, the stacks are not to be taken for the leak.
@@ -74,7 +74,7 @@ class Explanation:
         if part is not None:
             yield (
                 f"Over {span} after warm-up, {trace.tool} accounts for "
-                f"{self.words.rate(trace.bytes_per_step)}: {part:.0%} of the measured rate."
+                f"{self.words.rate(trace.bytes_per_step)}: {share(part)} of the measured rate."
             )
             if part < LITTLE_SHARE:
                 why = _UNTRACED.get(self.verdict.memory.counter)
@@ -100,7 +100,7 @@ class Explanation:
             yield f"{trace.note}. {_TRACEMALLOC}"
 
     def part_of(self, site: AllocationSite) -> str:
-        return f"{site.bytes_per_step / self.trace.bytes_per_step:.0%}"
+        return share(site.bytes_per_step / self.trace.bytes_per_step)
 
     def type_rate(self, kind: GrowingType) -> str:
         size = self.words.rate(kind.bytes_per_step)

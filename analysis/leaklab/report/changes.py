@@ -37,7 +37,12 @@ class Side:
 
     @property
     def arms(self) -> dict[str, str]:
-        return {"before": self.finding.comparison.before, "after": self.finding.comparison.after}
+        """By role."""
+        arms = {"before": self.finding.comparison.before, "after": self.finding.comparison.after}
+        newest = self.judged.case.moving_arm
+        if newest and not self.judged.stored.why_not_run(newest):
+            arms["newest"] = newest
+        return arms
 
     def verdict(self, role: str) -> ArmVerdict:
         return self.judged.verdicts.arms[self.arms[role]]
@@ -52,6 +57,7 @@ class Change:
 
     first: Side | None
     second: Side | None
+    whens: tuple[str, str] = ("in A", "in B")
 
     @property
     def latest(self) -> Side:
@@ -71,11 +77,12 @@ class Change:
     def moves(self) -> list[str]:
         if not (self.first and self.second):
             return []
-        pairs = {r: (self.first.verdict(r), self.second.verdict(r)) for r in self.first.arms}
+        roles, (then, now) = _roles(self.first, self.second), self.whens
+        pairs = {role: (self.first.verdict(role), self.second.verdict(role)) for role in roles}
         return [
-            f"{role.capitalize()}: {old.reason} in A, and {new.reason} in B."
+            f"{role.capitalize()}: {old.reason} {then}, and {new.reason} {now}."
             if old.reason != new.reason
-            else f"{role.capitalize()}: {_shown(old)} in A, and {_shown(new)} in B."
+            else f"{role.capitalize()}: {_shown(old)} {then}, and {_shown(new)} {now}."
             for role, (old, new) in pairs.items()
             if _has_moved(old, new)
         ]
@@ -85,7 +92,7 @@ class Change:
         """What else differs between its runs."""
         if not (self.first and self.second):
             return []
-        return list(dict.fromkeys(_causes(self.first, self.second)))
+        return list(dict.fromkeys(_causes(self.first, self.second, self.whens)))
 
 
 def overlap(first: Sequence[StoredCell], second: Sequence[StoredCell]) -> bool:
@@ -94,7 +101,7 @@ def overlap(first: Sequence[StoredCell], second: Sequence[StoredCell]) -> bool:
 
 def compare(first: Iterable[JudgedCell], second: Iterable[JudgedCell]) -> list[Change]:
     """Both are judged by today's rules, so a change comes from the runs. The largest is first."""
-    old, new = _sides(first), _sides(second)
+    old, new = sides_of(first), sides_of(second)
     changes = (Change(old.get(key), new.get(key)) for key in sorted({*old, *new}))
     return sorted(changes, key=lambda change: list(STATUS_WORDS).index(change.status))
 
@@ -125,7 +132,7 @@ def _entry(change: Change) -> dict[str, object]:
     }
 
 
-def _sides(cells: Iterable[JudgedCell]) -> dict[tuple[str, ...], Side]:
+def sides_of(cells: Iterable[JudgedCell]) -> dict[tuple[str, ...], Side]:
     return {
         (*judged.stored.key, finding.name): Side(judged, finding)
         for judged in cells
@@ -134,7 +141,7 @@ def _sides(cells: Iterable[JudgedCell]) -> dict[tuple[str, ...], Side]:
     }
 
 
-def _figure(verdict: ArmVerdict) -> Estimate | None:
+def figure_of(verdict: ArmVerdict) -> Estimate | None:
     """The rate of an arm that does not leak is noise, and no figure."""
     if peaks := verdict.peak_bytes:
         return Estimate(sum(peaks) / len(peaks), min(peaks), max(peaks))
@@ -144,12 +151,12 @@ def _figure(verdict: ArmVerdict) -> Estimate | None:
 
 
 def _shown(verdict: ArmVerdict) -> str:
-    figure = _figure(verdict)
+    figure = figure_of(verdict)
     return amount(figure.value, figure.unit) if figure else verdict.verdict
 
 
 def _has_moved(old: ArmVerdict, new: ArmVerdict) -> bool:
-    one, other = _figure(old), _figure(new)
+    one, other = figure_of(old), figure_of(new)
     if old.verdict != new.verdict or not (one and other):
         return old.verdict != new.verdict
     apart = one.high < other.low or other.high < one.low
@@ -157,8 +164,12 @@ def _has_moved(old: ArmVerdict, new: ArmVerdict) -> bool:
     return one.unit != other.unit or (apart and large)
 
 
-def _causes(first: Side, second: Side) -> Iterator[str]:
-    for role in first.arms:
+def _roles(first: Side, second: Side) -> list[str]:
+    return [role for role in first.arms if role in second.arms]
+
+
+def _causes(first: Side, second: Side, whens: tuple[str, str]) -> Iterator[str]:
+    for role in _roles(first, second):
         old, new = first.record(role), second.record(role)
         if old.reproduction_sha256 != new.reproduction_sha256:
             yield "The reproduction's files differ."
@@ -171,7 +182,7 @@ def _causes(first: Side, second: Side) -> Iterator[str]:
         if old.host != new.host:
             yield "The machines differ."
         if old.compiled_only != new.compiled_only:
-            yield f"In {'A' if old.compiled_only else 'B'} it was compiled, and not executed."
+            yield f"It was compiled, and not executed, {whens[new.compiled_only]}."
         if old.leaklab != new.leaklab:
             yield f"Measured by leaklab {old.leaklab} and {new.leaklab}."
 

@@ -18,9 +18,11 @@ class Box:
     below: tuple["Box", ...]
 
     @property
-    def text(self) -> str:
-        """Of a C++ name, its class and function."""
-        return " > ".join("::".join(label.split("::")[-2:]) for label in self.labels)
+    def texts(self) -> list[str]:
+        """Ever shorter names, of which the page shows the first that fits."""
+        names = ["::".join(label.split("::")[-2:]) for label in self.labels]
+        function = names[-1].partition(" (")[0]
+        return [*dict.fromkeys([" > ".join(names), names[-1], function, function.split("::")[-1]])]
 
 
 def boxes_of(flames: Sequence[Flame]) -> tuple[Box, ...]:

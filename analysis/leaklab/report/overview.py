@@ -1,18 +1,24 @@
 """The overview: a card for each default case, a row for each other comparison, and the filters."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from markupsafe import Markup
 
 from leaklab.cases.archive import DEFAULT_TAG
 from leaklab.cases.model import Case, Comparison
+from leaklab.report import words
+from leaklab.report.changes import figure_of
 from leaklab.report.charts.curves import PAIR_SERIES
 from leaklab.report.pages import templates
 from leaklab.results.runs import Host
-from leaklab.tables.findings import Finding, JudgedCell
+from leaklab.tables.findings import Finding, JudgedCell, NewestFinding
+from leaklab.verdict.growth.wording import has_garbage
+from leaklab.verdict.model import ArmVerdict
 
-FACETS = ("library", "verdict", "evidence", "kind")
+FACETS = ("library", "verdict", "evidence", "kind", "newest")
 
 
 _Found = tuple[str, JudgedCell, Finding]
@@ -27,6 +33,9 @@ class Result:
     scale: str
     verdict: str
     html: Markup
+    share_removed: float | None
+    size_bytes: float | None
+    """What before leaks or leaves as garbage in a step, holds, or peaks at."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,27 @@ class Row:
     case: Case
     comparison: Comparison
     results: dict[str, Result]
-    """By target."""
+    """By target, the strongest first."""
+    newest: NewestFinding | None
+    """In the row of its case's first comparison."""
+
+    @property
+    def lead(self) -> Result:
+        return next(iter(self.results.values()))
+
+    @property
+    def words(self) -> str:
+        """What a search looks through: what the row is about, and none of its boilerplate."""
+        case, one = self.case, self.comparison
+        links = (case.bug.url, *case.bug.related, case.fix.url)
+        texts = [
+            *(self.name, case.title, *case.labels, case.bug.summary, case.fix.summary),
+            *(one.description, case.arms[one.before].description, case.arms[one.after].description),
+            *(urlsplit(link).path for link in links if link),
+            *map(words.name_of, (one.evidence, *case.targets, *self.facets["verdict"])),
+            *case.targets,
+        ]
+        return " ".join(filter(None, texts))
 
     @property
     def targets(self) -> set[str]:
@@ -47,14 +76,13 @@ class Row:
 
     @property
     def facets(self) -> dict[str, list[str]]:
-        """A row counts as not run only if it ran on no target."""
-        found = dict.fromkeys(result.verdict for result in self.results.values())
-        verdicts = [one for one in found if one != "not-run"]
+        verdicts = dict.fromkeys(result.verdict for result in self.results.values())
         return {
             "library": [self.case.library] if self.case.library else [],
-            "verdict": verdicts or ["not-run"],
+            "verdict": [*verdicts],
             "evidence": [self.comparison.evidence],
             "kind": [self.case.kind] if self.case.kind else [],
+            "newest": [self.newest.verdict] if self.newest else [],
         }
 
 
@@ -82,13 +110,22 @@ def _row(group: Sequence[_Found]) -> Row:
         cell = judged.stored.cell
         if cell.target not in results:
             html = html_of(judged, finding)
-            results[cell.target] = Result(address, cell.scale, finding.pair.verdict, html)
+            pair, size = finding.pair, _size(judged.verdicts.arms[finding.comparison.before])
+            result = Result(address, cell.scale, pair.verdict, html, pair.share_removed, size)
+            results[cell.target] = result
     address, judged, finding = group[0]
     cell = judged.stored.cell
-    return Row(address, cell.case, cell.scale, cell.definition, finding.comparison, results)
+    newest = judged.newest if finding is judged.findings[0] else None
+    return Row(address, cell.case, cell.scale, cell.definition, finding.comparison, results, newest)
 
 
-def _cards_among(rows: Sequence[Row]) -> list[Row]:
+def _size(verdict: ArmVerdict) -> float | None:
+    if figure := figure_of(verdict):
+        return figure.value if figure.unit == "bytes" else None
+    return verdict.observed.garbage_bytes if has_garbage(verdict) else None
+
+
+def _one_for_each_case(rows: Sequence[Row]) -> list[Row]:
     """For each case its first comparison of upstream's fix, or else its first workaround."""
     cases: dict[str, list[Row]] = {}
     for row in rows:
@@ -106,7 +143,7 @@ def _targets_of(rows: Sequence[Row]) -> list[str]:
 def overview_page(rows: Sequence[Row], runs: Sequence[tuple[str, Host]]) -> str:
     """`runs` has the start and the machine of each."""
     default = [row for row in rows if DEFAULT_TAG in row.case.tags]
-    cards = _cards_among(default)
+    cards, leads = _one_for_each_case(default), _one_for_each_case(rows)
     choices = {
         facet: sorted({value for row in rows for value in row.facets[facet]}, key=str.lower)
         for facet in FACETS
@@ -115,6 +152,11 @@ def overview_page(rows: Sequence[Row], runs: Sequence[tuple[str, Host]]) -> str:
     return page.render(
         rows=rows,
         cards=cards,
+        leads=leads,
+        tally=Counter(row.lead.verdict for row in leads).most_common(),
+        newest_tally=Counter(
+            {row.name: row.newest.verdict for row in rows if row.newest}.values()
+        ).most_common(),
         further=[row for row in default if row not in cards],
         rest=[row for row in rows if DEFAULT_TAG not in row.case.tags],
         targets_of=_targets_of,

@@ -1,6 +1,7 @@
 """Fill the templates."""
 
 import functools
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -13,19 +14,22 @@ from pygments.lexers import TextLexer, find_lexer_class_for_filename
 
 import leaklab
 from leaklab import units
+from leaklab.cases.model import Case
 from leaklab.counters import COUNTERS, Counter
 from leaklab.engine.caveats import other_versions
 from leaklab.explain.changes import changes
 from leaklab.explain.explanation import where
 from leaklab.report import words
 from leaklab.report.charts import specs
-from leaklab.report.charts.curves import Curves, curves_of, timeline_of
+from leaklab.report.charts.curves import NEWEST_SERIES, PAIR_SERIES, Curves, curves_of, timeline_of
 from leaklab.report.differences import differences
 from leaklab.report.flames import boxes_of
+from leaklab.report.history import Point
 from leaklab.report.upstream import beside_upstream
 from leaklab.results.layout import CHART_LIBRARY, GENERATOR
 from leaklab.results.store import Cell
 from leaklab.tables.findings import Finding, JudgedCell
+from leaklab.verdict.model import Estimate
 
 # By case, target and arm: a scale at which its leak is traced, and the name of that page.
 TracedPages = dict[tuple[str, str, str], tuple[str, str]]
@@ -39,6 +43,7 @@ class Chart:
     """One comparison's curves, and the counter that they open on."""
 
     judged: JudgedCell
+    finding: Finding
     curves: Curves
     counter: str
 
@@ -62,7 +67,12 @@ class Chart:
 
     def interactive(self) -> dict[str, object]:
         timeline = timeline_of(self.judged.samples, self.curves)
-        return specs.interactive(self.curves, self.counter, timeline, self._budget_bytes)
+        cell, finding = self.judged.stored.cell, self.finding
+        what = finding.comparison.description or finding.name
+        where = f"{words.name_of(cell.target)}, {cell.scale} scale"
+        verdict = f"{what} ({where}): {words.name_of(finding.pair.verdict)}."
+        titles = (cell.definition.title, verdict, finding.pair.caveats)
+        return specs.interactive(self.curves, self.counter, timeline, self._budget_bytes, titles)
 
 
 @functools.lru_cache(maxsize=8)  # for its case's page, and for its row in the overview
@@ -73,7 +83,29 @@ def _chart(judged: JudgedCell, finding: Finding) -> Chart | None:
     if "tree_memory_bytes" not in curves.highest:
         return None
     counter = finding.pair.counter
-    return Chart(judged, curves, counter if counter in curves.highest else "tree_memory_bytes")
+    counter = counter if counter in curves.highest else "tree_memory_bytes"
+    return Chart(judged, finding, curves, counter)
+
+
+def _history_chart(points: Sequence[Point], case: Case) -> Markup:
+    """Of the figures that are in the unit of the first. An arm with no leak lies at zero."""
+    readings = [(p.date, role, one) for p in points for role, one in p.arms.items()]
+    figures = [one.figure for *_, one in readings if one.figure]
+    if not figures:
+        return Markup()
+    unit = figures[0].unit
+    per = case.step_words.per if case.question == "growth" else ("", 1)
+    highest = max(figure.value for figure in figures if figure.unit == unit) * per[1]
+    name, factor = units.byte_unit(highest) if unit == "bytes" else ("count", 1)
+    rows = []
+    for date, role, one in readings:
+        figure = one.figure or (Estimate(0, 0, 0, unit) if one.verdict == "no-leak" else None)
+        if figure and figure.unit == unit:
+            sizes = {
+                key: getattr(figure, key) * per[1] / factor for key in ("value", "low", "high")
+            }
+            rows.append({"date": date, "role": role} | sizes)
+    return Markup(specs.history_svg(rows, f"{name} per {per[0]}" if per[0] else name))
 
 
 def _highlight(text: str, file_name: str) -> Markup:
@@ -104,7 +136,9 @@ def templates() -> jinja2.Environment:
         "amount": units.amount,
         "counted": units.counted,
         "highlight": _highlight,
+        "named": words.name_of,
         "prose": _prose,
+        "shell": shlex.join,
         "quote": quote,
     }
     environment.globals |= {
@@ -113,6 +147,8 @@ def templates() -> jinja2.Environment:
         "counters": COUNTERS,
         "words": words,
         "chart_of": _chart,
+        "history_chart": _history_chart,
+        "history_series": (*PAIR_SERIES, NEWEST_SERIES),
         "boxes_of": boxes_of,
         "where": where,
         "changes_of": changes,
@@ -124,7 +160,10 @@ def templates() -> jinja2.Environment:
 
 
 def case_page(
-    cells: Sequence[JudgedCell], traced: TracedPages, others: Mapping[str, Sequence[JudgedCell]]
+    cells: Sequence[JudgedCell],
+    traced: TracedPages,
+    others: Mapping[str, Sequence[JudgedCell]],
+    history: Sequence[Point],
 ) -> str:
     """One case at one scale, on each of its targets. `others` are its pages at other scales."""
     has_charts = any(finding.has_curves for cell in cells for finding in cell.findings)
@@ -146,6 +185,7 @@ def case_page(
             if finding.has_run
         },
         notes=notes,
+        history=history,
         sources=list(_sources(described)),
         library=Markup(library),
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from leaklab.files import write_atomically
 from leaklab.report.badges import write_addresses
 from leaklab.report.charts.library import chart_library
+from leaklab.report.history import Point, read_history
 from leaklab.report.overview import Row, overview_page, rows_of
 from leaklab.report.pages import TracedPages, case_page
 from leaklab.results.layout import Layout, is_our_page
@@ -20,8 +21,8 @@ from leaklab.tables.verdicts import read_verdicts
 from leaklab.verdict.model import Verdicts
 from leaklab.workers import workers_for
 
-_Case = tuple[dict[CellKey, Verdicts], str, str]
-"""The verdicts of its cells, and the header and its rows of samples.csv."""
+_Case = tuple[dict[CellKey, Verdicts], str, str, list[Point]]
+"""The verdicts of its cells, the header and its rows of samples.csv, and its history."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ def render(layout: Layout) -> None:
     for key, verdicts in read_verdicts(layout).items():
         cases.setdefault(key[0], {})[key] = verdicts
     header, rows = split_by_case(layout.samples)
-    work = [(cells, header, rows.get(case, "")) for case, cells in cases.items()]
+    history = read_history(layout)
+    work = [(own, header, rows.get(case, ""), history.get(case, [])) for case, own in cases.items()]
     with workers_for(len(cases)) as workers:
         parts = [*workers.map(partial(_write_case, layout), work)]
     if made := [run for part in parts for run in part.made]:
@@ -51,7 +53,7 @@ def render(layout: Layout) -> None:
 
 
 def _cells_of(layout: Layout, case: _Case) -> Iterator[JudgedCell]:
-    verdicts, header, rows = case
+    verdicts, header, rows, _ = case
     samples = read_samples(io.StringIO(header + rows))
     groups = samples.groupby(["scale", "target", "arm"]).indices
     for key, found in verdicts.items():
@@ -75,7 +77,7 @@ def _write_case(layout: Layout, case: _Case) -> _Part:
     traced = _traced_pages(layout, cells)
     for name, shown in pages.items():
         others = {Path(other).name: pages[other] for other in pages if other != name}
-        write_atomically(layout.root / name, case_page(shown, traced, others))
+        write_atomically(layout.root / name, case_page(shown, traced, others, case[3]))
     records = [record for judged in cells for record in judged.stored.records]
     return _Part(
         {layout.root / name for name in pages} | write_addresses(layout, pages),

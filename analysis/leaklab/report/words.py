@@ -12,6 +12,20 @@ VERDICTS = {
     "error": "The reproduction or its environment failed.",
 }
 
+# Files, flags and JSON have the keys.
+_NAMES = {"llvm": "CPU", "forward-ported": "reverted"}
+
+
+def name_of(key: str) -> str:
+    """A target, a verdict, a kind of evidence or of bug, as a reader knows it."""
+    return _NAMES.get(key, key.replace("-", " "))
+
+
+def role_label(role: str, arm: str) -> str:
+    """Before is always the side with the bug, whatever the case calls its arm."""
+    return role if arm in ("before", "after") else f"{role} ({arm})"
+
+
 EVIDENCE = {
     "released": "Two published versions.",
     "patched": "Upstream's change, applied to a published version.",
@@ -49,7 +63,8 @@ GLOSSARY = {
     "A control is an arm that no comparison names.",
     "comparison": "Two arms of a case, before and after. It gets the verdict.",
     "evidence": "How the two arms of a comparison came about, such as two releases or a patch.",
-    "target": "Where the code runs: llvm is the CPU, and cuda an NVIDIA GPU.",
+    "target": "Where the code runs: the CPU, which commands and tables call llvm, "
+    "or cuda, an NVIDIA GPU.",
     "scale": "The size of the workload: quick is the smallest that shows the bug, "
     "and faithful is the upstream report's.",
     "cell": "One case at one scale on one target.",

@@ -46,6 +46,22 @@ class Layout:
         return self.root / "changes.html"
 
     @property
+    def history(self) -> Path:
+        return self.root / "history.json"
+
+    @property
+    def junit(self) -> Path:
+        return self.root / "exports" / "junit.xml"
+
+    @property
+    def benchmark(self) -> Path:
+        return self.root / "exports" / "github-action-benchmark.json"
+
+    @property
+    def bencher(self) -> Path:
+        return self.root / "exports" / "bencher.json"
+
+    @property
     def results(self) -> Path:
         return self.root / "results"
 
@@ -82,9 +98,8 @@ class Layout:
             raise InputError(f"{nearest}: is not a folder you can write to. Choose another output.")
         if is_our_page(self.index) or any(self.results.glob(f"*/*/*/{CELL_FILE}")):
             return
-        require_absent(
-            self.index, self.summary, self.samples, self.verdicts, self.arms, self.trends
-        )
+        require_absent(self.index, self.summary, self.samples, self.verdicts, self.arms)
+        require_absent(self.trends, self.history, self.junit, self.benchmark, self.bencher)
 
 
 def require_absent(*paths: Path) -> None:

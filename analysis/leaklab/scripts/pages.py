@@ -41,7 +41,7 @@ def script_page(result: ScriptResult) -> str:
         counter = _counter(result) if _counter(result) in curves.highest else "tree_memory_bytes"
         counter = counter if counter in curves.highest else next(iter(curves.highest))
         chart = {"counter": counter} | specs.interactive(
-            curves, counter, timeline_of(arms, curves), None
+            curves, counter, timeline_of(arms, curves), None, (result.name, _public(result.reason))
         )
     reproduction = result.script.reproduction if result.script else Reproduction(None)
     names = [arm.record.arm for arm in result.arms]

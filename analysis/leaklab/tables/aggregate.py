@@ -1,4 +1,4 @@
-"""Write a report's tables and summary.json from judged cells, and load the tables again."""
+"""Write a report's tables, exports and summary.json from judged cells, and load the tables."""
 
 import json
 import tempfile
@@ -13,6 +13,7 @@ from leaklab.results.layout import Layout
 from leaklab.results.reading import DamagedError
 from leaklab.results.runs import FORMAT
 from leaklab.results.store import cells_in
+from leaklab.tables.exports import Metric, metrics_of, write_exports
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.samples import joined_csv, labelled_runs, read_samples
 from leaklab.tables.summary import Entry, comparison_entry, failure_entries
@@ -21,16 +22,18 @@ from leaklab.tables.verdicts import VerdictTables, read_comparisons
 
 def write_tables(layout: Layout, cells: Iterable[JudgedCell]) -> None:
     """A case's cells must follow each other."""
-    tables, runs = VerdictTables(), []
+    tables, runs, metrics = VerdictTables(), [], list[Metric]()
     summary: Entry = {"format": FORMAT, "comparisons": [], "failures": []}
     for judged in cells:
         entries = [comparison_entry(judged, finding) for finding in judged.findings]
         tables.add(judged, entries)
         runs += labelled_runs(judged.stored)
+        metrics += metrics_of(judged)
         summary["comparisons"] += entries
         summary["failures"] += failure_entries(judged.stored)
     write_atomically(layout.samples, joined_csv(runs))
     tables.write(layout)
+    write_exports(layout, summary, metrics)
     write_atomically(layout.summary, json.dumps(summary, indent=1, allow_nan=False) + "\n")
 
 

@@ -132,6 +132,8 @@ class Observations:
     """What a step leaves for the collector."""
     resident: Estimate | None = None
     """How far resident memory has grown beyond live memory, with its range late in the run."""
+    first_rise_bytes: float | None = None
+    """What live memory gains from set-up to the first sample after it."""
 
 
 @dataclass(frozen=True)

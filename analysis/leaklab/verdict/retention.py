@@ -3,7 +3,7 @@
 import numpy as np
 
 from leaklab.results.samples import phase_label
-from leaklab.units import amount, share
+from leaklab.units import amount, as_shown, share
 from leaklab.verdict.columns import columns_of, gpu_counters, memory_counters
 from leaklab.verdict.growth.intervals import mean_of
 from leaklab.verdict.growth.pairs import MARGIN
@@ -65,5 +65,6 @@ def compare_retention(before: ArmVerdict, after: ArmVerdict, allowance_bytes: in
     if verdict not in ("fixed", "reduced"):
         return PairVerdict(verdict, reason, counter=before.held_in)
     removed = 1 - max(now.value, 0) / was.value
-    saving = f" That saves {amount(was.value - now.value)}, or {share(removed)}."
+    held, left = as_shown(was.value), as_shown(max(now.value, 0))
+    saving = f" That saves {amount(held - left)}, or {share(1 - left / held)}."
     return PairVerdict(verdict, reason + saving, removed, before.held_in)

@@ -65,6 +65,7 @@ class Rules(Graph):
             super().__init__(plan, lambda: workflow.dag_settings.forcerun, retry=is_main)
         layout = self.layout = plan.layout
         self.tables = [layout.samples, layout.verdicts, layout.arms, layout.trends, layout.summary]
+        self.tables += [layout.junit, layout.benchmark, layout.bencher]
         self.rendered_by_hand = [*filter(Path.exists, [layout.rendered_by_hand])]
         if is_main and command:
             runs = [run.path for run in plan.runs if not run.spec.skip_reason]

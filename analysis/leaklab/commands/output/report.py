@@ -9,6 +9,7 @@ from rich.text import Text
 
 from leaklab.commands.output.terminal import print_table
 from leaklab.errors import EXIT_FAILED
+from leaklab.report.words import name_of
 from leaklab.results.layout import Layout
 from leaklab.tables.closing import closing_line, failed_cases, read_summary
 
@@ -65,4 +66,4 @@ def _row(entry: Any) -> list[str | Text]:
     if entry["expected"] and entry["verdict"] not in (entry["expected"], "not-run"):
         verdict.append(f"\n(expected {entry['expected']})")
     case = f"{entry['case']}\n  {entry['name']}, {entry['scale']}"
-    return [case, entry["target"], verdict, entry["evidence"], entry["reason"]]
+    return [case, entry["target"], verdict, name_of(entry["evidence"]), entry["reason"]]

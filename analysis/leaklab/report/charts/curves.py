@@ -4,7 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 
 from leaklab.cases.model import OwnCounter
 from leaklab.counters import COUNTERS, Counter
+from leaklab.report.words import role_label
 from leaklab.results.samples import OWN_PREFIX, own_counters
 from leaklab.tables.findings import Finding, JudgedCell
 from leaklab.tables.samples import at_steps, step_peaks
@@ -31,12 +32,19 @@ class Series:
     arm: str
     colour: str
     dashes: tuple[int, ...]
+    role: str | None = None
+    """Before or after, where the arm may have another name. A control has none."""
+
+    @property
+    def label(self) -> str:
+        return role_label(self.role, self.arm) if self.role else self.arm
 
 
 # Told apart with any kind of colour blindness, and legible on white and on near-black.
 _BEFORE, _AFTER = ("#d9620a", (7, 4)), ("#1f83d6", (1, 0))
 PAIR_SERIES = (Series("before", *_BEFORE), Series("after", *_AFTER))
-_CONTROLS = (("#868b94", (2, 3)), ("#12a27b", (9, 3, 2, 3)), ("#c56fa6", (2, 6)))
+_CONTROLS = (("#868b94", (2, 3)), ("#c56fa6", (2, 6)), ("#a08a00", (12, 3)))
+NEWEST_SERIES = Series("newest", "#12a27b", (9, 3, 2, 3))
 
 
 @dataclass(frozen=True)
@@ -60,10 +68,13 @@ class Curves:
 
 def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
     case = judged.case
-    pair = (Series(finding.comparison.before, *_BEFORE), Series(finding.comparison.after, *_AFTER))
+    before, after = finding.comparison.before, finding.comparison.after
+    pair = (Series(before, *_BEFORE, "before"), Series(after, *_AFTER, "after"))
     series = [one for one in pair if not judged.stored.why_not_run(one.arm)]
     controls = [arm for arm in judged.controls if not judged.stored.why_not_run(arm)]
-    series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(controls)]
+    others = [arm for arm in controls if arm != case.moving_arm]
+    series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(others)]
+    series += [replace(NEWEST_SERIES, arm=arm) for arm in controls if arm not in others]
     return curves_from(series, judged.samples, case.question, case.step_words, case.counters)
 
 

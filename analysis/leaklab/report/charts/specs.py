@@ -1,11 +1,13 @@
 """Vega-Lite charts: interactive ones for a case's page, and a small SVG for the overview."""
 
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import vl_convert
 
 from leaklab.counters import COUNTERS, Counter
-from leaklab.report.charts.curves import PAIR_SERIES, Curves, Row
+from leaklab.report.charts.curves import NEWEST_SERIES, PAIR_SERIES, Curves, Row
 from leaklab.report.charts.library import VEGA_LITE
 from leaklab.units import byte_unit
 
@@ -14,6 +16,7 @@ Spec = dict[str, Any]
 _INK = "currentColor"  # the page's text colour, light or dark
 _SHOWN = "indexof(hidden, datum.arm) < 0"
 _MARKED_POINTS = 30
+_TITLE_COLUMNS = 90
 
 
 def counter_choices(curves: Curves) -> dict[str, dict[str, object]]:
@@ -28,71 +31,77 @@ def counter_choices(curves: Curves) -> dict[str, dict[str, object]]:
 
 
 def interactive(
-    curves: Curves, counter: str, timeline: list[Row], budget_bytes: int | None
+    curves: Curves,
+    counter: str,
+    timeline: list[Row],
+    budget_bytes: int | None,
+    titles: Sequence[str],
 ) -> dict[str, object]:
-    """What charts.js draws."""
+    """What the page's scripts draw. `titles` head a saved chart: a title and the lines below it."""
     return {
         "steps": _step_chart(curves, counter, budget_bytes),
         "time": _time_chart(curves, timeline, budget_bytes) if timeline else None,
         "choices": counter_choices(curves),
+        "labels": {series.arm: series.label for series in curves.series},
+        "xTitle": curves.x_title.partition(" (")[0],
+        "sharedX": curves.shared_x,
+        "titles": [textwrap.wrap(text, _TITLE_COLUMNS) for text in titles],
     }
 
 
 def _step_chart(curves: Curves, counter: str, budget_bytes: int | None) -> Spec:
-    def shown(index: int) -> str:
-        return f"format(datum[counter][{index}] / factor, ',.3~f')"
-
     transforms = [{"filter": f"{_SHOWN} && isValid(datum[counter])"}]
     if curves.shared_x:
         transforms.append({"filter": f"length(hidden) > 0 || datum.x <= {curves.shared_x}"})
     transforms += _calculated(
-        low="datum[counter][0] / factor",
-        median="datum[counter][1] / factor",
-        high="datum[counter][2] / factor",
-        at="names[datum.x] || datum.x",
-        value=f"{shown(1)} + (unit == 'count' ? '' : ' ' + unit)",
-        range=f"{shown(0)} + ' to ' + {shown(2)}",
+        **{
+            name: f"(datum[counter][{index}] - (starts[datum.arm] || 0)) / factor"
+            for index, name in enumerate(("low", "median", "high"))
+        }
     )
     x = _number("x", axis=_x_axis(curves), scale={"nice": False, "padding": 8})
     y = _number("median", scale={"zero": False})
-    tooltip = [_name("arm"), _name("at"), _name("value", title="median")]
-    tooltip.append(_name("range", title="all runs"))
     marked = len(curves.rows) <= _MARKED_POINTS * len(curves.series)
 
     def layer(mark: Spec, **encoding: object) -> Spec:
         return _layer(mark, transforms, color=_colours(curves), x=x, **encoding)
 
+    zero = _layer({"type": "rule", "opacity": 0}, [{"filter": "axis == 'zero'"}], y=_number("y"))
     layers = [
         layer({"type": "area", "opacity": 0.2}, y=_number("low"), y2={"field": "high"}),
-        layer({"type": "line", "strokeWidth": 2.2}, y=y, strokeDash=_dashes(curves)),
+        layer({"type": "line"}, y=y, strokeDash=_dashes(curves), strokeWidth=_widths(curves, 2.2)),
         layer({"type": "circle", "size": 26 if marked else 0, "opacity": 1}, y=y),
-        layer({"type": "circle", "size": 500, "opacity": 0}, y=y, tooltip=tooltip),
-        *_budget(budget_bytes, "factor", "counter == 'tree_memory_bytes'"),
+        zero | {"data": {"values": [{"y": 0}]}},
+        *_budget(budget_bytes, "factor", "counter == 'tree_memory_bytes' && axis != 'added'"),
     ]
     # Vega takes a signal as an axis title, though Vega-Lite's schema does not say so.
     for one in layers:
-        one["encoding"]["y"]["title"] = {"signal": "title"}
+        one["encoding"]["y"]["title"] = {"signal": "title + (axis == 'added' ? ', added' : '')"}
     signals = counter_choices(curves)[counter] | {"names": curves.x_names}
-    return _chart(curves.rows, layers, signals, "container", 300)
+    signals |= {"axis": "fit", "starts": {}}
+    return _chart(_controls_first(curves, curves.rows), layers, signals, "container", 300)
 
 
 def _time_chart(curves: Curves, rows: list[Row], budget_bytes: int | None) -> Spec:
     unit, factor = byte_unit(max(row["bytes"] for row in rows))
-    transforms = [{"filter": _SHOWN}, *_calculated(level=f"datum.bytes / {factor}")]
-    shared = {
-        "color": _colours(curves),
-        "x": _number("s", title="Time (s)", axis={"tickCount": 6}),
-        "y": _number("level", title=f"{COUNTERS['tree_memory_bytes'].label} ({unit})"),
-        "detail": _name("run"),
-    }
-    tip = [_name("arm"), _name("run"), _number("s"), _number("level", title=unit, format=",.1f")]
-    line = {"type": "line", "strokeWidth": 1.3}
-    layers = [
-        _layer(line, transforms, strokeDash=_dashes(curves), **shared),
-        _layer({"type": "circle", "size": 200, "opacity": 0}, transforms, tooltip=tip, **shared),
-        *_budget(budget_bytes, str(factor)),
-    ]
-    return _chart(rows, layers, {}, "container", 220)
+    line = _layer(
+        {"type": "line"},
+        [{"filter": _SHOWN}, *_calculated(level="datum.bytes / factor")],
+        color=_colours(curves),
+        x=_number("s", title="Time (s)", axis={"tickCount": 6}),
+        y=_number("level", title=f"{COUNTERS['tree_memory_bytes'].label} ({unit})"),
+        detail=_name("run"),
+        strokeDash=_dashes(curves),
+        strokeWidth=_widths(curves, 1.3),
+    )
+    layers, signals = [line, *_budget(budget_bytes, "factor")], {"unit": unit, "factor": factor}
+    return _chart(_controls_first(curves, rows), layers, signals, "container", 220)
+
+
+def _controls_first(curves: Curves, rows: list[Row]) -> list[Row]:
+    """Lines are drawn in the order of their rows, and a control often runs where after does."""
+    order = [series.arm for series in (*curves.series[2:], *curves.series[:2])]
+    return sorted(rows, key=lambda row: order.index(row["arm"]))
 
 
 def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name: str) -> str:
@@ -142,6 +151,25 @@ def rates_svg(rows: list[Row], title: str) -> str:
     return vl_convert.vegalite_to_svg(spec | {"padding": 12}, vl_version=VEGA_LITE)
 
 
+def history_svg(rows: list[Row], title: str) -> str:
+    """A line for each role over the dates, with each figure's interval."""
+    roles = [*PAIR_SERIES, NEWEST_SERIES]
+    domain = [series.arm for series in roles]
+    colours = {"domain": domain, "range": [series.colour for series in roles]}
+    dashes = {"domain": domain, "range": [list(series.dashes) for series in roles]}
+    x = _name("date", title=None, axis={"labelOverlap": True, "labelAngle": 0})
+    shared = {"x": x, "color": _name("role", legend=None, scale=colours)}
+    y = _number("value", title=title)
+    layers = [
+        _layer({"type": "line"}, [], y=y, strokeDash=_name("role", legend=None, scale=dashes)),
+        _layer({"type": "circle", "size": 40, "opacity": 1}, [], y=y),
+        _layer({"type": "rule"}, [], y=_number("low"), y2={"field": "high"}),
+    ]
+    for layer in layers:
+        layer["encoding"] |= shared
+    return vl_convert.vegalite_to_svg(_chart(rows, layers, {}, 460, 190), vl_version=VEGA_LITE)
+
+
 def _unit_for(counter: Counter, highest: float) -> tuple[str, int]:
     return byte_unit(highest) if counter.unit == "bytes" else ("count", 1)
 
@@ -173,6 +201,11 @@ def _colours(curves: Curves) -> Spec:
 
 def _dashes(curves: Curves) -> Spec:
     return _by_arm(curves, [list(series.dashes) for series in curves.series])
+
+
+def _widths(curves: Curves, width: float) -> Spec:
+    """A control is wider, and so shows on both sides of a line that covers it."""
+    return _by_arm(curves, [width * (1 + (index > 1)) for index in range(len(curves.series))])
 
 
 def _x_axis(curves: Curves) -> Spec:
@@ -210,5 +243,11 @@ def _chart(
         "autosize": {"type": "fit", "contains": "padding"},
         "background": "transparent",
         "padding": 2,
-        "config": {"font": "system-ui, sans-serif", "view": {"stroke": None}, "axis": axis},
+        # Vega's own labels for screen readers name each mark, and garble a title that is a signal.
+        "config": {
+            "aria": False,
+            "font": "system-ui, sans-serif",
+            "view": {"stroke": None},
+            "axis": axis,
+        },
     }

@@ -1,50 +1,54 @@
-// Draw each comparison's charts, and tie them to its counter menu and its arms' boxes.
+// Draw each comparison's charts, and tie them to its controls. The choices stand in the address.
 document.querySelectorAll(".comparison:has(.chart)").forEach(async (section) => {
+  const key = section.dataset.of;
   const data = JSON.parse(section.querySelector("script").textContent);
-  const dark = matchMedia("(prefers-color-scheme: dark)").matches;
-  const options = { actions: false, renderer: "svg", tooltip: { theme: dark ? "dark" : "light" } };
-  const draw = async (element, spec) => (await vegaEmbed(element, spec, options)).view;
-  const show = (view, counter) =>
-    Object.entries(data.choices[counter]).reduce((it, signal) => it.signal(...signal), view);
-  const elements = [".chart.steps", ".chart.time", ".chart.own"].flatMap((kind) => [...section.querySelectorAll(kind)]);
-  const specOf = (element) =>
-    element.matches(".time") ? data.time : element.matches(".own") ? { ...data.steps, height: 200 } : data.steps;
-  const views = await Promise.all(elements.map(async (element) => {
-    const view = await draw(element, structuredClone(specOf(element)));
-    return element.dataset.counter ? show(view, element.dataset.counter) : view;
+  const elements = [...document.querySelectorAll(`[data-of="${key}"] .chart`)];
+  const charts = await Promise.all(elements.map(async (element) => {
+    const spec = element.matches(".time") ? data.time : element.matches(".own") ? { ...data.steps, height: 200 } : data.steps;
+    const { view } = await vegaEmbed(element, structuredClone(spec), { actions: false, renderer: "svg", tooltip: false });
+    const chart = { key, data, element, spec, view };
+    Object.assign(element, { tabIndex: 0, role: "group" });
+    offerSaving(chart);
+    return { ...chart, clear: showValues(chart) };
   }));
 
-  // A saved chart stands alone: it has a fixed size, black ink on white, and a legend of its own.
-  const save = async (element, view) => {
-    const spec = JSON.parse(JSON.stringify(specOf(element)).replaceAll('"currentColor"', '"#000"'));
-    Object.assign(spec, { width: 640, background: "#fff", padding: 10 });
-    spec.config.font = "Helvetica, Arial, sans-serif";
-    for (const signal of spec.params) signal.value = view.signal(signal.name);
-    const { color, strokeDash } = spec.layer.find((layer) => layer.mark.type === "line").encoding;
-    const values = color.scale.domain.filter((arm) => !view.signal("hidden").includes(arm));
-    const legend = { title: null, orient: "top", symbolType: "stroke", symbolSize: 600, symbolOpacity: 1, labelFontSize: 12, values };
-    for (const layer of spec.layer) if (layer.encoding.color) layer.encoding.color.legend = legend;
-    strokeDash.legend = legend;
-    const alone = (await vegaEmbed(document.createElement("div"), spec, { actions: false })).view;
-    const href = URL.createObjectURL(new Blob([await alone.toSVG()], { type: "image/svg+xml" }));
-    alone.finalize();
-    const page = decodeURIComponent(location.pathname.split("/").pop()).replace(/\.html?$/, "");
-    const download = `${page}.${element.matches(".time") ? "time" : view.signal("counter")}.svg`;
-    Object.assign(document.createElement("a"), { href, download }).click();
-  };
-  elements.forEach((element, index) => {
-    const onclick = () => save(element, views[index]);
-    element.after(Object.assign(document.createElement("button"), { className: "save", textContent: "Save as SVG", onclick }));
-  });
+  const menus = [...section.querySelectorAll("select")];
+  const [counterMenu, axisMenu] = menus;
+  const boxes = [...section.querySelectorAll("input")];
+  const defaults = menus.map((menu) => menu.value);
+  const hiddenArms = () => boxes.filter((box) => !box.checked).map((box) => box.value);
 
   const update = async () => {
-    const option = section.querySelector("select").selectedOptions[0];
-    section.querySelector(".meaning").textContent = option.dataset.meaning;
-    show(views[0], option.value);
-    const hidden = [...section.querySelectorAll("input:not(:checked)")].map((box) => box.value);
-    await Promise.all(views.map((view) => view.signal("hidden", hidden).resize().runAsync()));
+    section.querySelector(".meaning").textContent = counterMenu.selectedOptions[0].dataset.meaning;
+    await Promise.all(charts.map(({ element, view, spec, clear }) => {
+      let what = "Memory against the clock";
+      if (!element.matches(".time")) {
+        const counter = element.dataset.counter ?? counterMenu.value;
+        const firsts = spec.data.values.filter((row) => row[counter] && axisMenu.value === "added").reverse();
+        const starts = Object.fromEntries(firsts.map((row) => [row.arm, row[counter][1]]));
+        for (const signal of Object.entries({ ...data.choices[counter], axis: axisMenu.value, starts })) view.signal(...signal);
+        what = data.choices[counter].title;
+      }
+      element.ariaLabel = `Chart: ${what}. The arrow keys read its values.`;
+      clear();
+      return view.signal("hidden", hiddenArms()).resize().runAsync();
+    }));
   };
-  section.addEventListener("change", update);
+
+  const keep = () => {
+    const address = new URL(location);
+    const choices = menus.map((menu, index) => [menu.name, menu.value === defaults[index] ? "" : menu.value]);
+    for (const [name, value] of [...choices, ["hide", hiddenArms().join(" ")]]) {
+      if (value) address.searchParams.set(`${key}.${name}`, value);
+      else address.searchParams.delete(`${key}.${name}`);
+    }
+    history.replaceState(null, "", address);
+  };
+
+  const chosen = (name) => new URL(location).searchParams.get(`${key}.${name}`) ?? "";
+  for (const menu of menus) if ([...menu.options].some(({ value }) => value === chosen(menu.name))) menu.value = chosen(menu.name);
+  for (const box of boxes) box.checked = !chosen("hide").split(" ").includes(box.value);
+  section.addEventListener("change", () => (keep(), update()));
   await update();
   section.dataset.drawn = "";
 });

@@ -68,6 +68,12 @@ def garbage_per_step(runs: Sequence[Columns]) -> float | None:
     return float(np.median(sizes)) if len(sizes) and not np.isnan(sizes).any() else None
 
 
+def first_rise(runs: Sequence[Columns], counters: Sequence[str]) -> float:
+    # Pages of a mapping would count a second time.
+    parts = [name for name in counters if "resident" not in name and name != "child_mapped_bytes"]
+    return float(np.median([np.nansum([run[n][1] - run[n][0] for n in parts]) for run in runs]))
+
+
 def resident_growth(runs: Sequence[Columns]) -> Estimate | None:
     """Beyond that of live memory, from the first two steps to the last quarter, as a range."""
     ranges = []

@@ -1,14 +1,19 @@
 """From the growth of two arms to the verdict on a fix."""
 
 from leaklab.counters import COUNTERS
-from leaklab.units import StepWords, amount, share
-from leaklab.verdict.growth.wording import describe, has_garbage, has_resident_growth
+from leaklab.units import StepWords, amount, as_shown, share
+from leaklab.verdict.growth.wording import (
+    describe,
+    has_garbage,
+    has_resident_growth,
+)
 from leaklab.verdict.model import ArmVerdict, Estimate, PairOutcome, PairVerdict, Trend, curve_of
 
 # Rates within a tenth of each other are the same leak.
 MARGIN = 0.1
 # Rates further apart than this are not called the same, however wide their intervals.
 ALIKE_FACTOR = 1.5
+NOTABLE_JUMP_BYTES = 64 * 2**10
 _WORST_FIRST: tuple[PairOutcome, ...] = (
     "regressed",
     "not-fixed",
@@ -46,7 +51,7 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> P
         removed = 1.0
     elif verdict == "reduced":
         removed = 1 - now.rate.value / was.rate.value
-        reason += f" That removes {share(removed)} of the leak."
+        reason += f" That removes {share(_share_shown(was.rate, now.rate))} of the leak."
     elif verdict == "inconclusive" and "inconclusive" not in (was.verdict, now.verdict):
         reason += " That is too coarse to tell them apart; run more steps."
     elif verdict == "not-reproduced" and (pair := _without_a_leak(before, after, reason, words)):
@@ -56,9 +61,27 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> P
             pair.share_removed,
             pair.counter,
         )
+    reason += _first_jump(before, after, was) if removed else ""
     if unseen := dict.fromkeys([*before.unseen, *after.unseen]):
         reason += f" Not seen: {', '.join(COUNTERS[name].noun for name in unseen)}."
     return PairVerdict(verdict, reason, removed, counter)
+
+
+def _share_shown(was: Estimate, now: Estimate) -> float:
+    if was.unit != "bytes":
+        return 1 - now.value / was.value
+    return 1 - as_shown(now.value) / as_shown(was.value)
+
+
+def _first_jump(before: ArmVerdict, after: ArmVerdict, leak: Trend) -> str:
+    """A sentence on one that stands out in a chart of both, where it would look like the leak."""
+    if not (leak.is_host_memory and leak.verdict == "leak"):
+        return ""
+    size = after.observed.first_rise_bytes or 0
+    leaked_bytes = leak.rate.value * min(before.steps, after.steps)
+    if size < max(leaked_bytes / 4, NOTABLE_JUMP_BYTES):
+        return ""
+    return f" After also takes {amount(size)} once, at its start."
 
 
 def family_of(trend: Trend) -> str:

@@ -167,6 +167,7 @@ def _judge(
         drifts,
         observations.garbage_per_step(runs),
         observations.resident_growth(runs),
+        observations.first_rise(runs, needed),
     )
     arm = ArmVerdict(
         families[0].verdict, "", steps, tuple(families), (*parts, *others), unseen, observed

@@ -1,0 +1,104 @@
+"""Each comparison over several reports: its figures by date, and where they changed."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from leaklab.files import write_atomically
+from leaklab.report.changes import Change, Side, figure_of, sides_of
+from leaklab.results.layout import Layout
+from leaklab.results.reading import read_stored
+from leaklab.results.runs import version_in
+from leaklab.tables.findings import JudgedCell
+from leaklab.verdict.growth.wording import has_garbage
+from leaklab.verdict.model import Estimate
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One arm in one report."""
+
+    verdict: str
+    figure: Estimate | None
+    """Its rate, what it holds, or its peak. None with no leak, or no verdict."""
+    garbage_bytes: float | None
+    version: str | None
+    """Of the library."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """One comparison in one report. Its keys are public: add to them, and change none."""
+
+    case: str
+    scale: str
+    target: str
+    name: str
+    date: str
+    verdict: str
+    arms: dict[str, Reading]
+    """By role: before, after and newest."""
+    moves: tuple[str, ...]
+    causes: tuple[str, ...]
+    """What else differs from the point before."""
+
+
+@dataclass(frozen=True)
+class History:
+    format: Literal[1]
+    points: tuple[Point, ...]
+
+
+def write_history(layout: Layout, reports: Iterable[Iterable[JudgedCell]]) -> None:
+    """In the order in which they were measured. Runs that two reports share count once."""
+    series: dict[tuple[str, ...], dict[str, Side]] = {}
+    for report in reports:
+        for key, side in sides_of(report).items():
+            started = max(side.record(role).started for role in side.arms)
+            series.setdefault(key, {})[started] = side
+    points = [point for sides in series.values() for point in _points(sides)]
+    text = json.dumps(asdict(History(1, tuple(points))), indent=1, allow_nan=False)
+    write_atomically(layout.history, text + "\n")
+
+
+def read_history(layout: Layout) -> dict[str, list[Point]]:
+    """By case."""
+    cases: dict[str, list[Point]] = {}
+    for point in read_stored(layout.history, History).points if layout.history.exists() else ():
+        cases.setdefault(point.case, []).append(point)
+    return cases
+
+
+def _points(sides: Mapping[str, Side]) -> list[Point]:
+    starts, points = sorted(sides), list[Point]()
+    for index, (started, date) in enumerate(zip(starts, _dates(starts), strict=True)):
+        side, moves, causes = sides[started], list[str](), list[str]()
+        if points:
+            whens = (f"on {points[-1].date}", f"on {date}")
+            change = Change(sides[starts[index - 1]], side, whens)
+            moves, causes = change.moves, change.causes
+        arms = {role: _reading(side, role) for role in side.arms}
+        name, verdict = side.finding.name, side.finding.pair.verdict
+        case, scale, target = side.judged.stored.key
+        points.append(Point(case, scale, target, name, date, verdict, arms, (*moves,), (*causes,)))
+    return points
+
+
+def _dates(starts: Sequence[str]) -> list[str]:
+    """Days, with as much of the time as tells them apart."""
+    fitting = (n for n in (10, 16) if max(Counter(s[:n] for s in starts).values()) == 1)
+    length = next(fitting, 19)
+    return [started[:length].replace("T", " ") for started in starts]
+
+
+def _reading(side: Side, role: str) -> Reading:
+    verdict, newest = side.verdict(role), side.judged.case.newest
+    package = newest and newest.package
+    return Reading(
+        verdict.verdict,
+        figure_of(verdict),
+        verdict.observed.garbage_bytes if has_garbage(verdict) else None,
+        version_in(side.record(role).packages, package) if package else None,
+    )
