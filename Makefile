@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report gpu-bundle test test-slow test-cluster lint
+.PHONY: report site gpu-bundle test test-slow test-cluster lint
 .PHONY: bench bench-verdicts bench-curves bench-loops
 .PHONY: bench-kills bench-speed bench-explain bench-plugin bench-targets bench-workflow
 
 report: .venv/.installed
 	@$(BIN)/leaklab run $(ARGS)
+
+site: .venv/.installed
+	@$(BIN)/leaklab report reports/published --output reports/published $(ARGS)
 
 gpu-bundle: .venv/.installed
 	@$(BIN)/leaklab bundle tests/gpu-checks default --target cuda --python-version 3.12 $(ARGS)

@@ -10,6 +10,7 @@ from unittest import mock
 
 import pandas as pd
 
+import leaklab
 import standard_model
 from leaklab.counters import COUNTERS
 from leaklab.results.samples import Sample
@@ -54,15 +55,14 @@ def load(source: str) -> list[Curve]:
 
 
 def _of_the_archive() -> Iterator[tuple[str, str, pd.DataFrame]]:
-    published = ROOT / "reports/published"
+    tables = leaklab.load(ROOT / "reports/published/results")
     truths: dict[tuple[object, ...], str] = {
-        (entry["case"], entry["scale"], entry["target"], entry[side]["arm"]): truth
-        for entry in json.loads((published / "summary.json").read_text())["comparisons"]
+        (entry["case"], entry["scale"], entry["target"], entry[f"{side}_arm"]): truth
+        for entry in tables.verdicts.to_dict("records")
         if entry["question"] == "growth" and entry["expected"] in _TRUTHS
         for side, truth in zip(("before", "after"), _TRUTHS[entry["expected"]], strict=True)
     }
-    samples = pd.read_csv(published / "samples.csv", low_memory=False)
-    for key, rows in samples.groupby(["case", "scale", "target", "arm", "repeat"]):
+    for key, rows in tables.samples.groupby(["case", "scale", "target", "arm", "repeat"]):
         if key[:4] in truths:
             yield "/".join(map(str, key)), truths[key[:4]], rows
 

@@ -9,6 +9,7 @@ rule aggregate:
         verdicts=report(str(plan.layout.verdicts), category="Verdicts"),
         arms=plan.layout.arms,
         trends=plan.layout.trends,
+        exports=[plan.layout.junit, plan.layout.benchmark, plan.layout.bencher],
         summary=report(str(plan.layout.summary), category="Verdicts"),
     log:
         LOGS / "aggregate.log",

@@ -12,7 +12,7 @@ concurrency: audit
 jobs:
   audit:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 180
     outputs:
       report: ${{ steps.upload.outcome }}
     steps:
@@ -25,6 +25,12 @@ jobs:
       - run: pip install '.[workflow]'
       # There is no cache on purpose: only a new download shows that a lock can still be met.
       - run: leaklab run all --audit --cores 2 --output site
+      # Apart from the audit, so that a new release that breaks a reproduction does not fail it.
+      - if: ${{ !cancelled() }}
+        continue-on-error: true
+        run: |
+          leaklab lock --newest
+          leaklab run all --extra newest --cores 2 --output site
       # A changed verdict fails this job, and is published all the same.
       - id: upload
         if: ${{ !cancelled() && hashFiles('site/index.html') != '' }}

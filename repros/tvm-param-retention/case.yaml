@@ -25,7 +25,7 @@ notes:
     The after arm compiles the one edited file into a library that replaces that part of TVM. The
     unedited arm does the same with no edit, to show that the method itself changes nothing.
   - >-
-    The allowance is one and a half copies of the weights, so one copy passes and two do not. With
+    The allowance is one and a half copies of the weights, so one copy fits and two do not. With
     a GPU the executor's copy lies there, and host and GPU memory count together.
   - >-
     This TVM is 0.19.0 (commit c4dc0c29ff) as built by a third party, the XTC project, and pinned

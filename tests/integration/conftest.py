@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from small_cases import HOSTILE, leaklab, make_unique, write_case
+from small_cases import HOSTILE, ROOT, leaklab, make_unique, write_case
 
 NO_BROWSER = "needs Chromium: apt install chromium, or .venv/bin/playwright install chromium"
 TWO_COPIES = """
@@ -93,6 +93,15 @@ def small_report(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    """The site, made from the results that the repository keeps."""
+    site = tmp_path_factory.mktemp("published")
+    done = leaklab("report", ROOT / "reports/published", "--output", site, cwd=site)
+    assert done.returncode == 0
+    return site
+
+
+@pytest.fixture(scope="session")
 def locked_case(tmp_path_factory):
     """Copies a case whose environment has been solved against the real registries."""
     folder = tmp_path_factory.mktemp("locked") / "case"
@@ -138,16 +147,20 @@ def visit(browser):
     """Opens a page. Any error, and any request for something else, fails the test."""
     problems = []
 
-    def visit(path, width=1280, scheme="light"):
-        page = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme)
+    def visit(path, width=1280, scheme="light", **options):
+        viewport = {"width": width, "height": 800}
+        page = browser.new_page(viewport=viewport, color_scheme=scheme, **options)
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on(
             "console", lambda message: message.type == "error" and problems.append(message.text)
         )
-        own = (path.as_uri(), path.with_name("leaklab-charts.js").as_uri())
-        page.on(
-            "request", lambda sent: sent.url.partition("#")[0] in own or problems.append(sent.url)
-        )
+
+        def check(sent):
+            is_own = sent.is_navigation_request() or sent.url.endswith("/leaklab-charts.js")
+            if not (is_own and sent.url.startswith("file:")):
+                problems.append(sent.url)
+
+        page.on("request", check)
         page.goto(path.as_uri())
         expect(page.locator(".comparison:has(.chart):not([data-drawn])")).to_have_count(
             0, timeout=60_000

@@ -1,6 +1,5 @@
 """The archive's cheap cases on their real libraries, and its published results."""
 
-import json
 import os
 import subprocess
 import sys
@@ -94,22 +93,32 @@ def test_the_installed_wheel_audits_bundled_and_private_cases_in_an_empty_folder
     assert entries["tokenizers-bpe-cache", "workaround"]["before"]["shape"] == "levels-off"
 
 
-def test_the_published_results_give_the_published_verdicts(tmp_path):
-    published = ROOT / "reports/published"
-    assert leaklab("report", published, cwd=tmp_path).returncode == 0
-    again = (tmp_path / "reports/latest/summary.json").read_text()
-    assert json.loads(again) == json.loads((published / "summary.json").read_text())
+def test_the_repository_keeps_only_results_and_they_load_without_the_site(published):
+    results = ROOT / "reports/published/results"
+    kept = subprocess.check_output(["git", "ls-files", "reports"], cwd=ROOT, text=True).split()
+    assert kept and all(path.startswith("reports/published/results/") for path in kept)
+    verdicts = load(published).verdicts
     pd.testing.assert_frame_equal(
-        load(tmp_path / "reports/latest").verdicts, load(published).verdicts
+        load(results / "scipy-cdist").verdicts,
+        verdicts.query("case == 'scipy-cdist'").reset_index(drop=True),
     )
     # So that a clone and one piece of a bundle fit into 64 MiB.
-    assert sum(path.stat().st_size for path in published.rglob("*") if path.is_file()) < 30e6
-    for page in tmp_path.glob("reports/latest/cases/*.html"):
+    assert sum(path.stat().st_size for path in results.rglob("*") if path.is_file()) < 30e6
+    for page in published.glob("cases/*.html"):
         assert "[unexplained]" not in page.read_text(), page.name
 
 
-def test_the_published_findings_are_decided_and_measure_upstreams_code():
-    published = ROOT / "reports/published"
+def test_each_published_case_says_whether_the_newest_release_has_the_bug(published):
+    entries = entries_on_llvm(published)
+    assert len({case for case, _ in entries}) >= 60
+    not_run = {case for (case, _), e in entries.items() if e["newest"]["verdict"] == "not-run"}
+    assert not_run == {"tvm-cuda-oom", "tvm-param-retention"}
+    for (case, _), entry in entries.items():
+        assert case in not_run or entry["newest"]["version"], case
+        assert entry["newest"]["verdict"] != "error", case
+
+
+def test_the_published_findings_are_decided_and_measure_upstreams_code(published):
     entries = entries_on_llvm(published) | entries_on_llvm(published, "faithful")
     assert {case for case, _ in entries} == ARCHIVE
     for entry in entries.values():
@@ -124,8 +133,7 @@ def test_the_published_findings_are_decided_and_measure_upstreams_code():
 
 
 @pytest.mark.parametrize("scale", ["quick", "faithful"])
-def test_the_published_cuda_cells_are_from_nvcc_or_need_a_gpu(scale):
-    published = ROOT / "reports/published"
+def test_the_published_cuda_cells_are_from_nvcc_or_need_a_gpu(published, scale):
     on_cuda = entries_on("cuda", published, scale)
     assert {case for (case, _), entry in on_cuda.items() if entry["compiled_only"]} == TVM_CASES
     for entry in on_cuda.values():
@@ -143,8 +151,7 @@ def test_the_published_cuda_cells_are_from_nvcc_or_need_a_gpu(scale):
 
 
 @pytest.mark.parametrize("target", ["llvm", "cuda"])
-def test_the_published_scales_agree_and_keep_clear_of_the_budget(target):
-    published = ROOT / "reports/published"
+def test_the_published_scales_agree_and_keep_clear_of_the_budget(published, target):
     quick, faithful = (entries_on(target, published, scale) for scale in ("quick", "faithful"))
     assert len(faithful) == 12
     for key, entry in faithful.items():

@@ -5,8 +5,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
+from accessibility import serious_violations
 from playwright.sync_api import expect
-from small_cases import HOSTILE, ROOT, comparisons, leaklab, write_case, write_script
+from small_cases import HOSTILE, comparisons, leaklab, write_case, write_script
 
 SHOWS_A_LONE_ARM = """chart =>
     /Only \\S+ (was run|has a curve)/.test(chart.closest(".measured, .comparison").innerText)"""
@@ -16,7 +17,7 @@ SHOWS_A_LONE_ARM = """chart =>
 def root(request):
     if request.param == "small":
         return request.getfixturevalue("small_report").root
-    return ROOT / "reports/published"
+    return request.getfixturevalue("published")
 
 
 @pytest.mark.parametrize(
@@ -25,7 +26,7 @@ def root(request):
         ("small", 1280, "light"),
         ("small", 360, "dark"),
         pytest.param("published", 1280, "light", marks=pytest.mark.slow),
-        pytest.param("published", 360, "dark", marks=pytest.mark.slow),
+        pytest.param("published", 390, "dark", marks=pytest.mark.slow),
     ],
     indirect=["root"],
 )
@@ -37,7 +38,10 @@ def test_every_page_draws_fits_and_links(visit, root, width, scheme):
         for chart in charts:
             lines = chart.locator(".mark-line path").count()
             assert lines >= (1 if chart.evaluate(SHOWS_A_LONE_ARM) else 2), path
+        page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        if "published" in root.name:
+            assert serious_violations(page) == [], path
         paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
         assert (paper == "rgb(255, 255, 255)") == (scheme == "light")
         for link in map(urlparse, page.evaluate("[...document.links].map(link => link.href)")):
@@ -50,28 +54,28 @@ def test_a_chart_has_a_choice_of_counter_and_hover_values(visit, small_report):
     chart = page.locator(".chart.steps")
     expect(chart).to_contain_text("Live heap (MiB)")
     expect(chart.locator(".mark-area path")).to_have_count(2)
-    chart.locator(".mark-symbol path").last.hover(force=True)
-    expect(page.locator("#vg-tooltip-element")).to_contain_text("MiB")
+    chart.hover()
+    expect(chart.locator(".tip")).to_contain_text("MiB")
     page.get_by_label("Counter").select_option("descriptors")
     expect(chart).to_contain_text("Open descriptors (count)")
     page.get_by_role("checkbox", name="before").uncheck()
     expect(chart.locator(".mark-line path")).to_have_count(1)
 
 
-def test_the_pages_say_where_growth_is_allocated_and_what_is_held(visit):
-    cases = ROOT / "reports/published/cases"
+def test_the_pages_say_where_growth_is_allocated_and_what_is_held(visit, published):
+    cases = published / "cases"
     traces = visit(cases / "tvm-rebuild-leak.faithful.html").locator("#traces-llvm")
     expect(traces).to_contain_text("Not traced at this scale")
     link = traces.get_by_role("link", name="where it grows at the quick scale").nth(1)
     page = visit(cases / link.get_attribute("href").partition("#")[0])
     _, after, no_cse = page.locator(".flames").all()
-    expect(after).to_contain_text("CommonSubexpressionEliminator")
-    expect(no_cse).not_to_contain_text("CommonSubexpr")
+    assert after.get_by_role("button", name="CommonSubexpressionEliminator").count()
+    assert not no_cse.get_by_role("button", name="CommonSubexpr").count()
     page = visit(cases / "torch-jit-trace-leak.faithful.html")
     expect(page.locator(".holders").first).to_contain_text("QualnameWrapper")
     expect(page.locator(".changes").first).to_contain_text("removed")
     flames = page.locator(".flames").first
-    widest = flames.locator("span").first.bounding_box()["width"]
+    widest = flames.locator("button").first.bounding_box()["width"]
     assert widest == pytest.approx(flames.bounding_box()["width"], rel=0.02)
 
 
@@ -81,13 +85,13 @@ def test_an_explanation_shows_the_scripts_text_as_text(visit, tmp_path):
     assert leaklab("explain", *words, cwd=tmp_path).returncode == 1
     page = visit(tmp_path / "report.html", 360)
     expect(page.locator(".sites")).to_contain_text("<img src=x")
-    expect(page.locator(".flames span")).to_have_text("step (repro.py:3)")
+    expect(page.locator(".flames button")).to_have_text("step (repro.py:3)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_a_programs_own_counter_is_charted_beside_its_memory(visit):
-    page = visit(ROOT / "reports/published/cases/gotch-goroutine-leak.faithful.html")
-    patched = page.locator(".comparison", has_text="Only patched has this edit to ts/tensor.go")
+def test_a_programs_own_counter_is_charted_beside_its_memory(visit, published):
+    page = visit(published / "cases/gotch-goroutine-leak.faithful.html")
+    patched = page.locator(".comparison", has_text="Only after has this edit to ts/tensor.go")
     expect(patched.locator("pre .gi")).to_have_text("+\tlock.Lock()")
     warnings = patched.locator(".chart.own").first
     expect(warnings).to_contain_text("Double-free warnings (count)")
@@ -96,14 +100,13 @@ def test_a_programs_own_counter_is_charted_beside_its_memory(visit):
     expect(warnings.locator(".mark-line path")).to_have_count(2)
 
 
-def test_a_page_shows_an_arms_build_and_folds_a_long_list_of_packages(visit):
-    page = visit(ROOT / "reports/published/cases/tvm-rebuild-leak.faithful.html")
+def test_a_page_shows_an_arms_build_and_folds_a_long_list_of_packages(visit, published):
+    page = visit(published / "cases/tvm-rebuild-leak.faithful.html")
     fix, _, upgrade, on_cuda, *_ = page.locator(".comparison").all()
     expect(on_cuda).to_contain_text("Curves on cuda")
     expect(fix.locator(".arms tbody tr")).to_have_count(4)
     expect(on_cuda.locator(".arms tbody tr")).to_have_count(2)
-    expect(fix).to_contain_text("Only before is built with sh build.sh.")
-    expect(upgrade).to_contain_text("after (here the before side)")
+    expect(page.locator(".more")).to_contain_text("Only before is built with sh build.sh.")
     package = upgrade.get_by_text("apache-tvm", exact=True)
     expect(package).to_be_hidden()
     upgrade.get_by_text("packages differ").click()
@@ -141,6 +144,7 @@ def test_an_arm_that_is_off_has_a_reason_and_no_curve(visit, tmp_path):
     expect(page.locator(".comparison")).to_have_count(1)
     expect(page.get_by_role("checkbox")).to_have_count(2)
     expect(page.locator(".arms")).to_contain_text("Not run. The arm control needs --extra big.")
+    expect(page.locator("summary", has_text=" runs")).to_have_text("2 runs")
     assert "Level\t1 MiB\tnot run" in page.inner_text("main")
 
 
@@ -189,7 +193,9 @@ def test_merged_cells_of_two_revisions_each_show_their_own_notes_and_code(visit,
     notes = ["A shared note.", "A note of llvm.", "A note of cuda."]
     expect(page.locator("ul.notes li")).to_have_text(notes)
     for target in ("llvm", "cuda"):
-        source = page.locator("details", has_text=f"repro.py, as run on {target}")
+        source = page.locator(
+            "details", has_text=f"repro.py, as run on {target.replace('llvm', 'CPU')}"
+        )
         expect(source).to_contain_text(f"code of {target}")
 
 

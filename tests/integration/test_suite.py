@@ -86,7 +86,7 @@ def test_leaks_are_ranked_doubts_are_shown_and_a_baseline_fails_only_new_ones(
     result = pytester.runpytest_subprocess(*flags, "-n1")
     assert result.ret == 1
     result.stdout.fnmatch_lines(
-        ["  1. 1 descriptors per call*", "Tests: 1 *, 1 as in the baseline."]
+        ["  1. 1 descriptor per call*", "Tests: 1 *, 1 as in the baseline."]
     )
 
 

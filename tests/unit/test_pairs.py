@@ -87,9 +87,7 @@ def test_an_arm_that_leaks_something_else_does_not_read_as_clean():
     late_jump = [8 * MB * (step > 22) for step in range(25)]
     pair = growth(steady(0, descriptors=range(25)), arm(late_jump, late_jump))
     assert pair.verdict == "inconclusive"
-    assert pair.reason.startswith(
-        "Before leaks 1 descriptors per step, and otherwise shows no leak"
-    )
+    assert pair.reason.startswith("Before leaks 1 descriptor per step, and otherwise shows no leak")
 
 
 def test_a_leak_that_moves_to_another_allocator_is_not_fixed():

@@ -59,13 +59,35 @@ def test_a_native_name_loses_its_types(symbol, name):
     assert short_name(symbol) == name
 
 
+def explained(stacks):
+    total, sites, _ = rank(STEPS, stacks)
+    found = Trace("memray", bytes_per_step=total, sites=tuple(sites))
+    return Explanation(found, judge_growth(steady(total), StepWords()), StepWords())
+
+
 @pytest.mark.parametrize(("others", "status"), [(5, "new"), (400, "remains")])
 def test_a_stack_is_not_called_new_where_before_may_only_have_dropped_it(others, status):
-    def explained(stacks):
-        total, sites, _ = rank(STEPS, stacks)
-        found = Trace("memray", bytes_per_step=total, sites=tuple(sites))
-        return Explanation(found, judge_growth(steady(total), StepWords()), StepWords())
-
     before = explained([stack(1, STEPS * 9000, f"large{number}") for number in range(others)])
     after = explained([Stack((Frame("other", "b.py", 1),), STEPS * 500.0)])
     assert changes(before, after, after.verdict)[-1].status == status
+
+
+def at(line, source, native, rate=1000.0):
+    return Stack(stack(line, [], native).frames, STEPS * rate, source)
+
+
+@pytest.mark.parametrize(
+    ("now", "statuses"),
+    [
+        (at(7, "trace(model)", "allocNewInstance"), ["remains"]),
+        (at(9, "trace(model)", "allocNewInstance"), ["remains"]),
+        (at(7, "trace(model, strict)", "allocNewInstance", 500.0), ["reduced"]),
+        (at(7, "trace(model)", "PyObject_GetAttrString"), ["removed", "new"]),
+        (at(9, "save(path)", "allocNewInstance"), ["removed", "new"]),
+        (at(7, "save(path)", "allocNewInstance"), ["removed", "new"]),
+    ],
+    ids=["same", "moved", "edited", "other function", "other line", "other text"],
+)
+def test_a_stack_is_matched_only_with_itself(now, statuses):
+    before, after = explained([at(7, "trace(model)", "allocNewInstance")]), explained([now])
+    assert [change.status for change in changes(before, after, after.verdict)] == statuses

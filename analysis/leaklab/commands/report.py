@@ -72,7 +72,8 @@ def _report(
 ) -> int:
     from leaklab.commands.output.report import show_changes, show_outcome
     from leaklab.engine.judge import judge_cell
-    from leaklab.report.changes import compare, overlap, write_changes
+    from leaklab.report.changes import compare, overlap
+    from leaklab.report.changes_page import write_changes
     from leaklab.report.history import write_history
     from leaklab.report.render import render
     from leaklab.results.store import ConflictError, copy_into, merged

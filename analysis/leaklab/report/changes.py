@@ -1,18 +1,13 @@
 """What changed between two stored reports, as from two dates or two machines."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from leaklab.files import write_atomically
 from leaklab.report.differences import package_changes
-from leaklab.report.pages import templates
-from leaklab.results.layout import Layout, is_our_page, require_absent
-from leaklab.results.runs import FORMAT, RunRecord
+from leaklab.results.runs import RunRecord
 from leaklab.results.store import StoredCell
 from leaklab.tables.findings import Finding, JudgedCell
-from leaklab.tables.summary import comparison_entry
 from leaklab.units import amount
 from leaklab.verdict.model import ArmVerdict, Estimate
 
@@ -104,32 +99,6 @@ def compare(first: Iterable[JudgedCell], second: Iterable[JudgedCell]) -> list[C
     old, new = sides_of(first), sides_of(second)
     changes = (Change(old.get(key), new.get(key)) for key in sorted({*old, *new}))
     return sorted(changes, key=lambda change: list(STATUS_WORDS).index(change.status))
-
-
-def write_changes(layout: Layout, changes: Sequence[Change], names: Sequence[str]) -> None:
-    page, data = layout.changes, layout.changes.with_suffix(".json")
-    if not is_our_page(page):
-        require_absent(page, data)
-    sides = ([c.first for c in changes if c.first], [c.second for c in changes if c.second])
-    records = [[side.record(role) for side in listed for role in side.arms] for listed in sides]
-    template = templates().get_template("changes.html")
-    reports = list(zip("AB", names, records, strict=True))
-    write_atomically(page, template.render(changes=changes, reports=reports, status=STATUS_WORDS))
-    entries = {"format": FORMAT, "changes": [_entry(change) for change in changes]}
-    write_atomically(data, json.dumps(entries, indent=1, allow_nan=False) + "\n")
-
-
-def _entry(change: Change) -> dict[str, object]:
-    cell = change.latest.judged.stored.cell
-    return {
-        **cell.model_dump(include={"case", "scale", "target"}),
-        "name": change.latest.finding.name,
-        "change": change.status,
-        "moves": change.moves,
-        "causes": change.causes,
-        "first": change.first and comparison_entry(change.first.judged, change.first.finding),
-        "second": change.second and comparison_entry(change.second.judged, change.second.finding),
-    }
 
 
 def sides_of(cells: Iterable[JudgedCell]) -> dict[tuple[str, ...], Side]:

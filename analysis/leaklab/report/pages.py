@@ -14,7 +14,6 @@ from pygments.lexers import TextLexer, find_lexer_class_for_filename
 
 import leaklab
 from leaklab import units
-from leaklab.cases.model import Case
 from leaklab.counters import COUNTERS, Counter
 from leaklab.engine.caveats import other_versions
 from leaklab.explain.changes import changes
@@ -22,6 +21,7 @@ from leaklab.explain.explanation import where
 from leaklab.report import words
 from leaklab.report.charts import specs
 from leaklab.report.charts.curves import NEWEST_SERIES, PAIR_SERIES, Curves, curves_of, timeline_of
+from leaklab.report.charts.history import history_chart
 from leaklab.report.differences import differences
 from leaklab.report.flames import boxes_of
 from leaklab.report.history import Point
@@ -29,7 +29,6 @@ from leaklab.report.upstream import beside_upstream
 from leaklab.results.layout import CHART_LIBRARY, GENERATOR
 from leaklab.results.store import Cell
 from leaklab.tables.findings import Finding, JudgedCell
-from leaklab.verdict.model import Estimate
 
 # By case, target and arm: a scale at which its leak is traced, and the name of that page.
 TracedPages = dict[tuple[str, str, str], tuple[str, str]]
@@ -87,27 +86,6 @@ def _chart(judged: JudgedCell, finding: Finding) -> Chart | None:
     return Chart(judged, finding, curves, counter)
 
 
-def _history_chart(points: Sequence[Point], case: Case) -> Markup:
-    """Of the figures that are in the unit of the first. An arm with no leak lies at zero."""
-    readings = [(p.date, role, one) for p in points for role, one in p.arms.items()]
-    figures = [one.figure for *_, one in readings if one.figure]
-    if not figures:
-        return Markup()
-    unit = figures[0].unit
-    per = case.step_words.per if case.question == "growth" else ("", 1)
-    highest = max(figure.value for figure in figures if figure.unit == unit) * per[1]
-    name, factor = units.byte_unit(highest) if unit == "bytes" else ("count", 1)
-    rows = []
-    for date, role, one in readings:
-        figure = one.figure or (Estimate(0, 0, 0, unit) if one.verdict == "no-leak" else None)
-        if figure and figure.unit == unit:
-            sizes = {
-                key: getattr(figure, key) * per[1] / factor for key in ("value", "low", "high")
-            }
-            rows.append({"date": date, "role": role} | sizes)
-    return Markup(specs.history_svg(rows, f"{name} per {per[0]}" if per[0] else name))
-
-
 def _highlight(text: str, file_name: str) -> Markup:
     lexer = _lexer_for(file_name.lower()) or TextLexer
     return Markup(pygments.highlight(text, lexer(), HtmlFormatter(nowrap=True)))
@@ -147,7 +125,7 @@ def templates() -> jinja2.Environment:
         "counters": COUNTERS,
         "words": words,
         "chart_of": _chart,
-        "history_chart": _history_chart,
+        "history_chart": history_chart,
         "history_series": (*PAIR_SERIES, NEWEST_SERIES),
         "boxes_of": boxes_of,
         "where": where,

@@ -66,12 +66,13 @@ def _step_chart(curves: Curves, counter: str, budget_bytes: int | None) -> Spec:
     def layer(mark: Spec, **encoding: object) -> Spec:
         return _layer(mark, transforms, color=_colours(curves), x=x, **encoding)
 
-    zero = _layer({"type": "rule", "opacity": 0}, [{"filter": "axis == 'zero'"}], y=_number("y"))
+    # Unseen, and only there to stretch the axis.
+    floor = [*transforms, *_calculated(floor="axis == 'zero' ? 0 : datum.low")]
     layers = [
         layer({"type": "area", "opacity": 0.2}, y=_number("low"), y2={"field": "high"}),
         layer({"type": "line"}, y=y, strokeDash=_dashes(curves), strokeWidth=_widths(curves, 2.2)),
         layer({"type": "circle", "size": 26 if marked else 0, "opacity": 1}, y=y),
-        zero | {"data": {"values": [{"y": 0}]}},
+        _layer({"type": "rule", "opacity": 0}, floor, y=_number("floor", aggregate="min")),
         *_budget(budget_bytes, "factor", "counter == 'tree_memory_bytes' && axis != 'added'"),
     ]
     # Vega takes a signal as an axis title, though Vega-Lite's schema does not say so.
@@ -205,7 +206,8 @@ def _dashes(curves: Curves) -> Spec:
 
 def _widths(curves: Curves, width: float) -> Spec:
     """A control is wider, and so shows on both sides of a line that covers it."""
-    return _by_arm(curves, [width * (1 + (index > 1)) for index in range(len(curves.series))])
+    widths = [width * (1 + (index > 1)) for index in range(len(curves.series))]
+    return _by_arm(curves, widths) | {"type": "ordinal"}
 
 
 def _x_axis(curves: Curves) -> Spec:

@@ -1,0 +1,37 @@
+"""changes.html and changes.json."""
+
+import json
+from collections.abc import Sequence
+
+from leaklab.files import write_atomically
+from leaklab.report.changes import STATUS_WORDS, Change
+from leaklab.report.pages import templates
+from leaklab.results.layout import Layout, is_our_page, require_absent
+from leaklab.results.runs import FORMAT
+from leaklab.tables.summary import comparison_entry
+
+
+def write_changes(layout: Layout, changes: Sequence[Change], names: Sequence[str]) -> None:
+    page, data = layout.changes, layout.changes.with_suffix(".json")
+    if not is_our_page(page):
+        require_absent(page, data)
+    sides = ([c.first for c in changes if c.first], [c.second for c in changes if c.second])
+    records = [[side.record(role) for side in listed for role in side.arms] for listed in sides]
+    template = templates().get_template("changes.html")
+    reports = list(zip("AB", names, records, strict=True))
+    write_atomically(page, template.render(changes=changes, reports=reports, status=STATUS_WORDS))
+    entries = {"format": FORMAT, "changes": [_entry(change) for change in changes]}
+    write_atomically(data, json.dumps(entries, indent=1, allow_nan=False) + "\n")
+
+
+def _entry(change: Change) -> dict[str, object]:
+    cell = change.latest.judged.stored.cell
+    return {
+        **cell.model_dump(include={"case", "scale", "target"}),
+        "name": change.latest.finding.name,
+        "change": change.status,
+        "moves": change.moves,
+        "causes": change.causes,
+        "first": change.first and comparison_entry(change.first.judged, change.first.finding),
+        "second": change.second and comparison_entry(change.second.judged, change.second.finding),
+    }
