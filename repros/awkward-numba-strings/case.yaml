@@ -11,6 +11,13 @@ fix:
   url: https://github.com/scikit-hep/awkward/pull/2332
   status: merged
   summary: One added line releases it.
+notes:
+  - >-
+    The fix holds where strings are read by index. A for loop over the array loses as much with it
+    as without.
+  - >-
+    The newest release is tried by index. In a separate run of 2.15.1, the for loop still lost 3 KiB
+    per call.
 
 question: growth
 step_name: call
@@ -36,10 +43,28 @@ arms:
         edits:
           - find: "    out = pyapi.to_native_value(rettype, pystr).value\n"
             replace: "    out = pyapi.to_native_value(rettype, pystr).value\n    pyapi.decref(pystr)\n"
+  iterating-before:
+    environment: v2-1-1
+    description: Awkward Array 2.1.1, in a for loop
+    variables: {ITERATE: "yes"}
+  iterating-after:
+    environment: v2-1-2
+    description: Awkward Array 2.1.2, in a for loop
+    variables: {ITERATE: "yes"}
   newest: {environment: newest}
 comparisons:
-  fix: {evidence: released, expected: fixed}
-  one-line: {description: The added line alone, after: patched, evidence: patched, expected: fixed}
+  fix: {description: "The release, by index", evidence: released, expected: fixed}
+  one-line:
+    description: The added line alone, by index
+    after: patched
+    evidence: patched
+    expected: fixed
+  iterating:
+    description: The release, in a for loop over the array
+    before: iterating-before
+    after: iterating-after
+    evidence: released
+    expected: not-fixed
 newest: {package: awkward}
 scales:
-  quick: {time_budget: 6s, repeats: 2}
+  quick: {steps: 500, repeats: 2}

@@ -1,14 +1,21 @@
+import os
+
 import awkward as ak
 import numba
 
+ITERATES = "ITERATE" in os.environ
 WORDS = ak.Array([f"word {n}" for n in range(50)])
 
 
 @numba.njit
 def letters(words: ak.Array) -> int:
     total = 0
-    for word in words:
-        total += len(word)
+    if ITERATES:
+        for word in words:
+            total += len(word)
+    else:
+        for index in range(len(words)):
+            total += len(words[index])
     return total
 
 

@@ -16,16 +16,16 @@ question: growth
 step_name: query
 
 environments:
-  v1-4-3:
-    python: "3.12"
-    pip: [duckdb==1.4.3, numpy==1.26.4]
   v1-4-4:
     python: "3.12"
     pip: [duckdb==1.4.4, numpy==1.26.4]
+  v1-5-0:
+    python: "3.12"
+    pip: [duckdb==1.5.0, numpy==1.26.4]
   newest: {python: "3.14", pip: [duckdb, numpy]}
 arms:
-  before: {environment: v1-4-3, description: DuckDB 1.4.3}
-  after: {environment: v1-4-4, description: DuckDB 1.4.4}
+  before: {environment: v1-4-4, description: DuckDB 1.4.4}
+  after: {environment: v1-5-0, description: DuckDB 1.5.0}
   newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}

@@ -11,6 +11,9 @@ fix:
   url: https://github.com/numba/numba/pull/6937
   status: merged
   summary: The buffer is released after the copy.
+notes:
+  - >-
+    What is left is another leak: the dispatcher of Numba 0.54.0 appends to a list with each call.
 
 question: growth
 step_name: call
@@ -28,7 +31,7 @@ arms:
   after: {environment: v0-54-0, description: Numba 0.54.0}
   newest: {environment: newest}
 comparisons:
-  fix: {evidence: released, expected: fixed}
+  fix: {evidence: released, expected: reduced}
 newest: {package: numba}
 scales:
-  quick: {time_budget: 6s, repeats: 2}
+  quick: {steps: 5000, repeats: 2}

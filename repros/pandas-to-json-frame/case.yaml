@@ -16,16 +16,16 @@ question: growth
 step_name: call
 
 environments:
+  v1-3-5:
+    python: "3.9"
+    pip: [pandas==1.3.5, numpy==1.20.2]
   v1-4-0:
     python: "3.9"
     pip: [pandas==1.4.0, numpy==1.20.2]
-  v1-4-1:
-    python: "3.9"
-    pip: [pandas==1.4.1, numpy==1.20.2]
   newest: {python: "3.14", pip: [pandas]}
 arms:
-  before: {environment: v1-4-0, description: pandas 1.4.0}
-  after: {environment: v1-4-1, description: pandas 1.4.1}
+  before: {environment: v1-3-5, description: pandas 1.3.5}
+  after: {environment: v1-4-0, description: pandas 1.4.0}
   newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}

@@ -5,9 +5,9 @@ tags: [numerical, short]
 bug:
   url: https://github.com/pola-rs/polars/pull/21798
   summary: >-
-    An array that Polars maps from NumPy gets a small header, which was marked as static and so was
-    never freed. It lies in the jemalloc that the wheel bundles, where malloc's counters see
-    nothing.
+    A join borrows its lists of row numbers as arrays. Each gets a small header, which was marked as
+    static and so was never freed. It lies in the jemalloc that the wheel bundles, where malloc's
+    counters see nothing.
 fix:
   url: https://github.com/pola-rs/polars/pull/21798
   status: merged
@@ -19,11 +19,11 @@ step_name: batch
 environments:
   v1-25-2:
     python: "3.12"
-    pip: [polars==1.25.2, numpy==1.26.4]
+    pip: [polars==1.25.2]
   v1-26-0:
     python: "3.12"
-    pip: [polars==1.26.0, numpy==1.26.4]
-  newest: {python: "3.14", pip: [polars, numpy]}
+    pip: [polars==1.26.0]
+  newest: {python: "3.14", pip: [polars]}
 arms:
   before: {environment: v1-25-2, description: Polars 1.25.2}
   after: {environment: v1-26-0, description: Polars 1.26.0}
@@ -32,4 +32,4 @@ comparisons:
   fix: {evidence: released, expected: fixed}
 newest: {package: polars}
 scales:
-  quick: {description: A batch has 200 series., time_budget: 8s, repeats: 2}
+  quick: {description: A batch has 100 joins., steps: 400, repeats: 2}

@@ -1,8 +1,8 @@
-import numpy as np
 import polars as pl
 
-VALUES = np.arange(8.0)
+ORDERS = pl.DataFrame({"item": [1, 2, 3, 2]})
+PRICES = pl.DataFrame({"item": [1, 2], "price": [9.5, 4.0]})
 
 
 def step() -> int:
-    return sum(pl.Series(VALUES).len() for _ in range(200))
+    return sum(ORDERS.join(PRICES, "item", "left").height for _ in range(100))

@@ -16,16 +16,16 @@ question: growth
 step_name: product
 
 environments:
+  v1-15-2:
+    python: "3.12"
+    pip: [scipy==1.15.2, numpy==1.26.4]
   v1-15-3:
     python: "3.12"
     pip: [scipy==1.15.3, numpy==1.26.4]
-  v1-16-0:
-    python: "3.12"
-    pip: [scipy==1.16.0, numpy==1.26.4]
   newest: {python: "3.14", pip: [scipy]}
 arms:
-  before: {environment: v1-15-3, description: SciPy 1.15.3}
-  after: {environment: v1-16-0, description: SciPy 1.16.0}
+  before: {environment: v1-15-2, description: SciPy 1.15.2}
+  after: {environment: v1-15-3, description: SciPy 1.15.3}
   newest: {environment: newest}
 comparisons:
   fix: {evidence: released, expected: fixed}

@@ -13,7 +13,7 @@ fix:
   summary: Each conversion has a list of its own.
 
 question: growth
-step_name: matrix
+step_name: conversion
 
 environments:
   v3-1-3:
@@ -31,4 +31,4 @@ comparisons:
   fix: {evidence: released, expected: fixed}
 newest: {package: xgboost-cpu}
 scales:
-  quick: {steps: 600, repeats: 2}
+  quick: {steps: 200, repeats: 2}

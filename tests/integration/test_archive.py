@@ -81,14 +81,17 @@ def test_the_installed_wheel_audits_bundled_and_private_cases_in_an_empty_folder
     write_case(private / "ours", comparisons={"fix": {"evidence": "script", "expected": "fixed"}})
 
     cheap = ("ujson-big-integers", "multidict-case-insensitive", "sh", "tokenizers")
+    cheap += ("pyarrow-csv-cycle",)
     variables = os.environ | {"PYTHONPATH": str(site)}
     done = leaklab("run", *cheap, private, "--audit", cwd=empty, env=variables)
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Audit passed: 6 as expected.")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Audit passed: 7 as expected.")
     entries = entries_on_llvm(empty / "reports/latest")
     # malloc rounds the 170 digits and their terminator up to a chunk of 176 bytes.
     assert entries["ujson-big-integers", "fix"]["before"]["rate"]["per_step"] == pytest.approx(
         176, rel=0.02
     )
+    # The cycle holds 20,000 rows of two 8-byte columns, in Arrow's own allocator.
+    assert entries["pyarrow-csv-cycle", "fix"]["before"]["garbage_per_step"] > 320_000
     assert entries["sh-pipe-descriptors", "fix"]["before"]["resource"] == "descriptors"
     assert entries["tokenizers-bpe-cache", "workaround"]["before"]["shape"] == "levels-off"
 

@@ -192,10 +192,8 @@ def test_merged_cells_of_two_revisions_each_show_their_own_notes_and_code(visit,
     page = visit(tmp_path / "reports/latest/cases/case.quick.html")
     notes = ["A shared note.", "A note of llvm.", "A note of cuda."]
     expect(page.locator("ul.notes li")).to_have_text(notes)
-    for target in ("llvm", "cuda"):
-        source = page.locator(
-            "details", has_text=f"repro.py, as run on {target.replace('llvm', 'CPU')}"
-        )
+    for target, name in {"llvm": "CPU", "cuda": "cuda"}.items():
+        source = page.locator("details", has_text=f"repro.py, as run on {name}")
         expect(source).to_contain_text(f"code of {target}")
 
 

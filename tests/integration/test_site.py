@@ -27,9 +27,7 @@ def shown(page, facet):
     return rows.evaluate_all("(rows, facet) => rows.map(row => row.dataset[facet])", facet)
 
 
-def test_the_overview_is_searched_filtered_and_sorted_and_its_address_keeps_the_choice(
-    visit, published
-):
+def test_the_overview_is_searched_filtered_and_sorted_and_its_address_keeps_it(visit, published):
     page = visit(published / "index.html")
     page.get_by_label("Search").fill("CVE  UJSON")
     assert shown(page, "library") == ["ujson"] * 2
@@ -68,9 +66,7 @@ def test_the_first_screen_has_a_card_for_each_founding_bug_with_llvm_beside_cuda
     expect(page.locator(".group").last).not_to_contain_text("cuda")
 
 
-def test_with_scripts_off_the_overview_has_every_row_and_curve_and_no_dead_control(
-    browser, published
-):
+def test_with_scripts_off_the_overview_has_every_curve_and_no_dead_control(browser, published):
     page = browser.new_page(java_script_enabled=False)
     page.goto((published / "index.html").as_uri())
     expect(page.locator("form")).to_be_hidden()

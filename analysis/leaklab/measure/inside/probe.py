@@ -121,7 +121,8 @@ class Reporter:
         return self.ask(event, counters=counters, cost_s=monotonic() - began_s, **details)
 
     def live_bytes(self) -> int:
-        return self.malloc.read().get("heap_bytes", 0) + self.arenas.read().get("python_bytes", 0)
+        counters = {**read_arrow(), **self.malloc.read(), **self.arenas.read()}
+        return sum(counters.get(name, 0) for name in ("arrow_bytes", "heap_bytes", "python_bytes"))
 
     def ask(self, event: str, **details: Any) -> List[bytes]:
         self.send(event, **details)
