@@ -33,4 +33,4 @@ comparisons:
   fix: {evidence: released, expected: fixed}
 newest: {package: aiohttp}
 scales:
-  quick: {description: A batch has 100 requests., steps: 60, repeats: 2}
+  quick: {description: A batch has 100 requests., steps: 40, repeats: 2}

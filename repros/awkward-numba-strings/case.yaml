@@ -67,4 +67,4 @@ comparisons:
     expected: not-fixed
 newest: {package: awkward}
 scales:
-  quick: {steps: 500, repeats: 2}
+  quick: {steps: 60, repeats: 2}

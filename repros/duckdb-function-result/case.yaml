@@ -31,4 +31,4 @@ comparisons:
   fix: {evidence: released, expected: fixed}
 newest: {package: duckdb}
 scales:
-  quick: {steps: 500, repeats: 2}
+  quick: {steps: 100, repeats: 2}

@@ -31,4 +31,4 @@ comparisons:
   fix: {evidence: released, expected: fixed}
 newest: {package: jax}
 scales:
-  quick: {steps: 400, repeats: 2}
+  quick: {steps: 100, repeats: 2}

@@ -34,4 +34,4 @@ comparisons:
   fix: {evidence: released, expected: reduced}
 newest: {package: numba}
 scales:
-  quick: {steps: 5000, repeats: 2}
+  quick: {steps: 200000, repeats: 2}

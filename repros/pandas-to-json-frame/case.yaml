@@ -31,4 +31,4 @@ comparisons:
   fix: {evidence: released, expected: fixed}
 newest: {package: pandas}
 scales:
-  quick: {steps: 1000, repeats: 2}
+  quick: {steps: 100, repeats: 2}

@@ -32,4 +32,4 @@ comparisons:
   fix: {evidence: released, expected: fixed}
 newest: {package: polars}
 scales:
-  quick: {description: A batch has 100 joins., steps: 400, repeats: 2}
+  quick: {description: A batch has 100 joins., steps: 300, repeats: 2}

@@ -31,4 +31,4 @@ comparisons:
   fix: {evidence: released, expected: fixed}
 newest: {package: scipy}
 scales:
-  quick: {steps: 200, repeats: 2}
+  quick: {steps: 60, repeats: 2}

@@ -31,4 +31,4 @@ comparisons:
   fix: {evidence: released, expected: fixed}
 newest: {package: xgboost-cpu}
 scales:
-  quick: {steps: 200, repeats: 2}
+  quick: {steps: 12000, repeats: 2}

@@ -1,7 +1,7 @@
 import pandas as pd
 import xgboost
 
-FRAME = pd.DataFrame({"city": pd.Categorical([f"city {n % 500}" for n in range(20_000)])})
+FRAME = pd.DataFrame({"city": pd.Categorical([f"city {n % 50}" for n in range(2000)])})
 
 
 def step() -> int:
