@@ -1,8 +1,8 @@
 import ast
 
 import pytest
-from small_cases import ROOT
 
+from leaklab.cases.archive import load_cases
 from leaklab.measure.inside.loops import Loops, has_step
 
 
@@ -26,7 +26,8 @@ def test_only_a_function_with_no_parameters_is_a_step(source, expected):
 
 
 def test_the_archives_scripts_have_their_steps():
-    scripts = ROOT.glob("repros/*/repro.py")
+    folders = (folder for folder in load_cases(["all"]) if not folder.case.sampling)
+    scripts = [folder.path / folder.case.script for folder in folders]
     assert [path for path in scripts if not has_step(ast.parse(path.read_bytes()))] == []
 
 
