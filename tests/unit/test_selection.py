@@ -43,7 +43,7 @@ def test_the_archive_is_broad(archive):
         for case in cases
     ]
     kinds = Counter(case.kind for case in cases)
-    assert len(cases) >= 30
+    assert len(cases) >= 60
     assert sum(map(bool, released)) >= 20
     assert sum("reduced" in expected for expected in released) >= 2
     assert sum("numerical" in case.tags for case in cases) >= 12
