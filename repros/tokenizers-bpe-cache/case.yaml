@@ -24,7 +24,7 @@ environments:
 arms:
   before: {description: With the cache., variables: {CACHE: "yes"}}
   after: {description: Without it., variables: {CACHE: "no"}}
-  newest: {environment: newest, variables: {CACHE: "yes"}}
+  newest: {environment: newest, script: newest.py}
 comparisons:
   workaround: {evidence: workaround, expected: not-reproduced}
 newest: {package: tokenizers}
