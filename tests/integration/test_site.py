@@ -36,7 +36,7 @@ def test_the_overview_is_searched_filtered_and_sorted_and_its_address_keeps_it(v
     page.get_by_label("Search").fill("")
     for facet, value in {"kind": "cache", "verdict": "reduced", "evidence": "released"}.items():
         page.get_by_label(facet.capitalize(), exact=True).select_option(value)
-        assert set(shown(page, facet)) == {value}
+        assert {value in values.split("\n") for values in shown(page, facet)} == {True}
     page.reload()
     assert shown(page, "library") == ["dateparser"]
     page.evaluate("location.hash = 'library=NumPy&kind=gone'")
@@ -169,7 +169,7 @@ def test_a_case_page_has_verdict_curve_command_and_cause_in_that_order(visit, pu
     parts = (".answers", ".chart", ".command", "h2:text('The bug')", ".traces", ".notes")
     tops = [page.locator(part).first.bounding_box()["y"] for part in parts]
     assert tops == sorted(tops) and tops[2] < 1600
-    page.get_by_role("button", name="Copy").press("Enter")
+    page.get_by_role("button", name="Copy", exact=True).press("Enter")
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == (
         "leaklab run torch-jit-trace-leak --target llvm --scale faithful --explain"

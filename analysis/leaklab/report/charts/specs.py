@@ -248,6 +248,7 @@ def _chart(
         # Vega's own labels for screen readers name each mark, and garble a title that is a signal.
         "config": {
             "aria": False,
+            "mark": {"aria": False},
             "font": "system-ui, sans-serif",
             "view": {"stroke": None},
             "axis": axis,
