@@ -50,10 +50,10 @@ def test_a_chart_has_a_csv_and_shows_levels_or_what_was_added(visit, published):
     runs = published.glob("results/pandas-read-csv/quick/llvm/before.*.csv")
     steps = pd.concat(map(pd.read_csv, runs)).query("kind == 'step'").groupby("step")
     assert table["heap_bytes"][50] == pytest.approx(steps["heap_bytes"].median()[50], abs=1)
-    labels = chart.locator(".role-axis-label").last.locator("text")
-    expect(labels.first).not_to_have_text("0")
+    zero = chart.locator(".role-axis-label").last.get_by_text("0", exact=True)
+    expect(zero).to_have_count(0)
     page.get_by_label("Axis").select_option("zero")
-    expect(labels.first).to_have_text("0")
+    expect(zero).to_be_visible()
     page.get_by_label("Axis").select_option("added")
     expect(chart).to_contain_text("Live heap (MiB), added")
     added = pd.read_csv(saved(page, button).path()).query("arm == 'before'")["heap_bytes_added"]
