@@ -60,6 +60,7 @@ def _of_the_archive() -> Iterator[tuple[str, str, pd.DataFrame]]:
         (entry["case"], entry["scale"], entry["target"], entry[f"{side}_arm"]): truth
         for entry in tables.verdicts.to_dict("records")
         if entry["question"] == "growth" and entry["expected"] in _TRUTHS
+        if entry["counter"] != "garbage_bytes"  # which is collected, so that no arm leaks
         for side, truth in zip(("before", "after"), _TRUTHS[entry["expected"]], strict=True)
     }
     for key, rows in tables.samples.groupby(["case", "scale", "target", "arm", "repeat"]):

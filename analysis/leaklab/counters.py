@@ -97,6 +97,14 @@ COUNTERS = {
 RESOURCES = COUNTERS | {
     "references": Counter("References", "count", "The count of an object that lives anyway.")
 }
+# What one of each is called.
+COUNTED = {
+    "descriptors": "descriptor",
+    "threads": "thread",
+    "children": "child process",
+    "file_mappings": "file mapping",
+    "references": "reference",
+}
 # These are read only where the program uses what they count.
 OF_A_LIBRARY = ("arrow_bytes", *(name for name in COUNTERS if name.startswith("gpu_")))
 

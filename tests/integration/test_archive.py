@@ -47,7 +47,7 @@ def test_pull_request_7960_ends_tvms_loss_of_the_weights_in_each_build(tmp_path,
             "without_gpu": [*case["arms"]],
         }
         case["scales"]["quick"] |= {"steps": 10, "repeats": 1}
-        del case["reported"]
+        del case["reported"], case["newest"]
     assert leaklab("run", "--target", target, cwd=tmp_path).returncode == 0
     report = tmp_path / "reports/latest"
     entry = entries_on(target, report)["tvm", "fix"]

@@ -9,8 +9,11 @@ from accessibility import serious_violations
 from playwright.sync_api import expect
 from small_cases import HOSTILE, comparisons, leaklab, write_case, write_script
 
-SHOWS_A_LONE_ARM = """chart =>
-    /Only \\S+ (was run|has a curve)/.test(chart.closest(".measured, .comparison").innerText)"""
+SHOWS_A_LONE_ARM = """chart => {
+    const key = chart.closest("[data-of]")?.dataset.of;
+    const part = chart.closest(".measured") ?? document.querySelector(`[data-of="${key}"]`);
+    return /Only \\S+ (was run|has a curve)/.test(part.innerText);
+}"""
 
 
 @pytest.fixture

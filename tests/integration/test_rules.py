@@ -91,7 +91,7 @@ def test_the_summary_and_snakemakes_report_know_every_file(project):
         "build": 1,
         "measure": 8,
         "judge": 4,
-        "aggregate": 5,
+        "aggregate": 8,
         "report": 1,
     }
     snakemake(project, "--report", "snakemake.html")

@@ -48,7 +48,7 @@ def test_the_archive_is_broad(archive):
     assert sum("reduced" in expected for expected in released) >= 2
     assert sum("numerical" in case.tags for case in cases) >= 12
     assert max(Counter(case.library for case in cases).values()) <= 3
-    assert len(kinds) == 6 and kinds["not-a-leak"] >= 3
+    assert len(kinds) == 8 and kinds["not-a-leak"] >= 3
 
 
 def test_the_five_first_cases_run_unasked(tmp_path, monkeypatch):

@@ -92,7 +92,8 @@ def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int)
 def _pins(cell: PlannedCell, *, packed: bool) -> dict[str, Pins]:
     """For each environment that the other machine's Python may stand in for."""
     case = cell.folder.case
-    carries = {name: case.environments[name].carry for name in map(case.environment_of, case.arms)}
+    used = [case.environment_of(run.spec.arm) for run in cell.runs if not run.spec.request.skip]
+    carries = {name: case.environments[name].carry for name in used}
     return {
         name: pins_of(cell.folder, name)
         for name, carry in carries.items()

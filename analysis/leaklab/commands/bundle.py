@@ -43,7 +43,8 @@ def execute(arguments: argparse.Namespace) -> int:
     path = Path(arguments.output).expanduser()
     pieces = export(plan, path, version, piece_bytes)
     for cell in plan.cells:
-        what = counted(len(cell.runs), "run") if cell.runs else f"left out. {cell.not_run}"
+        count = sum(not run.spec.request.skip for run in cell.runs)
+        what = counted(count, "run") if cell.runs else f"left out. {cell.not_run}"
         print(f"{cell.folder.name} {cell.target}: {what}")
     for file in (path, *pieces):
         print(f"Wrote {file} ({amount(file.stat().st_size)}).")

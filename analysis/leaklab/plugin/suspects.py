@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import pytest
 
+from leaklab.counters import COUNTED
 from leaklab.engine.run import make_run
 from leaklab.errors import LeaklabError
 from leaklab.measure.launch import scratch_folder
@@ -39,7 +40,7 @@ class Finding:
     def rate(self) -> str:
         if self.resource == "memory":
             return WORDS.rate(self.per_call)
-        return WORDS.rate(self.per_call, "count", self.resource)
+        return WORDS.count_rate(self.per_call, COUNTED[self.resource])
 
 
 def first_pass(config: pytest.Config, usual_s: Mapping[str, float]) -> list[Finding]:

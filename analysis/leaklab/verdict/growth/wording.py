@@ -1,6 +1,6 @@
 """The words for what an arm does. Each is a clause that has the arm as its subject."""
 
-from leaklab.counters import COUNTERS, RESOURCES
+from leaklab.counters import COUNTED, COUNTERS, RESOURCES
 from leaklab.results.inspection import Drift
 from leaklab.units import StepWords, amount
 from leaklab.verdict.model import ArmVerdict, BoundedCache, Trend
@@ -9,13 +9,6 @@ from leaklab.verdict.model import ArmVerdict, BoundedCache, Trend
 PAST_ORDINARY_CACHES = 120_000
 # Less garbage for each step, and less growth of resident memory, are part of any program.
 NOTABLE_GARBAGE_BYTES, NOTABLE_RESIDENT_BYTES = 64 * 2**10, 8 * 2**20
-_COUNTED = {
-    "descriptors": "descriptor",
-    "threads": "thread",
-    "children": "child process",
-    "file_mappings": "file mapping",
-    "references": "reference",
-}
 _NOUNS = {
     "shared_bytes": "of shared memory",
     "uncollected_bytes": "of garbage",
@@ -93,8 +86,8 @@ def _shape(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
 
 
 def _rate(per_step: float, trend: Trend, words: StepWords) -> str:
-    if trend.counter in _COUNTED:
-        return words.count_rate(per_step, _COUNTED[trend.counter])
+    if trend.counter in COUNTED:
+        return words.count_rate(per_step, COUNTED[trend.counter])
     return words.rate(per_step, trend.rate.unit, _NOUNS.get(trend.counter, ""))
 
 
