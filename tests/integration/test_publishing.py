@@ -1,6 +1,7 @@
 """The newest release, a case's history, and the exports for trackers."""
 
 import json
+import shutil
 import sys
 from xml.etree import ElementTree
 
@@ -102,3 +103,16 @@ def test_the_published_audit_has_no_failure_and_keeps_what_was_only_compiled_apa
     bencher = json.loads((published / "exports/bencher.json").read_text())
     assert {name.split("/")[2] for name in bencher} == {"llvm", "cuda-compiled"}
     assert bencher["sh-pipe-descriptors/quick/llvm/after"]["descriptors-per-step"]["value"] == 0
+
+
+def test_a_history_says_what_was_only_compiled(tmp_path, published):
+    now, earlier = published / "results/tvm-param-retention/quick", tmp_path / "earlier"
+    for path in shutil.copytree(now, earlier).glob("*/*.*.json"):
+        record = json.loads(path.read_text())
+        path.write_text(json.dumps(record | {"started": "2025" + record["started"][4:]}))
+    done = leaklab("report", now, "--history", earlier, "--output", "site", cwd=tmp_path)
+    assert done.returncode == 0
+    points = json.loads((tmp_path / "site/history.json").read_text())["points"]
+    assert {(p["target"], p["compiled_only"]) for p in points} == {("llvm", False), ("cuda", True)}
+    page = (tmp_path / "site/cases/tvm-param-retention.quick.html").read_text()
+    assert page.count("<small>Compiled, not executed.</small></th>") == 4

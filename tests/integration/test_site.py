@@ -211,3 +211,8 @@ def test_axe_finds_nothing_serious_and_open_stacks_fit(visit, published, name, w
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("[aria-label*='object Object']").count() == 0
     assert serious_violations(page) == []
+
+
+def test_the_overview_names_each_machine_once(published):
+    machines = re.findall(r"[^.\n]*cores, .*?GPU", prose_of(published / "index.html"))
+    assert 0 < len(machines) == len({machine.strip() for machine in machines})

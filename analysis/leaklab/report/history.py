@@ -38,6 +38,7 @@ class Point:
     name: str
     date: str
     verdict: str
+    compiled_only: bool
     arms: dict[str, Reading]
     """By role: before, after and newest."""
     moves: tuple[str, ...]
@@ -80,9 +81,9 @@ def _points(sides: Mapping[str, Side]) -> list[Point]:
             change = Change(sides[starts[index - 1]], side, whens)
             moves, causes = change.moves, change.causes
         arms = {role: _reading(side, role) for role in side.arms}
-        name, verdict = side.finding.name, side.finding.pair.verdict
-        case, scale, target = side.judged.stored.key
-        points.append(Point(case, scale, target, name, date, verdict, arms, (*moves,), (*causes,)))
+        key, verdict = (*side.judged.stored.key, side.finding.name), side.finding.pair.verdict
+        compiled_only = any(side.record(role).compiled_only for role in side.arms)
+        points.append(Point(*key, date, verdict, compiled_only, arms, (*moves,), (*causes,)))
     return points
 
 

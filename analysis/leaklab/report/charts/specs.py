@@ -160,7 +160,7 @@ def history_svg(rows: list[Row], title: str) -> str:
     dashes = {"domain": domain, "range": [list(series.dashes) for series in roles]}
     x = _name("date", title=None, axis={"labelOverlap": True, "labelAngle": 0})
     shared = {"x": x, "color": _name("role", legend=None, scale=colours)}
-    y = _number("value", title=title)
+    y = _number("value", title=title, axis={"titlePadding": 14})
     layers = [
         _layer({"type": "line"}, [], y=y, strokeDash=_name("role", legend=None, scale=dashes)),
         _layer({"type": "circle", "size": 40, "opacity": 1}, [], y=y),
