@@ -214,5 +214,5 @@ def test_axe_finds_nothing_serious_and_open_stacks_fit(visit, published, name, w
 
 
 def test_the_overview_names_each_machine_once(published):
-    machines = re.findall(r"[^.\n]*cores, .*?GPU", prose_of(published / "index.html"))
-    assert 0 < len(machines) == len({machine.strip() for machine in machines})
+    machines = re.findall(r"\w+, \d+ cores, .*\n.*?GPU", prose_of(published / "index.html"))
+    assert 0 < len(machines) == len(set(machines))
