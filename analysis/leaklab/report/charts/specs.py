@@ -213,7 +213,7 @@ def _widths(curves: Curves, width: float) -> Spec:
 def _x_axis(curves: Curves) -> Spec:
     if not curves.x_names:
         ticks = min(8, max(1, *(row["x"] for row in curves.rows)))
-        return {"title": curves.x_title, "tickCount": ticks, "format": ",d"}
+        return {"title": curves.x_title, "tickCount": ticks, "format": ",d", "labelFlush": 30}
     positions = list(range(len(curves.x_names)))
     words = "split(names[datum.value], ' ')"
     return {"title": curves.x_title, "values": positions, "labelExpr": words}
