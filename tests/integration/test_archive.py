@@ -59,6 +59,7 @@ def test_pull_request_7960_ends_tvms_loss_of_the_weights_in_each_build(tmp_path,
         assert len(steps_with_children(report, "tvm", "before")) > 5
 
 
+@pytest.mark.slow
 def test_tvms_patch_and_dropping_its_factory_both_save_a_copy_and_only_one_is_safe(tmp_path):
     flags = ("--target", "llvm", "--repeats", 2, "--extra", "compiled-tvm", "--extra", "cuda")
     assert leaklab("run", "tvm-param-retention", *flags, cwd=tmp_path).returncode == 0
