@@ -99,7 +99,8 @@ def test_a_leak_that_comes_and_goes_names_no_release(index, tmp_path):
     assert done.returncode == 1
     assert "The leak comes in 2, then goes in 3, then comes in 4." in done.stdout
     assert done.stdout.count("█" * 16) == 2
-    assert (tmp_path / "rates.html").read_text().count('aria-roledescription="bar"') == 4
+    bars = (tmp_path / "rates.html").read_text().partition('<g class="mark-rect ')[2]
+    assert bars.partition("</g>")[0].count("<path") == 4
     remembered = index.bisect("--from", "1")
     assert (remembered["verdict"], remembered["found"]) == ("comes-and-goes", None)
 
