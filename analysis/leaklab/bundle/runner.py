@@ -75,8 +75,12 @@ def _measure(cells: Sequence[BundledCell], measurer: Measurer, minutes: float | 
 
 
 def _say_result(cells: Sequence[BundledCell], measurer: Measurer) -> int:
-    runs = [(cell, run) for cell in cells for run in cell.entry["runs"]]
-    records = [cell.stored(run) for cell, run in runs if not run["request"]["skip"]]
+    records = [
+        cell.stored(run)
+        for cell in cells
+        for run in cell.entry["runs"]
+        if not run["request"]["skip"]
+    ]
     failures = sum(map(has_failed, filter(None, records)))
     failed = f"FAILED: {counted(failures, 'run')}. " if failures else ""
     packed = results.zip_beside(measurer.output).name

@@ -82,7 +82,7 @@ def _points(sides: Mapping[str, Side]) -> list[Point]:
             moves, causes = change.moves, change.causes
         arms = {role: _reading(side, role) for role in side.arms}
         key, verdict = (*side.judged.stored.key, side.finding.name), side.finding.pair.verdict
-        compiled_only = any(side.record(role).compiled_only for role in side.arms)
+        compiled_only = side.judged.stored.compiled_only
         points.append(Point(*key, date, verdict, compiled_only, arms, (*moves,), (*causes,)))
     return points
 
