@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from leaklab.errors import InputError
 from leaklab.results.layout import DEFAULT_OUTPUT
 from leaklab.scripts.runs import Display, run_script
 from leaklab.scripts.script import make_script
@@ -110,12 +111,15 @@ def verify(
     script: Place | None,
     *,
     before: Specs = (),
-    after: Specs,
+    after: Specs = (),
     question: Question = "growth",
+    repo: Place | None = None,
     **options: Unpack[Options],
 ) -> Verification:
     """Did the fix work? It fails as `check` does."""
-    data = _run(script, {"before": before, "after": after}, options, question)
+    if not (before or after or repo):
+        raise InputError("Say what to compare, with before, after or repo.")
+    data = _run(script, {"before": before, "after": after}, options, question=question, repo=repo)
     data |= {arm: _check(data[arm]) for arm in ("before", "after")}
     return Verification(**{key.name: data[key.name] for key in fields(Verification)})
 
@@ -128,11 +132,11 @@ def load(folder: Place = DEFAULT_OUTPUT) -> Tables:
 
 
 def _run(
-    script: Place | None, arms: Mapping[str, Specs], options: Options, question: Question = "growth"
+    script: Place | None, arms: Mapping[str, Specs], options: Options, **more: object
 ) -> dict[str, Any]:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    rest: dict[str, Any] = {**options, "question": question}
+    rest: dict[str, Any] = {**options, **more}
     given = {"with": rest.pop("packages", ()), **arms}
     specs = {flag: _specs(typed) for flag, typed in given.items()}
     made = make_script(script, rest.pop("arguments", ()), rest.pop("python", None), specs, rest)

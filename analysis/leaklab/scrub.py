@@ -27,3 +27,7 @@ def scrub(text: str, places: Mapping[str, Path]) -> str:
     for pattern, replacement in _RULES:
         text = pattern.sub(replacement, text)
     return text
+
+
+def public(text: str) -> str:
+    return scrub(text, {})

@@ -23,7 +23,7 @@ from uv import find_uv_bin
 
 from leaklab import load
 from leaklab.cases.folder import load_folder
-from leaklab.environments.installers.uv import mirror_settings
+from leaklab.environments.installers.settings import pip_settings
 from leaklab.environments.lockfile import read_lock
 from leaklab.measure.counters.gpu import gpus
 from leaklab.results.store import read_cell
@@ -75,7 +75,7 @@ def test_the_installed_wheel_audits_bundled_and_private_cases_in_an_empty_folder
     site, empty = tmp_path / "site", tmp_path / "empty"
     empty.mkdir()
     install = [find_uv_bin(), "pip", "install", "--no-deps", "--no-cache", "--target", site, ROOT]
-    variables = mirror_settings() | dict(os.environ)
+    variables = pip_settings().variables | dict(os.environ)
     subprocess.run([*install, "--python", sys.executable], env=variables, check=True)
     assert (site / "leaklab/bundled/Snakefile").exists()
     private = tmp_path / "our cases"

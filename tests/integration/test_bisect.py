@@ -1,8 +1,8 @@
 import os
 import subprocess
-import zipfile
 
 import pytest
+from package_index import publish
 from small_cases import answer, leaklab, write_package, write_script
 
 LEAKS, CLEAN = "kept.append(bytes(5000))", "pass"
@@ -20,19 +20,8 @@ def index(tmp_path):
                 "LEAKLAB_CACHE": str(tmp_path / "cache"),
             }
 
-        def add(self, version, body=CLEAN, *, name="leaky", needs="", attributes=""):
-            folder, stem = tmp_path / "index" / name, f"{name}-{version}"
-            folder.mkdir(parents=True, exist_ok=True)
-            with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
-                wheel.writestr(f"{name}.py", f"kept = []\ndef work():\n    {body}\n")
-                metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-                metadata += f"Requires-Dist: {needs}\n" if needs else ""
-                wheel.writestr(f"{stem}.dist-info/METADATA", metadata)
-                wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
-                wheel.writestr(f"{stem}.dist-info/RECORD", f"{name}.py,,\n")
-            with (folder / "index.html").open("a") as page:
-                file = f"{stem}-py3-none-any.whl"
-                page.write(f'<a href="{file}" {attributes}>{file}</a>\n')
+        def add(self, version, body=CLEAN, **keys):
+            publish(tmp_path / "index", version, body, **keys)
 
         def bisect(self, *flags, call=answer, package="leaky"):
             words = ("bisect", "repro.py", "--steps", 200, "--package", package, *flags)

@@ -9,7 +9,7 @@ import sys
 
 from small_cases import ROOT
 
-from leaklab.environments.installers.uv import mirror_settings
+from leaklab.environments.installers.settings import pip_settings
 
 END = "--- end of the command ---"
 
@@ -23,7 +23,7 @@ def test_the_tutorial_gives_what_it_shows_in_an_environment_with_only_the_plugin
     commands = [command for command, _ in steps] + ["pip freeze"]
     script = "".join(f"{command}\necho {shlex.quote(END)}\n" for command in commands)
     path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"  # noqa: PTH120
-    variables = mirror_settings() | os.environ | {"LEAKLAB": str(ROOT), "PATH": path}
+    variables = pip_settings().variables | os.environ | {"LEAKLAB": str(ROOT), "PATH": path}
     variables["PYTEST_ADDOPTS"] = "-W error"  # as many suites have it
     done = subprocess.run(
         ["bash", "-c", script], cwd=tmp_path, env=variables, capture_output=True, text=True

@@ -6,6 +6,7 @@ from typing import Literal
 
 from packaging.version import Version
 
+from leaklab.environments.git import Commit
 from leaklab.environments.sources import Source
 from leaklab.verdict.model import ArmVerdict
 
@@ -16,8 +17,12 @@ class Point:
     source: Source
     identity: str
     """Changes with what would be installed."""
-    subject: str = ""
-    commit: str | None = None
+    commit: Commit | None = None
+
+    @property
+    def name(self) -> str:
+        """A version, or a commit with its subject."""
+        return self.commit.named() if self.commit else self.label
 
 
 @dataclass(frozen=True)

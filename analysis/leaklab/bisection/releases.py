@@ -1,7 +1,6 @@
 """The published releases of a package, between two of them."""
 
 import json
-import logging
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +10,10 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
-from unearth import PackageFinder
 
 from leaklab.bisection.model import Point, Range
 from leaklab.environments import cache
-from leaklab.environments.installers.index import package_finder
+from leaklab.environments.installers.index import Indexes
 from leaklab.environments.on_demand import version_of
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import hash_value, write_atomically
@@ -31,10 +29,17 @@ class _File(NamedTuple):
 
 
 def releases(
-    name: str, first: str, last: str | None, python: Path, *, pre: bool, yanked: bool
+    name: str,
+    first: str,
+    last: str | None,
+    python: Path,
+    indexes: Indexes,
+    *,
+    pre: bool,
+    yanked: bool,
 ) -> Range:
     """The ends are taken even if yanked or pre-releases. The last is by default the latest."""
-    files = _files_by_version(name)
+    files = _files_by_version(name, indexes)
     ours = f"{version_of(python)}.99"
 
     def why_left_out(version: Version) -> str:
@@ -84,19 +89,7 @@ def _known(name: str, flag: str, typed: str, files: dict[Version, list[_File]]) 
     return next(version for version in files if version == wanted)
 
 
-class _Complaints(logging.Handler):
-    """unearth logs an index that it cannot read, and goes on."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.lines: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if not any(word in record.getMessage() for word in ("(404)", "No such file")):
-            self.lines.append(record.getMessage())
-
-
-def _files_by_version(name: str) -> dict[Version, list[_File]]:
+def _files_by_version(name: str, indexes: Indexes) -> dict[Version, list[_File]]:
     """As the index lists them, or else as it did when it last answered."""
     try:
         canonicalize_name(name, validate=True)
@@ -105,11 +98,10 @@ def _files_by_version(name: str) -> dict[Version, list[_File]]:
             f"--package {name}: is not a package's name. Give versions with --from and --to, "
             "and a git repository with --repo."
         ) from None
-    finder = package_finder()
-    key = hash_value([canonicalize_name(name), finder.sources])[:16]
+    key = hash_value([canonicalize_name(name), indexes.indexes, indexes.find_links])[:16]
     path = cache.cache_root() / "requests" / f"{key}.json"
     try:
-        files = _listed(name, finder)
+        files = _listed(name, indexes)
     except LeaklabError as error:
         if isinstance(error, InputError) or not path.exists():
             raise
@@ -122,26 +114,13 @@ def _files_by_version(name: str) -> dict[Version, list[_File]]:
     return files
 
 
-def _listed(name: str, finder: PackageFinder) -> dict[Version, list[_File]]:
+def _listed(name: str, indexes: Indexes) -> dict[Version, list[_File]]:
     files: dict[Version, list[_File]] = defaultdict(list)
-    complaints, log = _Complaints(), logging.getLogger("unearth")
-    log.addHandler(complaints)
-    try:
-        for package in finder.find_all_packages(name, allow_yanked=True):
-            with suppress(InvalidVersion):
-                link = package.link
-                yanked, python = link.yank_reason is not None, link.requires_python or ""
-                file = _File(hash_value(link.url), yanked, python)
-                files[Version(package.version or "")].append(file)
-    except Exception as error:  # those of an HTTP library that is unearth's own choice
-        complaints.lines.append(str(error) or type(error).__name__)
-    finally:
-        log.removeHandler(complaints)
-    if complaints.lines:
-        raise LeaklabError(
-            f"The releases of {name} cannot be listed: {complaints.lines[0]}\n"
-            "Check the network and the package index."
-        )
+    for package in indexes.files_of(name):
+        with suppress(InvalidVersion):
+            link = package.link
+            file = _File(hash_value(link.url), link.is_yanked, link.requires_python or "")
+            files[Version(package.version or "")].append(file)
     if not files:
         raise InputError(
             f"--package {name}: the package index has no such package. Check the name."

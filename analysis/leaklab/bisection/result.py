@@ -76,10 +76,7 @@ class Bisection:
         head = self.verdict.replace("-", " ").capitalize()
         if self.found is None:
             return head
-        point = self.span.points[self.found]
-        return f"{head} in {self.span.name} {point.label}" + (
-            f" ({point.subject})" if point.subject else ""
-        )
+        return f"{head} in {self.span.name} {self.label(self.found)}"
 
     @property
     def reason(self) -> str:
@@ -102,7 +99,7 @@ class Bisection:
         return f"{'; '.join(told)}."
 
     def label(self, index: int) -> str:
-        return self.span.points[index].label
+        return self.span.points[index].name
 
     def _comings_and_goings(self) -> str:
         turns = [
@@ -168,12 +165,14 @@ class Bisection:
         }
 
     def _name(self, index: int) -> str:
-        return self.span.points[index].commit or self.label(index)
+        point = self.span.points[index]
+        return point.commit.hash if point.commit else point.label
 
     def _point_json(self, index: int) -> dict[str, Any]:
-        verdict = self.measurements[index].verdict
+        verdict, commit = self.measurements[index].verdict, self.span.points[index].commit
         return {
             "version": self._name(index),
+            "subject": commit and commit.subject,
             "verdict": verdict.verdict,
             "reason": verdict.reason,
             "skipped": self.search.has_the_leak(index) is None,

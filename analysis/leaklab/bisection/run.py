@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from leaklab.bisection.model import Measurement, Range
@@ -14,15 +13,15 @@ from leaklab.bisection.result import Bisection
 from leaklab.engine.judge import judge_case
 from leaklab.environments import cache
 from leaklab.environments.on_demand import environment_holding
-from leaklab.environments.sources import wheel_of
+from leaklab.environments.wheels import LocalWheel, packages_of
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_file, hash_value
 from leaklab.results.reading import DamagedError, read_run
 from leaklab.results.runs import Package, Run, write_run
-from leaklab.scripts.imports import local_imports, refuse_local_copy
+from leaklab.scripts.imports import local_imports, must_prefer_installed
 from leaklab.scripts.result import loop_sentence
 from leaklab.scripts.runs import Display, measure
-from leaklab.scripts.script import Script
+from leaklab.scripts.script import Installed, Script
 from leaklab.verdict.model import ArmVerdict
 
 
@@ -59,14 +58,12 @@ class _Points:
         script, reproduction = self._script, self._script.reproduction
         files = local_imports(reproduction.script) if reproduction.script else []
         files += map(Path, filter(os.path.isfile, reproduction.arguments))
-        files += [
-            wheel_of(source, self._python, self._display.say)
-            for source in script.sources("with")
-            if not isinstance(source, Requirement)
-        ]
+        shared = script.packages_of("check", self._python, self._display.say)
+        files += [package.path for package in shared if isinstance(package, LocalWheel)]
+        files += script.sides["with"].files
         return hash_value(
             [
-                script.spec("check", self._python.resolve()).fingerprint,
+                script.spec("check", Installed(self._python.resolve())).fingerprint,
                 [str(Path.cwd()), script.specs, [[str(path), hash_file(path)] for path in files]],
             ]
         )[:16]
@@ -88,27 +85,26 @@ class _Points:
             return
         script, point, say = self._script, self._span.points[index], self._display.say
         held = [f"{name}=={version}" for name, version in sorted(self._held.items())]
-        sources = [*script.sources("with"), point.source]
+        both = script.sides["with"]
         try:
-            python, pins = environment_holding(self._python, sources, held, say)
+            packages = packages_of(both.sources, [point.source], self._python, say)
+            python, pins = environment_holding(self._python, packages, both.options, held, say)
         except LeaklabError as error:
             self.found[index] = Measurement(
                 ArmVerdict("not-run", "cannot be installed"), log=str(error)
             )
         else:
-            if script.reproduction.script:
-                refuse_local_copy(script.reproduction.script, python, [point.source])
+            comes_first = must_prefer_installed(script.reproduction, python, packages[-1:])
+            spec = script.spec("check", Installed(python, packages, comes_first))
             baselines = [self._runs[baseline]] if baseline in self._runs else []
-            run = measure(
-                script.spec("check", python), point.label, self._display, lambda: baselines
-            )
+            run = measure(spec, point.label, self._display, lambda: baselines)
             run = replace(run, record=replace(run.record, packages=self._others(pins)))
             if run.record.loop and baseline is None:
                 say(loop_sentence(run.record.loop))
             self.add(index, run, measured=True)
             if not run.record.failed:
                 write_run(self.path_of(index), run)
-        say(f"{point.label} {self.found[index].verdict.reason}")
+        say(f"{point.name} {self.found[index].verdict.reason}")
 
     def _others(self, pins: Sequence[str]) -> tuple[Package, ...]:
         searched = self._span.kind == "release" and canonicalize_name(self._span.name)

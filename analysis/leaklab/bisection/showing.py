@@ -1,11 +1,14 @@
-"""A bisection as a table with a bar for each rate, and as a page with a chart."""
+"""A bisection as a table with a bar for each rate, as a page with a chart, and as Markdown."""
 
 from dataclasses import dataclass
 
 from markupsafe import Markup
 
+import leaklab
 from leaklab.bisection.result import Bisection, told_moves
 from leaklab.counters import RESOURCES
+from leaklab.scripts.comments import plain, table
+from leaklab.scrub import public
 from leaklab.units import byte_unit
 from leaklab.verdict.model import Trend
 
@@ -13,6 +16,7 @@ from leaklab.verdict.model import Trend
 @dataclass(frozen=True)
 class Row:
     label: str
+    name: str
     subject: str
     verdict: str
     reason: str
@@ -25,6 +29,11 @@ class Row:
     def rate(self) -> float:
         return self.trend.rate.value if self.trend and self.trend.verdict == "leak" else 0
 
+    @property
+    def result(self) -> str:
+        skipped = "skipped: " if self.leaky is None else ""
+        return f"{skipped}{self.reason}{self.moved and f'; moved: {self.moved}'}"
+
 
 def rows_of(result: Bisection) -> list[Row]:
     rows, search = [], result.search
@@ -34,7 +43,8 @@ def rows_of(result: Bisection) -> list[Row]:
         rows.append(
             Row(
                 point.label,
-                point.subject,
+                point.name,
+                point.commit.subject if point.commit else "",
                 "skipped" if leaky is None else verdict.verdict,
                 verdict.reason,
                 told_moves(result.moves_into(index)),
@@ -45,10 +55,16 @@ def rows_of(result: Bisection) -> list[Row]:
     return rows
 
 
+def bisection_comment(result: Bisection) -> str:
+    rows = table((result.span.kind, "result"), ((row.name, row.result) for row in rows_of(result)))
+    note = plain(f"{result.script}; leaklab {leaklab.__version__}.")
+    head = [f"### leaklab: {plain(result.headline)}", "", plain(result.reason), ""]
+    return "\n".join([*head, *rows, "", f"<sub>{note}</sub>", ""])
+
+
 def bisection_page(result: Bisection) -> str:
     from leaklab.report.charts.specs import rates_svg  # slow to import
     from leaklab.report.pages import templates
-    from leaklab.scrub import scrub
 
     rows, chart = rows_of(result), ""
     if trends := [row.trend for row in rows if row.trend]:
@@ -59,9 +75,7 @@ def bisection_page(result: Bisection) -> str:
         bars = [{"version": row.label} | _bar(row, factor * per) for row in rows]
         chart = rates_svg(bars, f"{unit} per {'second' if result.words.tick_s else 'step'}")
     page = templates().get_template("bisection.html")
-    return page.render(
-        result=result, rows=rows, chart=Markup(chart), public=lambda text: scrub(text, {})
-    )
+    return page.render(result=result, rows=rows, chart=Markup(chart), public=public)
 
 
 def _bar(row: Row, factor: float) -> dict[str, object]:

@@ -16,6 +16,7 @@ from leaklab.files import hash_files
 CASE_FILE_NAMES = ("case.yaml", "case.yml")
 LOCKS_FOLDER = "locks"
 WHEELS_FOLDER = "wheels"
+NOT_FOR_RUNS = (*CASE_FILE_NAMES, LOCKS_FOLDER, WHEELS_FOLDER, "reports", "leaklab.yaml")
 SHARED_FOLDER = "_shared"
 """Lies beside cases, which may link to its files."""
 # Every run hashes and copies the folder; `prepare` is the place for large inputs.
@@ -91,8 +92,7 @@ def _with_environments_file(document: Document, files: tuple[Path, ...]) -> tupl
 def _files_for_runs(folder: Path) -> tuple[Path, ...]:
     files: list[Path] = []
     size_bytes = 0
-    skipped = {*CASE_FILE_NAMES, LOCKS_FOLDER, WHEELS_FOLDER, "reports", "leaklab.yaml"}
-    pending = [path for path in folder.iterdir() if path.name.lower() not in skipped]
+    pending = [path for path in folder.iterdir() if path.name.lower() not in NOT_FOR_RUNS]
     while pending:
         path = pending.pop()
         if path.name.startswith(".") or path.name == "__pycache__":

@@ -23,6 +23,7 @@ from leaklab.commands import (
     listing,
     lock,
     new,
+    options,
     report,
     run,
     verify,
@@ -79,7 +80,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     # argparse cannot keep a program's words apart from an optional script's name.
     end = words.index("--") if "--" in words and words[0] in _TAKE_A_PROGRAM else len(words)
-    arguments = _parser().parse_args(words[:end], argparse.Namespace(program=words[end + 1 :]))
+    ours, program = options.with_pips_flags_joined(words[:end]), words[end + 1 :]
+    arguments = _parser().parse_args(ours, argparse.Namespace(program=program))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in any locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs

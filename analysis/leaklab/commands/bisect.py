@@ -12,6 +12,7 @@ from leaklab.errors import InputError
 if TYPE_CHECKING:
     from leaklab.bisection.model import Range
     from leaklab.bisection.result import Bisection
+    from leaklab.environments.installers.settings import IndexSettings
 
 BAR_WIDTH = 16
 
@@ -29,12 +30,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--yanked", action="store_true", help="search yanked releases too")
     add("--force", action="store_true", help="measure again what an earlier call has stored")
     options.add_reproduction(parser)
-    options.add_outputs(parser, only_a_page=True)
+    options.add_outputs(parser, with_samples=False)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     from leaklab.bisection.run import bisect
-    from leaklab.bisection.showing import bisection_page
+    from leaklab.bisection.showing import bisection_comment, bisection_page
     from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
     from leaklab.commands.output.progress import display
     from leaklab.environments import cache
@@ -46,13 +47,14 @@ def execute(arguments: argparse.Namespace) -> int:
         if (both := script.sides["with"]).conda or both.patches:
             raise InputError("--with: bisect takes no patch, and no package from conda. Use pip's.")
         python = python_for(script.side_of("check").python, shown.say)
-        span = _range(arguments, python)
+        span = _range(arguments, python, both.options.indexes)
         result = bisect(script, span, python, shown, every=arguments.all, fresh=arguments.force)
     for index in result.failed_ends:
         show_log(result.label(index), result.measurements[index].log)
     try:
-        if "html" in files:
-            write_output(files["html"], bisection_page(result), "Report")
+        for kind, path in files.items():
+            text = bisection_page(result) if kind == "html" else bisection_comment(result)
+            write_output(path, text, "Report")
     finally:  # a file that cannot be written must not cost the answer
         if arguments.json:
             print(json.dumps(result.as_json()))
@@ -62,14 +64,17 @@ def execute(arguments: argparse.Namespace) -> int:
     return result.exit_code
 
 
-def _range(arguments: argparse.Namespace, python: Path) -> "Range":
+def _range(arguments: argparse.Namespace, python: Path, indexes: "IndexSettings") -> "Range":
     from leaklab.bisection.commits import commits
     from leaklab.bisection.releases import releases
+    from leaklab.environments.installers.index import Indexes
 
     name, ends = arguments.package, (arguments.first, arguments.last)
     if name is None or name.startswith((".", "/", "~")):
         return commits(Path(name or arguments.repo).expanduser(), *ends)
-    return releases(name, *ends, python, pre=arguments.pre, yanked=arguments.yanked)
+    return releases(
+        name, *ends, python, Indexes(indexes), pre=arguments.pre, yanked=arguments.yanked
+    )
 
 
 def _print_rows(result: "Bisection") -> None:
@@ -83,11 +88,9 @@ def _print_rows(result: "Bisection") -> None:
         [result.span.kind, "rate", "result"],
         [
             [
-                row.label,
+                row.name,
                 block * max(round(BAR_WIDTH * row.rate / highest), row.rate > 0),
-                ("skipped: " if row.leaky is None else "")
-                + row.reason
-                + (f"; moved: {row.moved}" if row.moved else ""),
+                row.result,
             ]
             for row in rows
         ],

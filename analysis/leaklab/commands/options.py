@@ -1,6 +1,8 @@
 """The flags that the commands for one script share."""
 
 import argparse
+import shlex
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from leaklab.errors import InputError
@@ -8,7 +10,26 @@ from leaklab.errors import InputError
 if TYPE_CHECKING:
     from leaklab.scripts.script import Script
 
-_SPEC = "a pip requirement, a wheel, a folder, a git URL or conda-forge::name=1.2"
+_SPEC = "a requirement or a file of them, a wheel, a folder, a git URL or conda-forge::name=1.2"
+_SIDES = ("--with", "--before", "--after")
+_OF_PIP = ("-r", "--requirement", "--requirements", "-e", "--editable", "-c", "--constraint")
+
+
+def with_pips_flags_joined(words: Sequence[str]) -> list[str]:
+    """argparse would take the -r of `--with -r FILE` for a flag of ours."""
+    joined, pending = [], list(words)
+    while pending:
+        word = pending.pop(0)
+        if word in _SIDES and len(pending) > 1 and pending[0] in _OF_PIP:
+            word = f"{word}={pending.pop(0)} {shlex.quote(pending.pop(0))}"
+        elif word in _SIDES and pending and pending[0].partition(" ")[0] in _OF_PIP:
+            word = f"{word}={pending.pop(0)}"
+        joined.append(word)
+    return joined
+
+
+def _as_pips(flag: str) -> Callable[[str], str]:
+    return lambda value: f"{flag} {shlex.quote(value)}"
 
 
 def add_reproduction(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +45,13 @@ def add_reproduction(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("environment").add_argument
     add("--python", metavar="X", help="a version, or an interpreter's path (default: this one)")
     add("--with", action="append", dest="packages", metavar="SPEC", help=f"install {_SPEC}")
+    for flags, value, text in (
+        (("-r", "--requirement", "--requirements"), "FILE", "install a requirements file"),
+        (("-c", "--constraint"), "FILE", "keep to a constraints file"),
+        (("-e", "--editable"), "FOLDER", "the same as --with FOLDER"),
+    ):
+        kind = _as_pips(flags[0])
+        add(*flags, action="append", dest="packages", type=kind, metavar=value, help=text)
     add("--env", action="append", metavar="NAME=VALUE", help="set an environment variable")
     add = parser.add_argument_group("for a program with no step()").add_argument
     add("--loop", metavar="LINE", help="take the loop that starts there, and not the one found")
@@ -40,17 +68,22 @@ def add_reproduction(parser: argparse.ArgumentParser) -> None:
 
 
 def add_arms(parser: argparse.ArgumentParser) -> None:
-    kinds = f"{_SPEC}; or a patch, NAME=VALUE, another script, or python==3.12"
+    kinds = f"{_SPEC}; or a ref of --repo, a patch, NAME=VALUE, another script, or python==3.12"
+    parser.add_argument(
+        "--repo",
+        metavar="FOLDER",
+        help="the git repository whose refs are compared (default sides: HEAD, the working tree)",
+    )
     for name, text in (("before", f"what has the bug: {kinds}"), ("after", "what has the fix")):
         parser.add_argument(f"--{name}", action="append", metavar="SPEC", help=text)
 
 
-def add_outputs(parser: argparse.ArgumentParser, *, only_a_page: bool = False) -> None:
+def add_outputs(parser: argparse.ArgumentParser, *, with_samples: bool = True) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print one JSON object, and nothing else")
     add("--html", metavar="FILE", help="write a report in one file")
-    if not only_a_page:
-        add("--markdown", metavar="FILE", help="write a comment for a pull request")
+    add("--markdown", metavar="FILE", help="write a comment for a pull request")
+    if with_samples:
         add("--csv", metavar="FILE", help="write the samples")
 
 
@@ -60,6 +93,7 @@ def script_from(arguments: argparse.Namespace) -> "Script":
     flags = vars(arguments)
     names = ("budget", "steps", "memory", "timeout", "every", "match", "protocol", "loop")
     options = {name: flags.get(name) for name in (*names, "request", "client", "question")}
+    options |= {"repo": flags["repo"]} if "before" in flags else {}
     options |= {"env": dict(map(_pair, flags["env"] or ()))}
     specs = {"with": flags["packages"], "before": flags.get("before"), "after": flags.get("after")}
     given = {flag: typed for flag, typed in specs.items() if typed}

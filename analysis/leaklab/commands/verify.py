@@ -20,6 +20,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from leaklab.commands.output.script import run_and_show
 
-    if not (arguments.before or arguments.after):
-        raise InputError("Say what to compare, with --before, --after or both.")
+    if not (arguments.before or arguments.after or arguments.repo):
+        raise InputError("Say what to compare, with --before, --after or --repo.")
     return run_and_show(arguments)

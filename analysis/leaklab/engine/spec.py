@@ -33,6 +33,8 @@ class RunSpec:
     """Its interpreter has no lock, but is one that leaklab made."""
     whole: bool = False
     """A script with no step(), or a command, is run once from its start to its end."""
+    installed_first: bool = False
+    """The script's folder holds a copy of a package under test, and goes last on sys.path."""
 
     @property
     def variables(self) -> dict[str, str]:
@@ -65,6 +67,9 @@ class RunSpec:
         folder, case, arm, lock = self.folder, self.folder.case, self.arm, self.environment
         cell = {"LEAKLAB_TARGET": self.target, "LEAKLAB_SCALE": self.scale}
         shared = case.shared_variables_of(arm, self.target, self.scale) | cell
+        own = {"LEAKLAB_ARM": arm} | (
+            {"LEAKLAB_INSTALLED_FIRST": "1"} if self.installed_first else {}
+        )
         of_python = case.python_patches_of(arm)
         build = BuildRequest(
             self.build_key,
@@ -89,7 +94,7 @@ class RunSpec:
             stops="by-itself" if self.whole and case.command else "when-clear",
             files=tuple(str(path.relative_to(folder.path)) for path in folder.files),
             in_place=folder.in_memory,
-            variables=self.variables | ({} if folder.in_memory else cell) | {"LEAKLAB_ARM": arm},
+            variables=self.variables | ({} if folder.in_memory else cell) | own,
             limits=RunLimits(**case.limits.model_dump()),
             steps=case.steps_of(arm, self.scale),
             budget_s=case.scales[self.scale].time_budget,

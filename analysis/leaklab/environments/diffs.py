@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 from leaklab.environments import cache
-from leaklab.environments.installers.index import unpack_source
+from leaklab.environments.installers.index import Indexes
+from leaklab.environments.installers.settings import IndexSettings
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import encoding_of, hash_file, hash_value
 
@@ -102,7 +103,7 @@ def patch_all(diffs: Sequence[Diff], folder: Path, say: Callable[[str], None]) -
 
 
 def patched_source(
-    pins: Sequence[str], diffs: Sequence[Diff], say: Callable[[str], None]
+    pins: Sequence[str], diffs: Sequence[Diff], indexes: IndexSettings, say: Callable[[str], None]
 ) -> tuple[str, Path]:
     """The first of these releases whose source takes the patches, and the folder of that source."""
     errors: list[LeaklabError] = []
@@ -111,7 +112,7 @@ def patched_source(
         def make(folder: Path, pin: str = pin) -> None:
             say(f"fetching the source of {pin}")
             with tempfile.TemporaryDirectory(dir=folder) as downloads:
-                unpack_source(pin, folder / pin.partition("=")[0], Path(downloads))
+                Indexes(indexes).unpack_source(pin, folder / pin.partition("=")[0], Path(downloads))
             patch_all(diffs, folder / pin.partition("=")[0], say)
 
         key = hash_value([pin, [hash_file(diff.path) for diff in diffs]])[:16]

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -16,15 +16,15 @@ from leaklab.cases.folder import WHEELS_FOLDER
 from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
 from leaklab.environments.diffs import Diff, patch_all, patched_source
-from leaklab.environments.installers.pypi import wheel_requirement
-from leaklab.environments.installers.uv import install_pins, uv
+from leaklab.environments.installers.uv import install_pins, settings_for, uv
 from leaklab.environments.lockfile import Lock, write_lock
-from leaklab.environments.sources import Source, wheel_of
+from leaklab.environments.sources import InstallOptions, Project, is_exact
+from leaklab.environments.wheels import LocalWheel, Package, Say, wheel_of
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import find_program, hash_file, hash_value, write_atomically
 
 OLDEST_PYTHON = Version("3.6")
-Say = Callable[[str], None]
+NO_OPTIONS = InstallOptions()
 
 
 def is_version(python: str) -> bool:
@@ -70,17 +70,13 @@ def _from_conda_forge(version: str, say: Say) -> Path:
 
 
 def conda_environment(
-    version: str | None, conda: Sequence[str], sources: Sequence[Source], say: Say
+    version: str | None, conda: Sequence[str], packages: Sequence[Package], say: Say
 ) -> Path:
     """Where it has its Python, if it has one. It is solved once, and pip replaces none of it."""
     from leaklab.environments.build import interpreter_for, solve  # rattler is slow to import
 
-    pip = [str(source) for source in sources if isinstance(source, Requirement)]
-    wheels = [
-        wheel_of(source, python_for(version, say), say)
-        for source in sources
-        if not isinstance(source, Requirement)
-    ]
+    pip = pip_requirements(packages)
+    wheels = [package.path for package in packages if isinstance(package, LocalWheel)]
 
     def remember(folder: Path) -> None:
         say(f"fetching {', '.join(conda) or f'Python {version}'}")
@@ -96,64 +92,81 @@ def conda_environment(
     return interpreter_for(Lock.model_validate_json((folder / "lock.json").read_bytes()), folder)
 
 
+def pip_requirements(packages: Sequence[Package]) -> list[str]:
+    """For an environment that lists its wheels apart. Their extras are asked for by name."""
+    return [
+        package.with_extras if isinstance(package, LocalWheel) else str(package)
+        for package in packages
+        if isinstance(package, Requirement) or package.extras
+    ]
+
+
 def environment_with(
-    python: Path, sources: Sequence[Source], say: Say, patches: Sequence[Path] = ()
+    python: Path,
+    packages: Sequence[Package],
+    say: Say,
+    patches: Sequence[Path] = (),
+    options: InstallOptions = NO_OPTIONS,
 ) -> Path:
     """The interpreter of a virtual environment with these packages and no others."""
     diffs = [*map(Diff, patches)]
     if not any(diff.needs_a_build for diff in diffs):
-        return environment_holding(python, sources, (), say, diffs)[0]
-    held = environment_holding(python, sources, (), say)[1]
-    named = {canonicalize_name(s.name): s for s in sources if isinstance(s, Requirement)}
+        return environment_holding(python, packages, options, (), say, diffs)[0]
+    held = environment_holding(python, packages, options, (), say)[1]
+    named = {canonicalize_name(p.name): p for p in packages if isinstance(p, Requirement)}
     exact = [pin for name in named for pin in held if pin.startswith(f"{name}==")]
-    pin, folder = patched_source(exact, diffs, say)
-    others = [
-        source for source in sources if source is not named[canonicalize_name(pin.split("=")[0])]
-    ]
-    return environment_holding(python, [*others, folder], held, say)[0]
+    pin, folder = patched_source(exact, diffs, options.indexes, say)
+    release = named[canonicalize_name(pin.split("=")[0])]
+    patched = wheel_of(Project(folder, frozenset(release.extras)), python, say)
+    others = [package for package in packages if package is not release]
+    return environment_holding(python, [*others, patched], options, held, say)[0]
 
 
 def environment_holding(
     python: Path,
-    sources: Sequence[Source],
+    packages: Sequence[Package],
+    options: InstallOptions,
     held: Sequence[str],
     say: Say,
     diffs: Sequence[Diff] = (),
 ) -> tuple[Path, list[str]]:
     """The same with its pins, which are the `held` ones wherever the requirements allow."""
-    lines, hashes = [], []
-    for source in sources:
-        if isinstance(source, Requirement):
-            lines.append(str(source))
-        else:
-            wheel = wheel_of(source, python, say)
-            lines.append(wheel_requirement(wheel))
-            hashes.append(hash_file(wheel))
-    base = [str(python.resolve()), python.stat().st_mtime_ns, hashes]
-    floating = any(isinstance(source, Requirement) and _floats(source) for source in sources)
-    pins = _pins(python, lines, held, hash_value([base, lines, *held])[:16], floating=floating)
+    lines = [*map(str, packages)]
+    hashes = [hash_file(package.path) for package in packages if isinstance(package, LocalWheel)]
+    # One version may be another package on another index.
+    places = settings_for(python, options.indexes).variables
+    base = [str(python.resolve()), python.stat().st_mtime_ns, hashes, places, options.lines]
+    floating = bool(options.lines) or not all(
+        is_exact(package) for package in packages if isinstance(package, Requirement)
+    )
+    key = hash_value([base, lines, *held])[:16]
+    pins = _pins(python, lines, options, held, key, floating=floating)
+    checked = [f"{pin} {options.hashes.get(pin, '')}".strip() for pin in pins]
 
     def build(folder: Path) -> None:
-        say(f"installing {', '.join(line.partition(' @ ')[0] for line in lines)}")
+        names = [line.partition(" @ ")[0] for line in lines]
+        say(f"installing {', '.join(names) if len(names) < 9 else f'{len(names)} packages'}")
         uv(python, "venv", "--allow-existing", "--no-project", folder)
         # uv knows a local wheel by its path and date, and a rebuilt one may have both.
         refresh = [f"--refresh-package={pin.split()[0]}" for pin in pins if " @ file:" in pin]
-        install_pins(folder / "bin" / "python", *refresh, lines=pins)
+        own = folder / "bin" / "python"
+        install_pins(own, *refresh, lines=[*options.lines, *checked], indexes=options.indexes)
         if diffs:
             patch_all(diffs, next(folder.glob("lib/python*/site-packages")), say)
 
-    key = hash_value([base, pins, *(hash_file(diff.path) for diff in diffs)])[:16]
+    key = hash_value([base, checked, *(hash_file(diff.path) for diff in diffs)])[:16]
     folder = cache.cached("environments", key, build)
     return folder / "bin" / "python", pins
 
 
-def _floats(requirement: Requirement) -> bool:
-    exact = (s.operator in ("==", "===") and "*" not in s.version for s in requirement.specifier)
-    return not (requirement.url or any(exact))
-
-
 def _pins(
-    python: Path, lines: Sequence[str], held: Sequence[str], key: str, *, floating: bool
+    python: Path,
+    lines: Sequence[str],
+    options: InstallOptions,
+    held: Sequence[str],
+    key: str,
+    *,
+    floating: bool,
 ) -> list[str]:
     """A bare name means today's release, so it is resolved whenever the index answers."""
     path = cache.cached("requests", key, lambda _: None) / "pins.txt"
@@ -163,7 +176,9 @@ def _pins(
             with tempfile.NamedTemporaryFile("w", suffix=".txt") as earlier:
                 print(*held, sep="\n", file=earlier, flush=True)
                 flags = ("--no-header", "--no-annotate", "--output-file", earlier.name)
-                write_atomically(path, uv(python, "pip", "compile", "-", *flags, lines=lines))
+                given, indexes = [*options.lines, *lines], options.indexes
+                pins = uv(python, "pip", "compile", "-", *flags, lines=given, indexes=indexes)
+                write_atomically(path, pins)
         except (LeaklabError, OSError):
             if not path.exists():
                 raise

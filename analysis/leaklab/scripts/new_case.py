@@ -1,8 +1,9 @@
 """Write a script's case down as a case folder, with locked environments."""
 
 import io
-import shutil
 import tempfile
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,25 @@ from ruamel.yaml import YAML
 from leaklab.cases.folder import WHEELS_FOLDER, load_folder
 from leaklab.cases.model import MAX_STEPS
 from leaklab.cases.recipes import Environment
+from leaklab.engine.run import make_run
+from leaklab.engine.spec import RunSpec
+from leaklab.engine.workspaces import workspace_of
 from leaklab.environments import cache
 from leaklab.environments.build import solve
-from leaklab.environments.lockfile import write_lock
-from leaklab.environments.on_demand import Say, is_version, python_for, version_of
-from leaklab.environments.sources import wheel_of
+from leaklab.environments.lockfile import read_lock, write_lock
+from leaklab.environments.on_demand import is_version, pip_requirements, python_for, version_of
+from leaklab.environments.wheels import LocalWheel, Package, Say
 from leaklab.errors import InputError
 from leaklab.files import hash_file
 from leaklab.measure.process.program import Reproduction
-from leaklab.scripts.imports import local_imports
-from leaklab.scripts.script import ARMS, Script
-from leaklab.scripts.sides import Side
+from leaklab.results.runs import RunRecord
+from leaklab.scripts.case_files import copy, copy_inputs
+from leaklab.scripts.imports import local_copies, local_imports
+from leaklab.scripts.installing import install, under_test
+from leaklab.scripts.script import Script
+from leaklab.scripts.sides import ARMS, Side
+
+TRIAL_STEPS, TRIAL_S = 2, 60
 
 
 def write_case(folder: Path, given: Script, say: Say) -> None:
@@ -48,17 +57,43 @@ def write_case(folder: Path, given: Script, say: Say) -> None:
         draft.replace(folder)
 
 
+def first_failure(path: Path, say: Say) -> RunRecord | None:
+    """Of a few steps of each arm. One that is merely slow, or meets a limit, can run."""
+    folder = load_folder(path).on("llvm")
+    for arm in folder.case.arms:
+        say(f"trying {arm}")
+        lock = read_lock(folder, folder.case.environment_of(arm))
+        spec = RunSpec(folder, "llvm", "quick", arm, 1, lock)
+        limits = replace(spec.request.limits, time=min(spec.request.limits.time, TRIAL_S))
+        request = replace(spec.request, steps=TRIAL_STEPS, limits=limits)
+        record = make_run(request, workspace_of(spec)).record
+        if record.status in ("refused", "raised", "crashed", "no-environment"):
+            return record
+    return None
+
+
 def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
     options, compares = given.options, "before" in given.specs
     sides = {name: given.side_of(name) for name in (ARMS if compares else ("main",))}
     if patches := [path.name for side in sides.values() for path in side.patches]:
         raise InputError(f"{patches[0]}: a case lists its edits under `patches`. Add them there.")
-    environments = {name: _environment(side, draft, say) for name, side in sides.items()}
+    environments, installed = {}, set[str]()
     arms: dict[str, Any] = {arm: {"environment": arm if compares else "main"} for arm in ARMS}
+    for name, side in sides.items():
+        side.refuse_options("in a case")
+        version = _version(side, say)
+        builds = any(not isinstance(source, Requirement) for source in side.sources)
+        packages = given.packages_of(name, python_for(version if builds else None, say), say)
+        environments[name] = _environment(side, version, packages, draft)
+        built = [p.described(whole=True) for p in packages if isinstance(p, LocalWheel)]
+        for arm in ([name] if compares else ARMS) if built else ():
+            arms[arm]["description"] = "; ".join(built)
+        installed |= _installed_beside(given, name, say)
     for arm in (arm for arm in sides if sides[arm].program):
         if not given.reproduction.script:
             raise InputError(f"--{arm}: the arms of a case share one command. Give it once.")
-        arms[arm]["script"] = _reproduction(given.reproduction_of(arm), draft)["script"]
+        own = _reproduction(given.reproduction_of(arm), installed, draft, say)
+        arms[arm]["script"] = own["script"]
     released = all(isinstance(source, Requirement) for source in given.sources(*ARMS))
     evidence = ("released" if released else "patched") if compares else "script"
     if compares and len({(*map(str, s.sources), *s.conda, s.python) for s in sides.values()}) == 1:
@@ -72,7 +107,7 @@ def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
         "bug": {"summary": "What goes wrong."},
         "fix": {"summary": fix},
         "question": "growth",
-        **_reproduction(given.reproduction, draft),
+        **_reproduction(given.reproduction, installed, draft, say),
         "environments": environments,
         "arms": arms,
         "comparisons": {"fix": {"evidence": evidence}},
@@ -90,19 +125,19 @@ def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
     }
 
 
-def _reproduction(reproduction: Reproduction, draft: Path) -> dict[str, Any]:
-    """Files that the words name are copied in, since a case runs in its own folder."""
-    script = reproduction.script
-    if script:
-        for path in local_imports(script):
-            _copy(path, draft / path.relative_to(script.parent))
-    words = []
-    for index, word in enumerate(reproduction.arguments):
-        path = Path(word)
-        if _is_ours(path) and (script or index or "/" in word):
-            _copy(path, draft / path.name)
-            word = f"./{path.name}"
-        words.append(word)
+def _installed_beside(given: Script, arm: str, say: Say) -> set[str]:
+    """Modules under test that lie beside the script too. A copy in the case would hide them."""
+    script = given.reproduction_of(arm).script
+    if not script or local_imports(script) == [script] or not given.side_of(arm).has_packages:
+        return set()
+    found = install(given, arm, say)
+    return set(local_copies(script, found.python, under_test(given, arm, [*found.packages])))
+
+
+def _reproduction(
+    reproduction: Reproduction, installed: Collection[str], draft: Path, say: Say
+) -> dict[str, Any]:
+    script, words = reproduction.script, copy_inputs(reproduction, installed, draft, say)
     keys: dict[str, Any] = (
         {"script": script.name, "arguments": words} if script else {"command": words}
     )
@@ -112,44 +147,28 @@ def _reproduction(reproduction: Reproduction, draft: Path) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
 
 
-def _is_ours(path: Path) -> bool:
-    try:
-        return path.is_file() and path.absolute().is_relative_to(Path.cwd())
-    except OSError:  # a word too long to be a file's name
-        return False
+def _version(side: Side, say: Say) -> str:
+    named = side.python or ""
+    return named if is_version(named) else version_of(python_for(side.python, say))
 
 
-def _copy(path: Path, to: Path) -> None:
-    if to.exists() and hash_file(to) != hash_file(path):
-        raise InputError(
-            f"{path}: the case would have two different files of that name. Rename one."
-        )
-    to.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(path, to)
-
-
-def _environment(side: Side, draft: Path, say: Say) -> dict[str, Any]:
-    version = side.python or ""
-    if not is_version(version):
-        version = version_of(python_for(side.python, say))
-    pip, wheels = [], []
-    for source in side.sources:
-        if isinstance(source, Requirement):
-            if source.url:
-                raise InputError(
-                    f"{source.name}: a lock holds no URL. Download it, and name the file."
-                )
-            pip.append(str(source))
-            continue
-        wheel = wheel_of(source, python_for(version, say), say)
-        # A fix rarely changes the version, so each build has a folder of its own.
-        name = f"{hash_file(wheel)[:8]}/{wheel.name}"
-        _copy(wheel, draft / WHEELS_FOLDER / name)
-        wheels.append(name)
+def _environment(
+    side: Side, version: str, packages: Sequence[Package], draft: Path
+) -> dict[str, Any]:
+    wheels = []
+    for package in packages:
+        if isinstance(package, LocalWheel):
+            # A fix rarely changes the version, so each build has a folder of its own.
+            wheels.append(f"{hash_file(package.path)[:8]}/{package.path.name}")
+            copy(package.path, draft / WHEELS_FOLDER / wheels[-1])
+        elif package.url:
+            raise InputError(
+                f"{package.name}: a lock holds no URL. Download it, and name the file."
+            )
     environment = Environment(
         python=version,
         conda=tuple(side.conda),
-        pip=tuple(pip),
+        pip=tuple(pip_requirements(packages)),
         wheels=tuple(wheels),
         variables=side.variables,
     )

@@ -12,7 +12,7 @@ from leaklab.results.runs import FORMAT, Run, RunRecord
 from leaklab.scripts.script import Script
 from leaklab.tables.summary import estimate_entry, growth_entry
 from leaklab.units import StepWords, counted
-from leaklab.verdict.model import ArmVerdict, PairVerdict
+from leaklab.verdict.model import ArmVerdict, PairVerdict, curve_of
 
 _EXIT_CODES = {"no-leak": 0, "fixed": 0, "inconclusive": EXIT_INCONCLUSIVE, "error": EXIT_FAILED}
 
@@ -22,7 +22,8 @@ class ScriptArm:
     name: str
     runs: tuple[Run, ...]
     verdict: ArmVerdict
-    specs: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    """Of what it has: versions, commits, patches and variables."""
     python: Path | None = None
     """Listing its packages is slow, and is left to the page that shows them."""
     explanation: Explanation | None = None
@@ -70,6 +71,15 @@ class ScriptResult:
     def sentence(self) -> str:
         reason = self.reason[:1].lower() + self.reason[1:] if self.pair else self.reason
         return f"{self.verdict.replace('-', ' ').capitalize()}: {reason}"
+
+    @property
+    def counter(self) -> str:
+        """The one to draw."""
+        families = self.arms[0].verdict.families
+        if self.pair and self.arms[0].run.curve(self.pair.counter):
+            return self.pair.counter
+        seen = (name for name in ("heap_bytes", "rss_bytes") if self.arms[0].run.curve(name))
+        return curve_of(families[0].counter) if families else next(seen, "heap_bytes")
 
     @property
     def changes(self) -> list[Change]:

@@ -1,6 +1,5 @@
 """Make the runs of a script's arms, judge them, and trace those that are not clean."""
 
-import sys
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -16,23 +15,16 @@ from leaklab.engine.spec import RunSpec
 from leaklab.engine.trace import make_trace
 from leaklab.engine.workspaces import workspace_of
 from leaklab.environments import cache
-from leaklab.environments.on_demand import (
-    conda_environment,
-    environment_with,
-    is_version,
-    python_for,
-    version_of,
-)
-from leaklab.errors import InputError, LeaklabError
+from leaklab.errors import InputError
 from leaklab.explain.explanation import Explanation
 from leaklab.measure.host import usable_memory_bytes
 from leaklab.measure.inside.digests import DIGESTED_STEPS
 from leaklab.measure.process import cgroup
 from leaklab.results.runs import Baselines, Run, RunRecord
 from leaklab.results.samples import Progress, Sample
-from leaklab.scripts.imports import refuse_local_copy
+from leaklab.scripts.installing import install, names_of
 from leaklab.scripts.result import ScriptArm, ScriptResult
-from leaklab.scripts.script import Script
+from leaklab.scripts.script import Installed, Script
 from leaklab.scripts.sides import Side
 from leaklab.units import StepWords
 from leaklab.verdict.behaviour import compare_outputs
@@ -61,22 +53,23 @@ def run_script(script: Script, display: Display, *, explain: bool = False) -> Sc
         )
     case = script.folder.case
     # A check in the caller's Python needs no cache, and works where none can be written.
-    with cache.in_use() if script.python or any(script.specs.values()) else nullcontext():
-        pythons = {arm: _environment(script, arm, display) for arm in case.arms}
+    installs = script.python or any(side != Side() for side in script.sides.values())
+    with cache.in_use() if installs else nullcontext():
+        environments = {arm: install(script, arm, display.say) for arm in case.arms}
         ask = _ask_growth if case.question == "growth" else _ask_level
-        runs, verdicts = ask(script, pythons, display)
+        runs, verdicts = ask(script, environments, display)
         arms = []
-        for arm, python in pythons.items():
-            spec, verdict, explanation = script.spec(arm, python), verdicts.arms[arm], None
+        for arm, installed in environments.items():
+            spec, verdict, explanation = script.spec(arm, installed), verdicts.arms[arm], None
             own, label = [run for run in runs if run.record.arm == arm], _label(script, arm)
             if explain and verdict.verdict in ("leak", "inconclusive") and own[0].record.steps:
                 display.say(f"{label}: tracing")
                 found = make_trace(spec.request, workspace_of(spec), own[0], display.say)
                 explanation = Explanation(found, verdict, case.step_words)
-            typed = (*script.specs.get(arm, ()), *script.specs.get("with", ()))
+            python, names = installed.python, names_of(script, arm, installed)
             has_python = script.reproduction.script or (spec.isolated and python.exists())
             shown = python if has_python else None
-            arms.append(ScriptArm(label, tuple(own), verdict, typed, shown, explanation))
+            arms.append(ScriptArm(label, tuple(own), verdict, names, shown, explanation))
     pair = verdicts.comparisons.get("fix")
     is_node = any(run.curve(V8_HEAP) for run in runs)
     notes = ("Outside Node's heap, only growth beyond 32 MiB is seen.",) if is_node else ()
@@ -88,28 +81,28 @@ def _label(script: Script, arm: str) -> str:
 
 
 def _ask_growth(
-    script: Script, pythons: Mapping[str, Path], display: Display
+    script: Script, environments: Mapping[str, Installed], display: Display
 ) -> tuple[list[Run], Verdicts]:
     case = script.folder.case
-    specs = {arm: script.spec(arm, python) for arm, python in pythons.items()}
+    specs = {arm: script.spec(arm, installed) for arm, installed in environments.items()}
     runs = _side_by_side(case, specs, display) if case.comparisons else {}
     for arm in [arm for arm in specs if arm not in runs]:
         runs[arm] = measure(specs[arm], _label(script, arm), display, lambda: [*runs.values()])
     verdicts = judge_case(case, "quick", [*runs.values()])
     if case.comparisons and verdicts.comparisons["fix"].outputs == "unsure":
-        reruns = _before_again(script.spec("before", pythons["before"], 2), runs, display)
+        reruns = _before_again(script.spec("before", environments["before"], 2), runs, display)
         verdicts = judge_case(case, "quick", [*runs.values()], reruns)
     return [*runs.values()], verdicts
 
 
 def _ask_level(
-    script: Script, pythons: Mapping[str, Path], display: Display
+    script: Script, environments: Mapping[str, Installed], display: Display
 ) -> tuple[list[Run], Verdicts]:
     """The arms take turns, one run at a time."""
     runs: list[Run] = []
     for repeat in range(1, LEVEL_REPEATS[-1] + 1):
-        for arm, python in pythons.items():
-            runs.append(measure(script.spec(arm, python, repeat), f"{arm} #{repeat}", display))
+        for arm, installed in environments.items():
+            runs.append(measure(script.spec(arm, installed, repeat), f"{arm} #{repeat}", display))
         verdicts = judge_case(script.folder.case, "quick", runs)
         is_decided = (
             repeat in LEVEL_REPEATS and verdicts.comparisons["fix"].verdict != "inconclusive"
@@ -179,34 +172,3 @@ def _before_again(spec: RunSpec, runs: Mapping[str, Run], display: Display) -> l
     steps = min(before.steps, max(compare_outputs(before, after)[1], DIGESTED_STEPS))
     again = measure(spec, "before, again", display, steps=steps).record
     return [] if again.failed else [again]
-
-
-def _environment(script: Script, arm: str, display: Display) -> Path:
-    side, path = script.side_of(arm), script.reproduction_of(arm).script
-    python = python_for(side.python, display.say) if not side.conda else Path(sys.executable)
-    if not side.has_packages:
-        return python
-    try:
-        if side.conda:
-            python = conda_environment(_version(side, path), side.conda, side.sources, display.say)
-        else:
-            python = environment_with(python, side.sources, display.say, side.patches)
-    except LeaklabError as error:
-        if side.patches and isinstance(error, InputError):
-            raise
-        typed = " ".join(f"--{f} {spec}" for f in ("with", arm) for spec in script.specs.get(f, ()))
-        raise type(error)(
-            f"{typed}: cannot be installed; check the names and versions.\n{error}"
-        ) from None
-    if arm != "check" and path:
-        refuse_local_copy(path, python, script.sources(arm))
-    return python
-
-
-def _version(side: Side, script: Path | None) -> str | None:
-    """Of the Python beside packages from conda-forge. A command may need none."""
-    if side.python and is_version(side.python):
-        return side.python
-    if side.python or script or side.sources:
-        return version_of(python_for(side.python, lambda _: None))
-    return None

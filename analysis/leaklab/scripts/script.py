@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from packaging.requirements import Requirement
 from pydantic import Field, ValidationError
 
 from leaklab.cases.documents import problems_of
@@ -19,15 +20,15 @@ from leaklab.cases.recipes import Environment, Limits
 from leaklab.engine.spec import RunSpec
 from leaklab.environments import cache
 from leaklab.environments.sources import Source
+from leaklab.environments.wheels import Package, Say, packages_of
 from leaklab.errors import InputError
 from leaklab.files import hash_file
 from leaklab.measure.host import require_linux
 from leaklab.measure.process.limits import default_limits
 from leaklab.measure.process.program import Reproduction
 from leaklab.scripts.imports import imports_of
-from leaklab.scripts.sides import NODE_SCRIPTS, Side, parse_side
+from leaklab.scripts.sides import ARMS, NODE_SCRIPTS, Side, parse_sides
 
-ARMS = ("before", "after")
 DEFAULT_TICK_S = 0.1
 # For a question other than growth, where a program has steps.
 LEVEL_STEPS, LEVEL_REQUESTS = 3, 200
@@ -50,22 +51,25 @@ class Options(Record):
 
 
 @dataclass(frozen=True)
+class Installed:
+    """An arm's environment."""
+
+    python: Path
+    packages: Sequence[Package] = ()
+    """Those that were asked for."""
+    comes_first: bool = False
+    """Before the script's folder, which has a copy of one of them."""
+
+
+@dataclass(frozen=True)
 class Script:
     reproduction: Reproduction
     name: str
     python: str | None
     specs: Mapping[str, tuple[str, ...]]
     """What was typed for --with, --before and --after."""
+    sides: Mapping[str, Side]
     options: Options
-
-    @cached_property
-    def sides(self) -> dict[str, Side]:
-        """A side that names something, but no package, has the other's packages."""
-        sides = {flag: parse_side(flag, self.specs.get(flag, ())) for flag in ("with", *ARMS)}
-        for one, other in (ARMS, ARMS[::-1]):
-            if (side := sides[one]) != Side() and not side.has_packages:
-                side.sources, side.conda = sides[other].sources, sides[other].conda
-        return sides
 
     def sources(self, *flags: str) -> list[Source]:
         return [
@@ -77,12 +81,18 @@ class Script:
         both, own = self.sides["with"], self.sides.get(arm, Side())
         return Side(
             both.sources + own.sources,
+            own.options | both.options,
+            both.files + own.files,
             both.conda + own.conda,
             both.patches + own.patches,
             self.options.env | both.variables | own.variables,
             own.program,
             own.python or both.python or self.python,
         )
+
+    def packages_of(self, arm: str, python: Path, say: Say) -> list[Package]:
+        """Folders and commits are built for that Python."""
+        return packages_of(self.sources("with"), self.sources(arm), python, say)
 
     def reproduction_of(self, arm: str) -> Reproduction:
         program, own = self.side_of(arm).program, self.reproduction
@@ -97,7 +107,7 @@ class Script:
     @property
     def files(self) -> list[Path]:
         """Those that were named, which no output may replace."""
-        named = (path for side in self.sides.values() for path in (side.program, *side.patches))
+        named = (path for s in self.sides.values() for path in (s.program, *s.patches, *s.files))
         return [path for path in (self.reproduction.script, *named) if path]
 
     @property
@@ -137,11 +147,15 @@ class Script:
         sha256 = hash_file(script) if script else ""
         return CaseFolder(self.name, Path.cwd(), case, (), sha256, in_memory=True)
 
-    def spec(self, arm: str, python: Path, repeat: int = 1) -> RunSpec:
+    def spec(self, arm: str, installed: Installed, repeat: int = 1) -> RunSpec:
+        python = installed.python
         isolated = self.side_of(arm).has_packages or python.is_relative_to(cache.cache_root())
         folder = replace(self, reproduction=self.reproduction_of(arm)).folder
         return RunSpec(
-            folder, "llvm", "quick", arm, repeat, python, isolated=isolated, whole=self.runs_whole
+            *(folder, "llvm", "quick", arm, repeat, python),
+            isolated=isolated,
+            whole=self.runs_whole,
+            installed_first=installed.comes_first,
         )
 
 
@@ -154,17 +168,16 @@ def make_script(
 ) -> Script:
     """Without a script, the arguments are a command. An option that is None has its default."""
     require_linux()
-    if "before" in specs or "after" in specs:
-        specs = dict.fromkeys(ARMS, ()) | dict(specs)
     given = {
         name: value for name, value in options.items() if value is not None and value is not False
     }
     sampling = {name: given.pop(name) for name in _SAMPLING if name in given}
-    sides = {flag: parse_side(flag, typed) for flag, typed in specs.items()}
-    named = [sides[arm] for arm in ARMS if specs.get(arm)]
-    if len(named) == 1 and named[0].has_packages:
-        raise InputError("Give both --before and --after, or name one version with --with.")
-    if script is None and all(arm in sides and sides[arm].program for arm in ARMS):
+    repo = Path(str(given.pop("repo"))).expanduser() if "repo" in given else None
+    if repo or "before" in specs or "after" in specs:
+        specs = dict.fromkeys(ARMS, ()) | dict(specs)
+    near = [Path.cwd(), *([Path(script).expanduser().absolute().parent] if script else [])]
+    sides = parse_sides(specs, repo, near)
+    if script is None and all(sides[arm].program for arm in ARMS):
         script = sides["before"].program
     path, name = None, ""
     if script is not None:
@@ -190,6 +203,7 @@ def make_script(
         name or Path(arguments[0]).name,
         None if python is None else os.fspath(python),
         {flag: tuple(typed) for flag, typed in specs.items()},
+        sides,
         checked,
     )
     _refuse_conflicts(made)
@@ -208,7 +222,7 @@ def _refuse_conflicts(made: Script) -> None:
             f"{made.name}: a command has no steps, and holds nothing once it has ended. "
             "Ask --question peak, or give it steps with --request, --client or --protocol."
         )
-    for word in (str(source) for source in made.sources(*ARMS) if not isinstance(source, Path)):
+    for word in (str(source) for source in made.sources(*ARMS) if isinstance(source, Requirement)):
         # A mistyped script must not install a stranger's package of that name.
         if script and word.endswith(".py") and word[:-3].lower() not in imports_of(script):
             raise InputError(f"{word}: there is no such file. For a package, give its version too.")
@@ -220,6 +234,8 @@ def _refuse_conflicts(made: Script) -> None:
                 f"{side.patches[0].name}: a patch goes on a package from pip, not conda. "
                 "Name its release, as in --before name==1.2"
             )
+        if side.conda:
+            side.refuse_options("with packages from conda-forge")
 
 
 def _program(path: Path, arguments: Sequence[str]) -> tuple[Path | None, Sequence[str]]:

@@ -1,24 +1,30 @@
-"""What was typed for --with, --before or --after: packages, patches, variables and the like."""
+"""What was typed for --with, --before or --after: packages, commits, patches and the like."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from leaklab.environments.sources import Source, parse_source
-from leaklab.errors import InputError
+from leaklab.environments.git import Clone
+from leaklab.environments.sources import Project, Repository, is_project, parse_source
+from leaklab.errors import InputError, LeaklabError
 from leaklab.measure.inside.sources import MARKDOWN, NOTEBOOKS
+from leaklab.scripts.requirement_files import Requirements, is_a_file_of_requirements
 
+ARMS = ("before", "after")
 SCRIPTS, NODE_SCRIPTS = (".py", *NOTEBOOKS, *MARKDOWN), (".js", ".mjs", ".cjs")
 _VARIABLE = re.compile(r"([A-Z_][A-Z\d_]*)=(?!=)(.*)", re.DOTALL)
 _PYTHON = re.compile(r"(?:conda-forge::|conda:)?python ?(?:==?|@)? ?(\d[\d.]*)", re.IGNORECASE)
 _CONDA = re.compile(r"(?:conda-forge::?|conda:)(.+)", re.IGNORECASE)
+_MAY_BE_A_REF = re.compile(r"[^-./~=<>:][^=<>:\s]*")
+# uv takes several in one word. A comma also stands between extras, and between versions.
+_BETWEEN_REQUIREMENTS = re.compile(r",\s*(?=[A-Za-z])(?![^\[]*\])")
 
 
 @dataclass
-class Side:
-    sources: list[Source] = field(default_factory=list)
+class Side(Requirements):
     conda: list[str] = field(default_factory=list)
     patches: list[Path] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
@@ -31,30 +37,117 @@ class Side:
         return bool(self.sources or self.conda)
 
 
-def parse_side(flag: str, typed: Sequence[str]) -> Side:
-    side = Side()
-    for text in map(str.strip, typed):
-        path = Path(text).expanduser()
-        suffix = "" if "://" in text else path.suffix.lower()
-        if variable := _VARIABLE.fullmatch(text):
-            side.variables[variable[1]] = variable[2]
-        elif (version := _PYTHON.fullmatch(text)) or ("/" in text and _is_python(path)):
-            _only_one(side.python, flag, "Python")
-            side.python = version[1] if version else text
-        elif conda := _CONDA.fullmatch(text):
-            side.conda.append(conda[1])
-        elif "::" in text and "/" not in text:
-            raise InputError(f"--{flag} {text}: the only channel is conda-forge. Write that.")
-        elif re.search(r"://.*\.(patch|diff)$", text):
-            raise InputError(f"--{flag} {text}: download the patch, and name the file.")
-        elif suffix in (".patch", ".diff"):
-            side.patches.append(_existing(path, flag))
-        elif flag != "with" and _is_a_program(text, path, suffix):
-            _only_one(side.program, flag, "script")
-            side.program = _existing(path, flag)
-        else:
-            side.sources.append(parse_source(text))
-    return side
+def parse_sides(
+    specs: Mapping[str, Sequence[str]], repo: Path | None, near: Sequence[Path]
+) -> dict[str, Side]:
+    """A side that names something, but no package, has the other's packages.
+
+    `near` are folders in whose repositories a word may have been meant as a ref.
+    """
+    clone = Clone.at(repo) if repo else None
+    sides = {flag: Side() for flag in ("with", *ARMS)}
+    for flag, side in sides.items():
+        for text in map(str.strip, specs.get(flag, ())):
+            if clone and flag in ARMS and (commit := _commit_named(text, clone)):
+                side.sources.append(commit)
+            else:
+                _add(side, flag, text, clone, near)
+    if clone:
+        _fill_from(clone, sides)
+    named = [sides[arm] for arm in ARMS if sides[arm] != Side()]
+    if len(named) == 1 and named[0].has_packages:
+        raise InputError("Give both --before and --after, or name one version with --with.")
+    for one, other in (ARMS, ARMS[::-1]):
+        if (side := sides[one]) != Side() and not side.has_packages:
+            side.sources, side.conda = sides[other].sources, sides[other].conda
+            side.options = sides[other].options
+    return sides
+
+
+def _commit_named(text: str, clone: Clone) -> Project | None:
+    ref, _, extras = text.removesuffix("]").partition("[")
+    if not (_MAY_BE_A_REF.fullmatch(ref) and (commit := clone.find(ref))):
+        return None
+    wanted = frozenset(filter(None, map(str.strip, extras.split(","))))
+    return Project(Repository(clone.store, commit.hash, clone.subdirectory, ref), wanted)
+
+
+def _fill_from(clone: Clone, sides: Mapping[str, Side]) -> None:
+    """Where they are not named, before is HEAD and after is the working tree."""
+    before, after = (sides[arm] for arm in ARMS)
+    tree = parse_source(str(clone.folder.absolute()))
+    if not (before.has_packages or after.has_packages) and [before, after] != [Side(), Side()]:
+        sides["with"].sources.append(tree)
+        return
+    if after == Side():
+        after.sources.append(tree)
+    if before == Side() and after.sources == [tree]:
+        head = clone.commit("--before", "HEAD").hash
+        before.sources.append(Project(Repository(clone.store, head, clone.subdirectory, "HEAD")))
+
+
+def _add(side: Side, flag: str, text: str, clone: Clone | None, near: Sequence[Path]) -> None:
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 - never raises
+    suffix = "" if "://" in text else path.suffix.lower()
+    if text.startswith("-"):
+        _add_option(side, text)
+    elif variable := _VARIABLE.fullmatch(text):
+        side.variables[variable[1]] = variable[2]
+    elif (version := _PYTHON.fullmatch(text)) or ("/" in text and _is_python(path)):
+        _only_one(side.python, flag, "Python")
+        side.python = version[1] if version else text
+    elif conda := _CONDA.fullmatch(text):
+        side.conda.append(conda[1])
+    elif "::" in text and "/" not in text:
+        raise InputError(f"--{flag} {text}: the only channel is conda-forge. Write that.")
+    elif re.search(r"://.*\.(patch|diff|txt)$", text):
+        raise InputError(f"--{flag} {text}: download it, and name the file.")
+    elif suffix in (".patch", ".diff"):
+        side.patches.append(_existing(path, flag))
+    elif flag != "with" and _is_a_program(text, path, suffix):
+        _only_one(side.program, flag, "script")
+        side.program = _existing(path, flag)
+    elif is_a_file_of_requirements(text) and not path.is_dir():
+        side.read(path)
+    else:
+        _add_packages(side, flag, text, clone, near)
+
+
+def _add_option(side: Side, text: str) -> None:
+    try:
+        side.add(text)
+    except ValueError as error:
+        raise InputError(f"{text}: {error}. Correct it.") from None
+
+
+def _add_packages(
+    side: Side, flag: str, text: str, clone: Clone | None, near: Sequence[Path]
+) -> None:
+    """A word that was meant as a ref must not install a stranger's package of that name."""
+    word = text.partition("[")[0]
+    if _MAY_BE_A_REF.fullmatch(word) and not os.path.isfile(word) and not is_project(Path(word)):  # noqa: PTH113
+        package = f" For a package of that name, give its version, as in '{word}>=0'."
+        package *= bool(re.fullmatch(r"[\w.-]+", word))
+        if clone and flag in ARMS:
+            raise InputError(
+                f"--{flag} {word}: {clone.folder} has no such commit, tag or branch. "
+                f"Check the name.{package}"
+            )
+        for folder in dict.fromkeys([*near, *([clone.folder] if clone else [])]):
+            if _has_ref(folder, word):
+                place = os.path.relpath(folder)
+                raise InputError(
+                    f"--{flag} {word}: is a branch, tag or commit of the repository at {place}. "
+                    f"To compare it, give it to --before or --after with --repo {place}.{package}"
+                )
+    is_plain = not re.search(r"[/;]", text)
+    side.sources += map(parse_source, _BETWEEN_REQUIREMENTS.split(text) if is_plain else [text])
+
+
+def _has_ref(folder: Path, word: str) -> bool:
+    with suppress(LeaklabError):
+        return Clone.at(folder).find(word) is not None
+    return False
 
 
 def _is_python(path: Path) -> bool:
@@ -67,8 +160,8 @@ def _is_a_program(text: str, path: Path, suffix: str) -> bool:
     is_file = os.path.isfile(path)  # noqa: PTH113 - never raises
     if suffix in (*SCRIPTS, *NODE_SCRIPTS):
         return is_file or (not path.is_dir() and ("/" in text or suffix != ".py"))
-    is_archive = suffix in (".whl", ".gz", ".zip")
-    return "/" in text and is_file and not is_archive and os.access(path, os.X_OK)
+    is_data = suffix in (".whl", ".gz", ".zip", ".txt")
+    return "/" in text and is_file and not is_data and os.access(path, os.X_OK)
 
 
 def _existing(path: Path, flag: str) -> Path:

@@ -12,6 +12,7 @@ from leaklab.commands.options import script_from
 from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
 from leaklab.commands.output.progress import display
 from leaklab.results.samples import samples_csv
+from leaklab.scripts.comments import script_comment
 from leaklab.scripts.result import ScriptResult
 from leaklab.scripts.runs import run_script
 from leaklab.units import amount, sparkline
@@ -74,10 +75,12 @@ def _write(result: ScriptResult, files: dict[str, Path]) -> None:
                 {a.record.arm: [s for run in a.runs for s in run.samples] for a in result.arms},
                 with_arm=True,
             )
+        elif kind == "markdown":
+            text = script_comment(result)
         else:
-            from leaklab.scripts.pages import script_comment, script_page  # slow to import
+            from leaklab.scripts.pages import script_page  # slow to import
 
-            text = script_page(result) if kind == "html" else script_comment(result)
+            text = script_page(result)
         write_output(path, text, "Samples" if kind == "csv" else "Report")
 
 

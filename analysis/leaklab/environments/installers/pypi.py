@@ -4,10 +4,13 @@ import json
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from leaklab.environments.installers.uv import install_pins, uv
+from leaklab.environments.installers.index import Indexes
+from leaklab.environments.installers.settings import address
+from leaklab.environments.installers.uv import WORKING_FOLDER, install_pins, uv
 from leaklab.environments.lockfile import PipPackage
 from leaklab.errors import LeaklabError
 
@@ -48,9 +51,16 @@ def resolve(
     packages = []
     for package in pylock["packages"]:
         files = package.get("wheels") or [package["sdist"]]
-        hashes = sorted({file["hashes"]["sha256"] for file in files})
+        hashes = sorted(set(map(_sha256, files)))
         packages.append(PipPackage(name=package["name"], version=package["version"], sha256=hashes))
     return tuple(packages)
+
+
+def _sha256(file: Mapping[str, Any]) -> str:
+    """An index may give another hash, or none."""
+    if sha256 := file.get("hashes", {}).get("sha256"):
+        return str(sha256)
+    return Indexes().sha256_of(address(file.get("url") or file["path"], WORKING_FOLDER))
 
 
 def install(packages: Sequence[PipPackage], wheels: Mapping[Path, str], python: Path) -> None:
@@ -64,7 +74,8 @@ def install(packages: Sequence[PipPackage], wheels: Mapping[Path, str], python: 
         f"{wheel_requirement(path)} --hash=sha256:{sha256}" for path, sha256 in wheels.items()
     ]
     if lines:
-        install_pins(python, "--require-hashes", lines=lines)
+        # The hashes make it safe to go on to another index, where the first lacks a version.
+        install_pins(python, "--require-hashes", "--index-strategy=unsafe-first-match", lines=lines)
 
 
 def _uv(python: Path, *arguments: str, lines: Sequence[str] = ()) -> str:

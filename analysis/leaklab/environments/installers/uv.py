@@ -1,70 +1,72 @@
-"""Run uv, with the user's mirror."""
+"""Run uv, with the user's package indexes."""
 
-import configparser
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import platformdirs
 from uv import find_uv_bin
 
 from leaklab.environments.cache import cache_root
 from leaklab.environments.installers.process import ToolFailed, run_tool
+from leaklab.environments.installers.settings import IndexSettings, pip_settings, uv_settings
 from leaklab.errors import LeaklabError
 
-# uv reads none of pip's settings, and those are where most people name their mirror.
-_PIP_TO_UV = {
-    "index-url": "UV_INDEX_URL",
-    "extra-index-url": "UV_EXTRA_INDEX_URL",
-    "cert": "SSL_CERT_FILE",
-}
+NO_SETTINGS = IndexSettings()
+# With nothing to resolve, this prints where uv would look, in its order.
+PRINT_INDEXES = ("pip", "compile", "-", "--emit-index-url", "--emit-find-links", "--no-header")
+# Outside every project, whose uv overrides would change the result. The cache may lie in one.
+WORKING_FOLDER = Path("/")
+_PYPI = "--index-url https://pypi.org/simple"
 
 
-def mirror_settings() -> dict[str, str]:
-    """pip's mirror and certificate, under the names that uv reads."""
-    config = configparser.ConfigParser(interpolation=None, strict=False)
-    paths = [
-        Path("/etc/pip.conf"),
-        Path.home() / ".pip" / "pip.conf",
-        platformdirs.user_config_path("pip") / "pip.conf",
-        Path(os.environ.get("PIP_CONFIG_FILE", os.devnull)),
-    ]
-    try:
-        config.read(paths, encoding="utf-8-sig")
-    except configparser.Error as error:
-        raise LeaklabError(f"pip's settings cannot be read: {error}") from None
-    settings = {}
-    for option, variable in _PIP_TO_UV.items():
-        value = (
-            os.environ.get(f"PIP_{option.upper().replace('-', '_')}")
-            or config.get("install", option, fallback=None)
-            or config.get("global", option, fallback=None)
-        )
-        if value:
-            settings[variable] = " ".join(value.splitlines()).strip()
-    return settings
+def settings_for(python: Path, first: IndexSettings = NO_SETTINGS) -> IndexSettings:
+    """`first` are a requirements file's. pip's index stands only where uv has none of its own."""
+    own, pips = first | uv_settings(), pip_settings()
+    if pips.index and not own.index and _PYPI not in _run(python, PRINT_INDEXES, (), own):
+        pips = replace(pips, index="")
+    return own | pips
 
 
-def uv(python: Path, *arguments: str | Path, lines: Sequence[str] = ()) -> str:
+def uv(
+    python: Path,
+    *arguments: str | Path,
+    lines: Sequence[str] = (),
+    indexes: IndexSettings = NO_SETTINGS,
+) -> str:
+    return _run(python, arguments, lines, settings_for(python, indexes))
+
+
+def _run(
+    python: Path, arguments: Sequence[str | Path], lines: Sequence[str], settings: IndexSettings
+) -> str:
     cache = cache_root() / "downloads" / "uv"
     cache.mkdir(parents=True, exist_ok=True)
+    variables = {
+        name: os.path.abspath(value) if name == "UV_CONFIG_FILE" else value  # noqa: PTH100
+        for name, value in os.environ.items()
+        if value or not name.startswith("UV_")
+        if name not in ("UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
+    }
+    flags: list[str | Path] = ["--python", python, "--cache-dir", cache, "--color=never"]
     try:
         return run_tool(
-            [find_uv_bin(), *arguments, "--python", python, "--cache-dir", cache, "--color=never"],
+            [find_uv_bin(), *arguments, *flags, *["--no-index"] * settings.no_index],
             text="\n".join(lines),
-            variables=mirror_settings() | dict(os.environ),
-            # Away from the user's project, whose uv overrides would change the result.
-            folder=cache.parent,
+            variables=variables | settings.variables,
+            folder=WORKING_FOLDER,
         )
     except ToolFailed as error:
         command = " ".join(map(str, arguments[: 1 + (arguments[0] == "pip")]))
         raise LeaklabError(f"uv {command} failed:\n{error}") from None
 
 
-def install_pins(python: Path, *flags: str | Path, lines: Sequence[str]) -> None:
+def install_pins(
+    python: Path, *flags: str | Path, lines: Sequence[str], indexes: IndexSettings = NO_SETTINGS
+) -> None:
     """From the cache if it has them. Online, uv asks the index first, and fails without it."""
     arguments = ("pip", "install", "--no-deps", "--requirements=-", *flags)
     try:
-        uv(python, *arguments, "--offline", lines=lines)
+        uv(python, *arguments, "--offline", lines=lines, indexes=indexes)
     except LeaklabError:
-        uv(python, *arguments, lines=lines)
+        uv(python, *arguments, lines=lines, indexes=indexes)

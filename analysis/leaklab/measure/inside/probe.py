@@ -320,7 +320,8 @@ class Stepper:
 
 
 def load_script(path: str, reporter: Reporter) -> Script:
-    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    place = len(sys.path) if os.environ.pop("LEAKLAB_INSTALLED_FIRST", "") else 0
+    sys.path.insert(place, os.path.dirname(os.path.realpath(path)))
     try:
         return Script(path)
     except Unusable as error:

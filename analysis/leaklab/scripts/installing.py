@@ -1,0 +1,87 @@
+"""Make the environment of a script's arm, and name what it has."""
+
+import sys
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from leaklab.environments.on_demand import (
+    conda_environment,
+    environment_with,
+    is_version,
+    python_for,
+    version_of,
+)
+from leaklab.environments.wheels import LocalWheel, Package, Say
+from leaklab.errors import InputError, LeaklabError
+from leaklab.scripts.imports import installed_in, must_prefer_installed
+from leaklab.scripts.script import Installed, Script
+from leaklab.scripts.sides import Side
+
+MOST_NAMED = 6
+
+
+def install(script: Script, arm: str, say: Say) -> Installed:
+    side, reproduction = script.side_of(arm), script.reproduction_of(arm)
+    python = python_for(side.python, say) if not side.conda else Path(sys.executable)
+    if not side.has_packages:
+        return Installed(python)
+    try:
+        if side.conda:
+            version = _version(side, reproduction.script)
+            builds = any(not isinstance(source, Requirement) for source in side.sources)
+            packages = script.packages_of(arm, python_for(version, say) if builds else python, say)
+            python = conda_environment(version, side.conda, packages, say)
+        else:
+            packages = script.packages_of(arm, python, say)
+            python = environment_with(python, packages, say, side.patches, side.options)
+    except InputError:
+        raise
+    except LeaklabError as error:
+        typed = " ".join(f"--{f} {spec}" for f in ("with", arm) for spec in script.specs.get(f, ()))
+        raise LeaklabError(
+            f"{typed or arm}: cannot be installed; check the names and versions.\n{error}"
+        ) from None
+    compared = under_test(script, arm, packages) if arm != "check" else []
+    return Installed(python, packages, must_prefer_installed(reproduction, python, compared))
+
+
+def under_test(script: Script, arm: str, packages: list[Package]) -> list[Package]:
+    """The arm's own, and all that were built."""
+    shared = len(packages) - len(script.sources(arm))
+    return [p for at, p in enumerate(packages) if at >= shared or isinstance(p, LocalWheel)]
+
+
+def _version(side: Side, script: Path | None) -> str | None:
+    """Of the Python beside packages from conda-forge. A command may need none."""
+    if side.python and is_version(side.python):
+        return side.python
+    if side.python or script or side.sources:
+        return version_of(python_for(side.python, lambda _: None))
+    return None
+
+
+def names_of(script: Script, arm: str, installed: Installed) -> tuple[str, ...]:
+    """By version, or by commit and subject. What the other arm does not have comes first."""
+    side, packages = script.side_of(arm), [*installed.packages]
+    distributions = installed_in(installed.python) if packages else []
+    versions = {canonicalize_name(one.name): one.version for one in distributions}
+
+    def name(package: Package) -> str:
+        if isinstance(package, LocalWheel):
+            return package.described()
+        extras = f"[{','.join(sorted(package.extras))}]" if package.extras else ""
+        version = versions.get(canonicalize_name(package.name))
+        return f"{package.name}{extras}=={version}" if version else ""
+
+    first = under_test(script, arm, packages)
+    names = [*filter(None, dict.fromkeys(map(name, (*first, *packages)))), *side.conda]
+    if len(names) > MOST_NAMED:
+        names[MOST_NAMED - 1 :] = [f"{len(names) - MOST_NAMED + 1} more"]
+    names += [path.name for path in (*side.patches, side.program) if path]
+    for flag in (flag for flag in (arm, "with") if flag in script.sides):
+        names += [f"{key}={value}" for key, value in script.sides[flag].variables.items()]
+        if python := script.sides[flag].python:
+            names.append(f"Python {python if is_version(python) else version_of(installed.python)}")
+    return tuple(names)
