@@ -33,6 +33,18 @@ def write_atomically(path: Path, content: str | bytes | Iterable[str]) -> None:
             partial.unlink()
 
 
+def write_to_disk(folder: Path) -> None:
+    """All that waits for its file system, since an fsync for each file would take minutes."""
+    import ctypes
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
+    finally:
+        os.close(descriptor)
+
+
 def is_full(folder: Path) -> bool:
     with suppress(OSError):
         usage = shutil.disk_usage(folder)

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from small_cases import ROOT
+from small_cases import ROOT, leaklab
 
 from leaklab.cases.folder import load_folder
 from leaklab.cases.model import Case
@@ -39,6 +39,10 @@ OPTIONAL = GOOD.replace("  after:", "  after: {extra: big}")
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)
 )
+
+
+def titled(title):
+    return GOOD.replace("A leak", title)
 
 
 def load(folder, content, name="case.yaml"):
@@ -90,6 +94,19 @@ def load(folder, content, name="case.yaml"):
         (f"```yaml\n{GOOD}```", ":1: not valid YAML: this is a Markdown fence"),
         (GOOD.replace("  old", "\told"), ":6: not valid YAML: it is indented with a tab"),
         (GOOD.replace(": growth", ":\xa0growth"), ":4: not valid YAML: it has a no-break space"),
+        (titled("[BUG] A leak"), ":1: not valid YAML: its text starts with [, which opens a list"),
+        (titled("[BUG] It's big"), "Quote it: '[BUG] It''s big'"),
+        (titled("[BUG]"), ":1: title: must be text, and YAML reads brackets"),
+        (titled("`foo` leaks"), ":1: not valid YAML: its text starts with a character that is res"),
+        (titled("@cache leaks"), "is reserved. Quote it: '@cache leaks'"),
+        (titled("*args leak"), "its text starts with *"),
+        (titled("{} leaks"), "its text starts with {"),
+        (titled('"foo" leaks'), "its text goes on after its closing quote"),
+        (titled("BUG: a leak"), "has ': ' in it, which makes a key. Quote it: 'BUG: a leak'"),
+        (titled("> 1 GB leaks"), "opens a block"),
+        (titled("- a leak"), "opens an item"),
+        (titled("#123 leaks"), "takes '#123 leaks' for a comment"),
+        (GOOD + "---\ntitle: Another", ":15: the `---` above it starts a second document"),
         ("- a list", "must be a mapping"),
         (b"title: \xe9", "is not UTF-8"),
         ("#" * 300_000, "is over 256 KiB"),
@@ -108,15 +125,38 @@ def test_a_faulty_case_is_refused_with_file_key_and_cause(tmp_path, content, mes
     ("content", "name"),
     [
         (GOOD.replace("\n", "\r\n"), "case.yaml"),
+        (f"---\n{GOOD}---\n", "case.yaml"),
         (GOOD.encode("utf-8-sig"), "case.yaml"),
         (GOOD.encode("utf-16"), "case.yml"),
         (GOOD.replace("title", "Title").replace("growth", "Growth"), "Case.YAML"),
         (GOOD + "targets: {CPU: }", "case.yaml"),
     ],
-    ids=["crlf", "bom", "utf-16", "letter case", "cpu"],
+    ids=["crlf", "closing ---", "bom", "utf-16", "letter case", "cpu"],
 )
 def test_an_ordinary_file_reads_like_a_clean_one(tmp_path, content, name):
     assert load(tmp_path / "My case", content, name).case == load(tmp_path / "clean", GOOD).case
+
+
+@pytest.mark.parametrize(
+    ("title", "taken"),
+    [
+        ("Leak from issue #123 in foo", "'#123 in foo' for a comment"),
+        ("!important leak", "'!important' for a tag"),
+        ("&str leaks", "'&str' for an anchor"),
+    ],
+)
+def test_a_title_that_loses_words_is_warned_of(tmp_path, title, taken):
+    load(tmp_path, titled(title).replace("\n", "\r\n"))
+    done = leaklab("list", tmp_path, cwd=tmp_path)
+    warning = f"case.yaml:1: title: warning: YAML takes {taken}, and drops it. Quote it: '{title}'"
+    assert (done.returncode, done.stderr) == (0, f"{tmp_path}/{warning}\n")
+    assert load(tmp_path, titled(f"'{title}'")).case.title == title
+
+
+def test_comments_anchors_and_the_archive_get_no_warning(tmp_path):
+    text = titled("&t A leak  # a comment").replace("It leaks.", "*t ").replace("20}", "20} #few")
+    assert load(tmp_path, text).warnings == ()
+    assert leaklab("list", cwd=ROOT).stderr == ""
 
 
 def test_a_version_stays_as_typed(tmp_path):

@@ -1,7 +1,7 @@
 """Find cases by name, by tag or by path."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import leaklab
@@ -34,6 +34,11 @@ def load_cases(wanted: Sequence[str]) -> list[CaseFolder]:
         )
     archive = _loaded(local or bundled, load)
     return [folder for folder in archive if DEFAULT_TAG in folder.case.tags] or archive
+
+
+def warnings_of(folders: Iterable[CaseFolder]) -> str:
+    """As whole lines."""
+    return "".join(dict.fromkeys(f"{line}\n" for folder in folders for line in folder.warnings))
 
 
 def _loaded(paths: Sequence[Path], load: _Load) -> list[CaseFolder]:

@@ -1,7 +1,6 @@
 """Read a YAML file into a model, or say which file, line and key is wrong and why."""
 
 import difflib
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,17 +11,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
+from leaklab.cases.yaml_text import lost_text, syntax_fault
 from leaklab.errors import InputError
 from leaklab.files import encoding_of
 
 MAX_DOCUMENT_BYTES = 256 * 2**10
 # Aliases can unfold a small file into billions of values.
 MAX_VALUES = 20_000
-_PASTED = {
-    "^```": "this is a Markdown fence. Remove it, and the one at the end.",
-    "^ *\t": "it is indented with a tab. Use spaces.",
-    "(^ *|:)\xa0": "it has a no-break space, as in text from a web page. Type a plain space.",
-}
 
 Key = tuple[str | int, ...]
 Problem = tuple[Key, str]
@@ -45,16 +40,23 @@ class Document:
         self.path = path
         self._lines: dict[Key, int] = {}
         self._values = 0
-        text = self._read()
+        self.warnings: list[str] = []
+        """Of text that YAML has dropped."""
+        text = self._text = self._read()
         try:
-            root = YAML(typ="safe", pure=True).compose(text)
-            self.data = {} if root is None else self._plain(root, ())
+            roots = [root for root in YAML(typ="safe", pure=True).compose_all(text) if root.value]
+            self.data = self._plain(roots[0], ()) if roots else {}
         except MarkedYAMLError as error:
-            raise InputError(f"{path}{_syntax_fault(text, error)}") from None
+            raise InputError(f"{path}{syntax_fault(text, error)}") from None
         except YAMLError:
             raise InputError(f"{path}: has control characters; save it as plain text.") from None
         except RecursionError:
             raise InputError(f"{path}: is nested too deeply; flatten it.") from None
+        if len(roots) > 1:
+            raise InputError(
+                f"{path}:{roots[1].start_mark.line + 1}: the `---` above it starts a second "
+                "document, and a file holds one. Remove that line."
+            )
         if not isinstance(self.data, dict):
             raise InputError(f"{path}: must be a mapping; write `key: value` lines.")
 
@@ -65,7 +67,8 @@ class Document:
             raise self.refusal(problems_of(error, model)) from None
 
     def refusal(self, problems: Sequence[Problem]) -> InputError:
-        return InputError("\n".join(self._describe(key, cause) for key, cause in problems))
+        causes = (self._describe(key, cause) for key, cause in problems)
+        return InputError("\n".join([*causes, *self.warnings]))
 
     def _describe(self, key: Key, cause: str) -> str:
         known = (key[:end] for end in range(len(key), 0, -1) if key[:end] in self._lines)
@@ -90,6 +93,8 @@ class Document:
         if self._values > MAX_VALUES:
             raise InputError(f"{self.path}: has over {MAX_VALUES} values; use fewer aliases.")
         if isinstance(node, ScalarNode):
+            if warning := lost_text(self._text, node, key):
+                self.warnings.append(self._describe(key, f"warning: {warning}"))
             return None if str(node.tag).endswith(":null") else node.value
         if isinstance(node, MappingNode):
             return self._mapping(node, key)
@@ -118,19 +123,6 @@ class Document:
         return merged | own
 
 
-def _syntax_fault(text: str, error: MarkedYAMLError) -> str:
-    """The line and the cause. The parser often stops one line after a character that hides."""
-    number = error.problem_mark.line + 1 if error.problem_mark else 0
-    for at, line in list(enumerate(text.splitlines()[:number], 1))[-2:]:
-        for pattern, cause in _PASTED.items():
-            if re.search(pattern, line):
-                return f":{at}: not valid YAML: {cause}"
-    return (
-        f"{f':{number}' if number else ''}: not valid YAML: {error.problem}. "
-        "Check the indentation, and quote text that has ': ' in it."
-    )
-
-
 def problems_of(error: ValidationError, model: type[BaseModel]) -> list[Problem]:
     details = error.errors()
     keys = [tuple(part for part in detail["loc"] if part != "[key]") for detail in details]
@@ -150,6 +142,8 @@ def _cause(detail: ErrorDetails, model: type[BaseModel]) -> str:
             return "must be a mapping; write indented `key: value` lines"
         case "tuple_type":
             return "must be a list; write [a, b]"
+        case "string_type" if isinstance(detail["input"], list | dict):
+            return "must be text, and YAML reads brackets or ': ' as structure; quote it"
         case "too_short":
             return f"needs at least {detail['ctx']['min_length']}; add more"
     given = "nothing" if detail["input"] is None else f"{detail['input']!r:.60}"

@@ -35,6 +35,7 @@ class CaseFolder:
     files_sha256: str
     in_memory: bool = False
     """It was made from a script, and its path is the caller's working folder."""
+    warnings: tuple[str, ...] = ()
 
     def on(self, target: TargetName) -> "CaseFolder":
         return replace(self, case=self.case.on(target))
@@ -70,7 +71,8 @@ def load_folder(path: Path) -> CaseFolder:
             problems += [*_wrong_environments(moved, path), *_wrong_patches(moved)]
     if problems:
         raise document.refusal(problems)
-    return CaseFolder(name_of(path), path, case, files, hash_files(path, files))
+    sha256 = hash_files(path, files)
+    return CaseFolder(name_of(path), path, case, files, sha256, warnings=(*document.warnings,))
 
 
 def _with_environments_file(document: Document, files: tuple[Path, ...]) -> tuple[Path, ...]:

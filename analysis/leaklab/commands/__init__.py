@@ -5,7 +5,6 @@ Those modules import the stages inside `execute`, so that --help and short comma
 
 import argparse
 import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -29,6 +28,7 @@ from leaklab.commands import (
     verify,
     watch,
 )
+from leaklab.commands.output.pipes import outliving_its_reader
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError, message_of
 
 COMMANDS = {
@@ -82,6 +82,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     end = words.index("--") if "--" in words and words[0] in _TAKE_A_PROGRAM else len(words)
     ours, program = options.with_pips_flags_joined(words[:end]), words[end + 1 :]
     arguments = _parser().parse_args(ours, argparse.Namespace(program=program))
+    sys.stdout, sys.stderr = map(outliving_its_reader, (sys.stdout, sys.stderr))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in any locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs
@@ -91,9 +92,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except LeaklabError as error:
         print(error, file=sys.stderr)
         return error.exit_code
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return EXIT_FAILED
     except OSError as error:
         print(message_of(error), file=sys.stderr)
         return EXIT_FAILED

@@ -3,6 +3,7 @@
 import argparse
 import re
 import shlex
+import sys
 from pathlib import Path
 
 from leaklab.bundle import DEFAULT_BUNDLE
@@ -32,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from leaklab.bundle.export import export
+    from leaklab.cases.archive import warnings_of
     from leaklab.units import amount, counted
     from leaklab.workflow.plan import plan_for_elsewhere
     from leaklab.workflow.settings import load_settings
@@ -40,6 +42,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if version is not None and not re.fullmatch(r"3\.[1-9]\d", version):
         raise InputError(f"--python-version {version}: write one like 3.12, from 3.10 on.")
     plan = plan_for_elsewhere(load_settings(chosen(arguments)))
+    sys.stderr.write(warnings_of(cell.folder for cell in plan.cells))
     path = Path(arguments.output).expanduser()
     pieces = export(plan, path, version, piece_bytes)
     for cell in plan.cells:

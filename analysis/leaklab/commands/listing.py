@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,20 +13,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.cases.archive import ALL, load_cases
+    from leaklab.cases.archive import ALL, load_cases, warnings_of
     from leaklab.cases.model import Case
     from leaklab.commands.output.terminal import print_table
 
     if arguments.schema:
         print(json.dumps(Case.model_json_schema(), indent=1))
         return 0
+    folders = load_cases(arguments.cases or [ALL])
+    sys.stderr.write(warnings_of(folders))
     rows = [
         (
             folder.name,
             ", ".join(folder.case.labels),
             folder.case.title + (" (retired)" if folder.case.retired else ""),
         )
-        for folder in load_cases(arguments.cases or [ALL])
+        for folder in folders
     ]
     print_table(["case", "tags", "bug"], rows)
     return 0

@@ -1,6 +1,7 @@
 """Pin the environments of cases by version and hash."""
 
 import argparse
+import sys
 from contextlib import suppress
 
 from leaklab.errors import InputError, LeaklabError
@@ -17,14 +18,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.cases.archive import ALL, load_cases
+    from leaklab.cases.archive import ALL, load_cases, warnings_of
     from leaklab.environments import cache
     from leaklab.environments.build import solve, with_newer_release
     from leaklab.environments.lockfile import Lock, read_lock, requested_by, wheels_of, write_lock
     from leaklab.units import counted
 
     solved: dict[object, Lock] = {}
-    for folder in load_cases(arguments.cases or [ALL]):
+    folders = load_cases(arguments.cases or [ALL])
+    sys.stderr.write(warnings_of(folders))
+    for folder in folders:
         if folder.case.retired:
             print(f"{folder.name}: is retired, and keeps its locks")
             continue

@@ -61,7 +61,7 @@ def _cells(place: Path, scratch: Path) -> "list[StoredCell]":
     unpack(place, scratch)
     if not any(scratch.rglob(CELL_FILE)):
         raise InputError(f"{place}: has no finished case. Start the bundle again; it resumes.")
-    return cells_in(scratch)
+    return cells_in(scratch, only_finished=True)
 
 
 def _report(

@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from leaklab.errors import LeaklabError
-from leaklab.files import require_room
+from leaklab.files import require_room, write_to_disk
 
 # `clear` removes these and nothing else, whatever folder LEAKLAB_CACHE names.
 SECTIONS = (
@@ -86,6 +86,7 @@ def _fill(folder: Path, build: Callable[[Path], None]) -> None:
     try:
         build(folder)
         require_room(folder)  # or else a build that ignores errors may have left half a file
+        write_to_disk(folder)  # or else a power cut may leave the mark, and not the files
     except Exception:
         try:
             require_room(folder)
@@ -115,6 +116,7 @@ def clear() -> None:
                 for marker in folder.glob(f"*/{_COMPLETE}"):
                     marker.unlink()
                 if folder.exists():
+                    write_to_disk(folder)
                     shutil.rmtree(folder)
     except BlockingIOError:
         raise LeaklabError(f"{cache_root()}: a run is using it. Try again when it ends.") from None

@@ -1,6 +1,7 @@
 """Where each file of a report folder lies."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ DEFAULT_OUTPUT = "reports/latest"
 GENERATOR = '<meta name="generator" content="leaklab">'
 CELL_FILE = "cell.json"
 TRACE_SUFFIX = ".trace.json"
+RUN_FILE = re.compile(r"(?P<arm>[\w-]+)\.(?P<repeat>\d+)\.[0-9a-f]{10}-\d+\.(json|csv|trace\.json)")
 CHART_LIBRARY = "leaklab-charts.js"
 
 

@@ -12,7 +12,7 @@ from leaklab.cases.fields import Record, ScaleName, TargetName
 from leaklab.cases.model import Case
 from leaklab.errors import InputError
 from leaklab.files import encoding_of, write_atomically
-from leaklab.results.layout import CELL_FILE, Layout, trace_beside
+from leaklab.results.layout import CELL_FILE, RUN_FILE, Layout, trace_beside
 from leaklab.results.reading import DamagedError, read_record, read_run, read_stored
 from leaklab.results.runs import Run, RunRecord, why_not_run
 from leaklab.results.traces import TraceRecord
@@ -102,8 +102,16 @@ def read_cell(folder: Path) -> StoredCell:
     return StoredCell(folder, cell, records, traces)
 
 
-def cells_in(place: Path) -> list[StoredCell]:
-    return [read_cell(folder) for folder in _cell_folders(place)]
+def cells_in(place: Path, *, only_finished: bool = False) -> list[StoredCell]:
+    """Runs with no cell.json are refused, unless they are known to be under way."""
+    folders = _cell_folders(place)
+    unfinished = [folder for folder in folders if not (folder / CELL_FILE).exists()]
+    if unfinished and not only_finished:
+        raise InputError(
+            f"{unfinished[0] / CELL_FILE}: is missing. Restore it, or finish that case with "
+            "`leaklab run`. To leave the case out, move its folder away."
+        )
+    return [read_cell(folder) for folder in folders if folder not in unfinished]
 
 
 def merged(reports: Sequence[Sequence[StoredCell]]) -> list[StoredCell]:
@@ -146,10 +154,14 @@ def copy_into(layout: Layout, cells: Sequence[StoredCell]) -> None:
 def _cell_folders(place: Path) -> list[Path]:
     root = place.parent if place.is_file() else place
     depths = ("results/*/*/*/", "*/*/*/", "*/*/", "*/", "")
-    found = next(filter(None, (sorted(root.glob(depth + CELL_FILE)) for depth in depths)), None)
-    if not found:
-        raise InputError(f"{place}: holds no results. Name a folder that `leaklab run` wrote.")
-    return [path.parent for path in found]
+    for depth in depths:
+        found = {path.parent for path in root.glob(depth + CELL_FILE)}
+        found |= {p.parent for p in root.glob(f"{depth}*.json") if RUN_FILE.fullmatch(p.name)}
+        if found and depth == depths[0]:  # one that was not run has no other file
+            found |= {path for path in root.glob(depth) if path.name in ("llvm", "cuda")}
+        if found:
+            return sorted(found)
+    raise InputError(f"{place}: holds no results. Name a folder that `leaklab run` wrote.")
 
 
 def source_text(path: Path) -> str:

@@ -8,7 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from leaklab.environments import cache
@@ -33,6 +33,12 @@ def work_folder(layout: Layout) -> Path:
 def forced_file(layout: Layout) -> Path:
     """Lists the runs of a forced call until it succeeds, so that it can be resumed."""
     return work_folder(layout) / "forced.json"
+
+
+def show(line: str) -> None:
+    """One write, so that the lines of parallel jobs stay whole. No run is lost over one."""
+    with suppress(OSError):
+        os.write(sys.stdout.fileno(), f"{line}\n".encode(errors="replace"))
 
 
 @contextmanager

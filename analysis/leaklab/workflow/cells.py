@@ -1,7 +1,6 @@
 """Write down a cell with its case as it was, drop the runs that it replaces, and judge it."""
 
 import json
-import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -14,7 +13,7 @@ from leaklab.engine.run import make_run
 from leaklab.engine.workspaces import workspace_of
 from leaklab.environments.lockfile import Lock
 from leaklab.files import write_atomically
-from leaklab.results.layout import trace_beside
+from leaklab.results.layout import RUN_FILE, trace_beside
 from leaklab.results.reading import read_record
 from leaklab.results.runs import write_run
 from leaklab.results.store import Cell, read_cell, source_text, write_cell
@@ -23,9 +22,6 @@ from leaklab.workflow.plan import PlannedCell, traced_runs
 from leaklab.workflow.settings import Settings
 
 _SOURCE_SUFFIXES = (".py", ".go", ".c", ".cc", ".cpp", ".h", ".rs", ".sh")
-_RUN_FILE = re.compile(
-    r"(?P<arm>[\w-]+)\.(?P<repeat>\d+)\.[0-9a-f]{10}-\d+\.(json|csv|trace\.json)"
-)
 
 
 def _store(planned: PlannedCell, settings: Settings) -> None:
@@ -129,7 +125,7 @@ def _drop_replaced(planned: PlannedCell) -> None:
     """Repeats beyond the planned ones stay, for when they are asked for again."""
     current = {(run.spec.arm, run.spec.repeat): run.path.stem for run in planned.runs}
     for path in planned.path.iterdir():
-        found = _RUN_FILE.fullmatch(path.name)
+        found = RUN_FILE.fullmatch(path.name)
         stem = path.stem.removesuffix(".trace")
         if found and current.get((found["arm"], int(found["repeat"])), stem) != stem:
             path.unlink()

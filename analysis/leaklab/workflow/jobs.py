@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -27,7 +26,7 @@ from leaklab.results.runs import progress_line, write_record, write_run
 from leaklab.results.samples import Sample
 from leaklab.results.traces import Trace, TraceRecord
 from leaklab.units import counted
-from leaklab.workflow.calls import end_with_the_call, without_traceback
+from leaklab.workflow.calls import end_with_the_call, show, without_traceback
 from leaklab.workflow.plan import PlannedRun
 
 HEARTBEAT_S = 30
@@ -69,12 +68,9 @@ def do_job(job: Namespace) -> None:
     end_with_the_call()
 
     def say(line: str) -> None:
-        """One write, so that the lines of parallel jobs stay whole. No run is lost over one."""
-        text = f"{line}\n".encode(errors="replace")
-        with suppress(OSError):
-            os.write(sys.stdout.fileno(), text)
-        with suppress(OSError), job.log.open("ab") as stream:
-            stream.write(text)
+        show(line)
+        with suppress(OSError), job.log.open("a", encoding="utf-8", errors="replace") as stream:
+            stream.write(f"{line}\n")
 
     with without_traceback():
         if job.rule == "report":

@@ -14,6 +14,7 @@ from typing import Any
 
 from snakemake.exceptions import WorkflowError
 
+from leaklab.cases.archive import warnings_of
 from leaklab.engine.spec import RunSpec
 from leaklab.files import code_sha256, hash_value, write_atomically
 from leaklab.measure.host import require_linux, this_machine
@@ -26,7 +27,7 @@ from leaklab.verdict.model import Verdicts
 from leaklab.workers import killed_worker_as_error, workers_for
 from leaklab.workflow import resources
 from leaklab.workflow.attempts import drop_damaged, with_retries
-from leaklab.workflow.calls import STARTER_VARIABLE, calling, forced_file, without_traceback
+from leaklab.workflow.calls import STARTER_VARIABLE, calling, forced_file, show, without_traceback
 from leaklab.workflow.cells import judge
 from leaklab.workflow.cluster import MIB
 from leaklab.workflow.graph import Graph, Wildcards
@@ -67,10 +68,13 @@ class Rules(Graph):
         self.tables = [layout.samples, layout.verdicts, layout.arms, layout.trends, layout.summary]
         self.tables += [layout.junit, layout.benchmark, layout.bencher]
         self.rendered_by_hand = [*filter(Path.exists, [layout.rendered_by_hand])]
-        if is_main and command:
+        warnings = warnings_of(cell.folder for cell in plan.cells)
+        if is_main and not command:
+            sys.stderr.write(warnings)
+        elif is_main:  # whose standard error goes to a log
             runs = [run.path for run in plan.runs if not run.spec.skip_reason]
             work = f"{sum(not path.exists() for path in runs)} of {counted(len(runs), 'run')}"
-            print(f"{work} to measure, {command['jobs']} at a time.", flush=True)
+            show(f"{warnings}{work} to measure, {command['jobs']} at a time.")
         machine = this_machine()
         for name, most in {"mem_mb": machine.memory_bytes // MIB, "gpu": machine.gpus}.items():
             if most and not slurm and name not in workflow.global_resources.keys():  # noqa: SIM118

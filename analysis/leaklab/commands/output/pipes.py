@@ -1,0 +1,23 @@
+"""A reader that leaves, as `head` does, ends the output and not the work."""
+
+import io
+import os
+import stat
+from contextlib import suppress
+from typing import Any, TextIO
+
+
+class _Pipe(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def outliving_its_reader(stream: TextIO) -> TextIO:
+    with suppress(OSError, AttributeError):  # it is closed, or no file
+        if stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode):
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            return io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)
+    return stream
