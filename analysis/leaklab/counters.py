@@ -80,6 +80,9 @@ COUNTERS = {
         "bytes",
         "GPU memory outside the framework's allocator: the context, code and cudaMalloc.",
     ),
+    "gpu_unknown": Counter(
+        "GPU memory unknown", "count", "1 where a GPU is open, and the driver does not tell."
+    ),
     "garbage_bytes": Counter(
         "Garbage", "bytes", "In reference cycles: what the sample's own collection freed."
     ),
@@ -101,6 +104,7 @@ RESOURCES = COUNTERS | {
 COUNTED = {
     "descriptors": "descriptor",
     "threads": "thread",
+    "tasks": "task",
     "children": "child process",
     "file_mappings": "file mapping",
     "references": "reference",

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -110,6 +111,38 @@ def test_descriptors_and_threads_are_named(tmp_path):
         ("descriptors", "file /dev/null", 1),
         ("threads", "Thread-N, running wait_for_ever", 1),
     }
+
+
+def test_a_task_that_never_ends_is_named_with_the_line_that_started_it(tmp_path):
+    source = """\
+        import asyncio
+        tasks = set()
+        async def hold(buffer):
+            await asyncio.Event().wait()
+        async def step():
+            buffer = await asyncio.to_thread(bytearray, 10_000)
+            tasks.add(asyncio.create_task(hold(buffer)))
+    """
+    words = ("explain", write_script(tmp_path, source), "--steps=200", "--html=a.html")
+    _, counted, _, first, *_, holders = leaklab(*words, cwd=tmp_path).stdout.split("\n\n")
+    task = "hold(), started at repro.py:7"
+    assert counted == f"1 task per step: {task}"
+    assert first.splitlines()[0].endswith("in step (repro.py:6)")
+    assert f"held by 1 task per step: {task}" in first
+    assert f"repro.tasks (set) > Task {task} > coroutine hold() > bytearray" in holders
+    assert f"held by 1 task per step: {task}" in (tmp_path / "a.html").read_text()
+
+
+def test_a_thread_that_never_ends_has_its_line_and_its_resident_memory(tmp_path):
+    source = "import threading\nwait = threading.Event().wait\n"
+    source += "def step(): threading.Thread(target=wait, daemon=True).start()"
+    text = leaklab("explain", write_script(tmp_path, source), "--steps=200", cwd=tmp_path).stdout
+    sentence = r"leaks 1 thread per step, and [\d.]+ KiB of resident memory per step, beside "
+    assert re.search(sentence + r"[\d.]+ MiB reserved for stacks", text)
+    assert "1 thread per step: Thread-N, running Event.wait, started at repro.py:3" in text
+    explained = int(re.search(r"(\d+)% of the measured rate of resident memory", text)[1])
+    assert explained >= 10
+    assert explained >= 50 or int(re.search(r"\n1\. .* \((\d+)%\)", text)[1]) <= explained
 
 
 def test_a_leak_that_it_cannot_trace_is_not_put_down_to_what_it_can(tmp_path):

@@ -5,10 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
+import uuid
 from itertools import pairwise
 
 import pytest
-from small_cases import ROOT, comparisons, failures, leaklab, write_case
+from small_cases import ROOT, answer, comparisons, failures, leaklab, write_case, write_script
 
 MIB = 2**20
 ON_THE_GPU = """
@@ -130,3 +131,88 @@ def test_an_executed_cell_takes_the_place_of_one_that_only_compiled(tmp_path, re
         merged = comparisons(tmp_path, target="cuda")["case"]
         assert (merged["verdict"], merged["compiled_only"]) == ("fixed", False)
     assert "Stand-in GPU" in (tmp_path / "reports/latest/index.html").read_text()
+
+
+FIRST, SECOND = (f"GPU-{uuid.UUID(letter * 32)}" for letter in "ab")
+ON_THE_GIVEN_ONE = ON_THE_GPU.replace(
+    'pathlib.Path(os.environ["GPU_FOLDER"])',
+    'next(pathlib.Path(os.environ["GPU_FOLDER"]).rglob(os.environ["CUDA_VISIBLE_DEVICES"]))',
+)
+
+
+def rate_of_a_run(tmp_path, source=ON_THE_GIVEN_ONE):
+    write_gpu_case(tmp_path / "repros/case", source)
+    leaklab("run", cwd=tmp_path)
+    entry = comparisons(tmp_path, target="cuda")["case"]
+    assert entry["verdict"] == "fixed"
+    return entry["before"]["rate"]["per_step"]
+
+
+def test_a_run_gets_the_gpu_of_cudas_number_by_uuid_and_only_that_is_watched(
+    gpu, tmp_path, monkeypatch
+):
+    for name in (FIRST, SECOND):
+        (gpu / name).mkdir()
+    library = ["cc", "-shared", "-fPIC", "-o", gpu / "libcuda.so.1"]
+    subprocess.run([*library, ROOT / "tests/absent_gpu/libcuda.c"], check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(gpu))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    source = f"""{ON_THE_GIVEN_ONE}
+        assert folder.name == {SECOND!r}
+        (folder.parent / {FIRST!r} / str(os.getpid())).write_text(str(7 * held))
+    """
+    assert rate_of_a_run(tmp_path, source) == pytest.approx(4 * MIB)
+
+
+def test_a_mig_instance_is_watched(gpu, tmp_path):
+    (gpu / FIRST / f"MIG-{uuid.uuid4()}").mkdir(parents=True)
+    assert rate_of_a_run(tmp_path) == pytest.approx(4 * MIB)
+
+
+def on_the_gpu(tmp_path, source, *flags, command="check"):
+    words = (write_script(tmp_path, source), "--steps=24", f"--env=LEAK={4 * MIB}", *flags)
+    return answer(command, *words, cwd=tmp_path)
+
+
+def test_an_error_on_one_gpu_leaves_the_others_watched(gpu, tmp_path):
+    for name in (FIRST, SECOND):
+        (gpu / name).mkdir()
+    (gpu / FIRST / "broken").touch()
+    found = on_the_gpu(tmp_path, ON_THE_GIVEN_ONE, f"--env=CUDA_VISIBLE_DEVICES={SECOND}")
+    assert (found["verdict"], found["resource"]) == ("leak", "gpu_other")
+
+
+@pytest.mark.parametrize("device", ["nvidia0", "dxg"])
+def test_a_process_that_is_not_listed_is_not_taken_for_fixed(gpu, tmp_path, device):
+    source = ON_THE_GPU.replace("nvidia0", device).replace(
+        "hold(held)\n", "os.environ['LEAKLAB_ARM'] == 'before' and hold(held)\n"
+    )
+    found = on_the_gpu(tmp_path, source, "--after=A=1", command="verify")
+    assert (found["before"]["verdict"], found["verdict"]) == ("leak", "inconclusive")
+    assert found["reason"] == "After has GPU memory that cannot be read here."
+    assert "--env CUDA_VISIBLE_DEVICES=\n" in found["stderr"]
+    assert on_the_gpu(tmp_path, source, "--env=CUDA_VISIBLE_DEVICES=")["verdict"] == "no-leak"
+
+
+def test_what_only_the_allocator_tells_gives_no_negative_bytes(gpu, tmp_path):
+    source = (ON_THE_GPU + ALLOCATOR).replace("hold(held)\n", "pass\n")
+    found = on_the_gpu(tmp_path, source, "--csv=a.csv")
+    assert (found["verdict"], found["unseen"]) == ("no-leak", ["gpu_other_bytes"])
+    assert "not seen: other GPU memory" in found["reason"]
+    rows = [row for row in csv.DictReader((tmp_path / "a.csv").open()) if row["kind"] == "step"]
+    assert {(row["gpu_bytes"], row["gpu_other_bytes"]) for row in rows} == {("", "")}
+
+
+@pytest.mark.parametrize(
+    ("message", "is_full"),
+    [
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8589934592 bytes.", True),
+        ("OOM when allocating tensor with shape[8] on /device:GPU:0 by allocator GPU_0_bfc", True),
+        ("OOM when allocating tensor with shape[8] on /device:CPU:0 by allocator cpu", False),
+        ("RESOURCE_EXHAUSTED: Quota exceeded", False),
+    ],
+)
+def test_each_frameworks_words_for_a_full_gpu_are_known(gpu, tmp_path, message, is_full):
+    found = on_the_gpu(tmp_path, f"def step(): raise RuntimeError({message!r})")
+    assert ("ran out of GPU memory" in found["reason"]) == is_full

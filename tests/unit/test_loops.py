@@ -3,7 +3,7 @@ import ast
 import pytest
 
 from leaklab.cases.archive import load_cases
-from leaklab.measure.inside.loops import Loops, has_step
+from leaklab.measure.inside.script.loops import Loops, has_step
 
 
 @pytest.mark.parametrize(

@@ -51,3 +51,5 @@ class Measurement:
     measured: bool = False
     """It was run in this call: neither stored from an earlier one, nor impossible to install."""
     log: str = ""
+    advice: str = ""
+    """For the case that it decides nothing."""

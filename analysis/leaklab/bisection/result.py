@@ -91,7 +91,9 @@ class Bisection:
             more = "--all looks for a leak that comes and goes between them." if unread else ""
             return f"{self._told(0, last)} The ends are alike, so widen the range. {more}".strip()
         if self.bounds is None:
-            return f"{self._told(0, last)} That does not tell the ends apart; raise --budget."
+            ends = (self.measurements[at] for at in (0, last))
+            advice = max(ends, key=lambda end: end.verdict.verdict == "inconclusive").advice
+            return f"{self._told(0, last)} That does not tell the ends apart. {advice}"
         return " ".join(filter(None, [self._told(*self.bounds), *self._caveats(*self.bounds)]))
 
     def _told(self, *indices: int) -> str:

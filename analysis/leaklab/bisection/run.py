@@ -18,6 +18,7 @@ from leaklab.errors import LeaklabError
 from leaklab.files import hash_file, hash_value
 from leaklab.results.reading import DamagedError, read_run
 from leaklab.results.runs import Package, Run, write_run
+from leaklab.scripts.advice import what_may_decide
 from leaklab.scripts.imports import local_imports, must_prefer_installed
 from leaklab.scripts.result import loop_sentence
 from leaklab.scripts.runs import Display, measure
@@ -76,7 +77,9 @@ class _Points:
         others = {package.name: package.version for package in run.record.packages}
         verdict = judge_case(self._script.folder.case, "quick", [run]).arms["check"]
         log = run.record.log_tail if run.record.failed else ""
-        self.found[index], self._runs[index] = Measurement(verdict, others, measured, log), run
+        advice = what_may_decide(self._script, run, verdict)
+        self.found[index] = Measurement(verdict, others, measured, log, advice)
+        self._runs[index] = run
         self._held = others | self._held
 
     def measure(self, index: int, baseline: int | None) -> None:

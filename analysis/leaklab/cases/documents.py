@@ -88,12 +88,12 @@ class Document:
         except UnicodeDecodeError:
             raise InputError(f"{self.path}: is not UTF-8 text; save it as UTF-8.") from None
 
-    def _plain(self, node: Node, key: Key) -> Any:
+    def _plain(self, node: Node, key: Key, after: int = 0) -> Any:
         self._values += 1
         if self._values > MAX_VALUES:
             raise InputError(f"{self.path}: has over {MAX_VALUES} values; use fewer aliases.")
         if isinstance(node, ScalarNode):
-            if warning := lost_text(self._text, node, key):
+            if warning := lost_text(self._text, node, key, after):
                 self.warnings.append(self._describe(key, f"warning: {warning}"))
             return None if str(node.tag).endswith(":null") else node.value
         if isinstance(node, MappingNode):
@@ -112,7 +112,7 @@ class Document:
             self._lines[(*key, name)] = name_node.start_mark.line + 1
             if name in own:
                 raise self.refusal([((*key, name), "is given twice; remove one")])
-            value = self._plain(value_node, (*key, name))
+            value = self._plain(value_node, (*key, name), name_node.end_mark.index)
             if name == "<<" and isinstance(value, dict):
                 merged |= value
             else:

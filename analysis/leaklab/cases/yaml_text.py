@@ -17,7 +17,7 @@ _MEANINGS = {
     r"\*": "starts with *, which refers to an anchor",
     r"!\S*[^\w\s]": "starts with !, which begins a tag",
     r"[`@%]": "starts with a character that is reserved",
-    r"[|>][-+\d]* *[^\s#\d+-]": "starts with a character that opens a block",
+    r"[|>][-+\d]*( +[^\s#]|[^\s\d+-])": "starts with a character that opens a block",
     r"""("[^"]*"|'[^']*') *[^\s#,:\]}']""": "goes on after its closing quote",
     r"[-?] (?<=: ..)": "starts with a character that opens an item",
     r"[^\s\[{'\"][^#]*:( |$)": "has ': ' in it, which makes a key",
@@ -49,11 +49,16 @@ def syntax_fault(text: str, error: MarkedYAMLError) -> str:
     )
 
 
-def lost_text(text: str, node: ScalarNode, key: tuple[str | int, ...]) -> str:
-    """A warning if YAML has taken a part of the value for something else, or else nothing."""
+def lost_text(text: str, node: ScalarNode, key: tuple[str | int, ...], after: int) -> str:
+    """A warning if YAML has taken a part of the value for something else, or else nothing.
+
+    Its key ends at the index `after`.
+    """
     if not any(part in _PROSE for part in key[-2:]):
         return ""
     start, end = node.start_mark.index, node.end_mark.index
+    if after and not node.value:  # its marks lie wherever the next token does
+        start = end = text.find(":", after) + 1
     written, rest = text[start:end], text[end:].partition("\n")[0].rstrip()
     whole = " ".join(f"{written}{rest}".split())
     first = written.split()[0] if written.strip() else ""

@@ -24,7 +24,7 @@ class Watch:
         """Until it ends, the budget is spent, or `wait` says that the user has had enough."""
         recorder = self._watched.recorder
         while (pause_s := self._watched.sample()) is not None:
-            progress(recorder.levels, recorder.elapsed_s)
+            progress(recorder.levels, recorder.elapsed_s, None)
             if recorder.elapsed_s >= budget_s or wait(min(pause_s, budget_s - recorder.elapsed_s)):
                 return
         self._has_ended = True

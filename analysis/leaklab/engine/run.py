@@ -71,7 +71,7 @@ def _pace(request: RunRequest, baselines: Baselines) -> Pace | None:
 def _record(request: RunRequest, outcome: Outcome, started: str, duration_s: float) -> RunRecord:
     samples = outcome.samples
     sampled = sum(sample.kind == "step" for sample in samples)
-    used_gpu = any(sample.counters.get("gpu_bytes") for sample in samples)
+    used_gpu = any(s.counters.get(n) for s in samples for n in ("gpu_bytes", "gpu_reserved_bytes"))
     return RunRecord(
         leaklab=leaklab.__version__,
         case=request.case,
@@ -98,4 +98,5 @@ def _record(request: RunRequest, outcome: Outcome, started: str, duration_s: flo
         caches=outcome.caches,
         census=outcome.census,
         loop=outcome.loop,
+        near_limit=outcome.near_limit,
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY
+from leaklab.counters import COUNTED, LIVE_GPU_MEMORY
 from leaklab.explain.ranking import LEAST_SHARE
 from leaklab.results.traces import AllocationSite, GrowingHandle, GrowingType, Trace
 from leaklab.units import StepWords, share
@@ -13,6 +13,7 @@ from leaklab.verdict.model import ArmVerdict
 
 # Outside these shares of the measured rate, the stacks are not to be taken for the leak.
 LITTLE_SHARE, EXCESS_SHARE = 0.5, 2.0
+SAME_SIZE_SHARE = 0.1
 TEXT_SITES, TEXT_TYPES, TEXT_CALLERS, TEXT_NATIVE = 5, 3, 3, 4
 _CHILDREN = "child processes are not traced"
 _UNTRACED = {
@@ -35,11 +36,14 @@ class Explanation:
 
     @property
     def share(self) -> float | None:
-        """Of the measured rate of host memory, if that leaks."""
+        """Of the measured rate of host memory, if that leaks. Reserved stacks are no part of it."""
         if self.trace.tool == "none" or not self.verdict.families:
             return None
-        memory = self.verdict.memory
-        return self.trace.bytes_per_step / memory.rate.value if memory.verdict == "leak" else None
+        memory, stacks = self.verdict.memory, self.verdict.observed.stacks
+        if memory.verdict != "leak":
+            return None
+        measured = stacks.resident if stacks else memory.rate.value
+        return self.trace.bytes_per_step / measured if measured else None
 
     @property
     def sites(self) -> list[AllocationSite]:
@@ -59,6 +63,8 @@ class Explanation:
     @property
     def handles(self) -> list[GrowingHandle]:
         doubted = {trend.counter for trend in self.verdict.counters if trend.verdict != "no-leak"}
+        if self.verdict.families and self.verdict.memory.verdict != "no-leak":
+            doubted.add("tasks")  # which no sample counts
         return [handle for handle in self.trace.handles if handle.resource in doubted]
 
     @property
@@ -74,7 +80,8 @@ class Explanation:
         if part is not None:
             yield (
                 f"Over {span} after warm-up, {trace.tool} accounts for "
-                f"{self.words.rate(trace.bytes_per_step)}: {share(part)} of the measured rate."
+                f"{self.words.rate(trace.bytes_per_step)}: {share(part)} of the measured rate"
+                + (" of resident memory." if self.verdict.observed.stacks else ".")
             )
             if part < LITTLE_SHARE:
                 why = _UNTRACED.get(self.verdict.memory.counter)
@@ -100,7 +107,17 @@ class Explanation:
             yield f"{trace.note}. {_TRACEMALLOC}"
 
     def part_of(self, site: AllocationSite) -> str:
-        return share(site.bytes_per_step / self.trace.bytes_per_step)
+        """Of what is traced. Where that is little, of the measured rate, so that they agree."""
+        traced = self.share if self.share is not None and self.share < LITTLE_SHARE else 1
+        return share(traced * site.bytes_per_step / self.trace.bytes_per_step)
+
+    def task_of(self, site: AllocationSite) -> GrowingHandle | None:
+        """The leaked tasks that hold objects of just the site's size."""
+        for kind in self.types:
+            if abs(kind.bytes_per_step / site.bytes_per_step - 1) < SAME_SIZE_SHARE:
+                tasks = (handle for handle in self.handles if handle.resource == "tasks")
+                return next((task for task in tasks if f"Task {task}" in kind.held_by), None)
+        return None
 
     def type_rate(self, kind: GrowingType) -> str:
         size = self.words.rate(kind.bytes_per_step)
@@ -109,16 +126,18 @@ class Explanation:
         return f"{self.words.rate(kind.count_per_step, 'count')}, {size}"
 
     def handle_rate(self, handle: GrowingHandle) -> str:
-        return f"{COUNTERS[handle.resource].label}, {self.words.rate(handle.per_step, 'count')}"
+        return self.words.count_rate(handle.per_step, COUNTED[handle.resource])
 
     def lines(self) -> list[str]:
-        lines = [f"{self.handle_rate(h)}: {h.what}" for h in self.handles[:TEXT_SITES]]
+        lines = [f"{self.handle_rate(h)}: {h}" for h in self.handles[:TEXT_SITES]]
         if self.summary:
             lines += ["", self.summary] if lines else [self.summary]
         for rank, site in enumerate(self.sites[:TEXT_SITES], 1):
             rate = self.words.rate(site.bytes_per_step)
             lines += ["", f"{rank}. {rate} ({self.part_of(site)}) in {where(site)}"]
             lines += [f"       {site.source}"] if site.source else []
+            if task := self.task_of(site):
+                lines.append(f"   as much is held by {self.handle_rate(task)}: {task}")
             if native := [frame for frame in site.frames if frame.native][-TEXT_NATIVE:]:
                 lines.append(f"   native: {' > '.join(map(str, native))}")
             callers = [frame for frame in site.frames if not frame.native][-TEXT_CALLERS - 1 : -1]

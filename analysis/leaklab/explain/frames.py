@@ -10,6 +10,7 @@ from leaklab.results.traces import Frame
 RawFrame = tuple[str, str, int]
 
 _OURS = f"{Path(__file__).resolve().parents[1]}/"
+_ORIGINS = f"{_OURS}explain/inside/origins.py"
 _INTERPRETER_FILE = re.compile(r"(^|/)(Objects|Python|Include|Parser|Modules)/.*\.[ch]$")
 _INTERPRETER_FUNCTION = re.compile(
     r"_?Py[A-Z_]|(cfunction|method|slot|wrap|object|type|builtin|partial)_\w+$|ffi_call|_ctypes_"
@@ -51,6 +52,11 @@ class FrameNames:
 
     def stack(self, python: Sequence[int], native: Sequence[int]) -> tuple[Frame, ...] | None:
         """Outermost first, or None for what the tracing itself allocates."""
+        # Our notes on who starts what stand between the program's frames.
+        wrappers = [at for at, index in enumerate(python) if self._raw[index][1] == _ORIGINS]
+        if wrappers and wrappers[-1] == len(python) - 1:
+            return None
+        python = [index for at, index in enumerate(python) if at not in wrappers]
         files = [self._raw[index][1] for index in python]
         ours = [at for at, file in enumerate(files) if file.startswith(_OURS)]
         if ours:

@@ -15,13 +15,13 @@ from leaklab.errors import LeaklabError
 from leaklab.explain.frames import FrameNames
 from leaklab.explain.heaptrack import trace_command
 from leaklab.explain.ranking import Stack, rank
-from leaklab.measure.inside.sources import is_document, source_of
+from leaklab.measure.inside.script.sources import is_document, source_of
 from leaklab.measure.launch import scratch_folder
 from leaklab.measure.process.limits import TRACING_MEMORY_BYTES, RunLimits
 from leaklab.measure.process.program import Program, Reproduction
 from leaklab.measure.process.supervisor import supervise
 from leaklab.results.samples import Sample
-from leaklab.results.traces import GrowingHandle, GrowingType, Trace
+from leaklab.results.traces import STARTED_AT, GrowingHandle, GrowingType, Trace
 from leaklab.scrub import scrub
 
 TRACER = Path(__file__).with_name("inside") / "tracer.py"
@@ -123,7 +123,10 @@ def _trace_of(found: Mapping[str, Any], note: str) -> Trace:
             source = linecache.getline(*raw[python[-1]][1:]) if has_line else ""
             stacks.append(Stack(frames, np.array(levels, float), source.strip()[:MAX_SOURCE]))
     total, sites, flames = rank(found["steps"], stacks)
-    handles = [GrowingHandle(kind, what, _round(rate)) for kind, what, rate in found["handles"]]
+    named = ((kind, *text.partition(STARTED_AT), rate) for kind, text, rate in found["handles"])
+    handles = [
+        GrowingHandle(kind, what, _round(rate), at or None) for kind, what, _, at, rate in named
+    ]
     return Trace(
         found["tool"],
         note,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from leaklab.measure.building import built_variables
 from leaklab.measure.commands.probes import with_probe
-from leaklab.measure.counters.gpu import gpu_to_ourselves
+from leaklab.measure.counters.gpu import all_gpus, gpu_to_ourselves
 from leaklab.measure.launch import (
     RETURNING_PAGES,
     base_variables,
@@ -40,20 +40,24 @@ def staged(
         base |= RETURNING_PAGES if request.asks_growth else {}
         base |= inherited(workspace.python, scratch, isolated=workspace.isolated)
         if not request.in_place:
-            base |= request.gpu_variable | ({"CUDA_VISIBLE_DEVICES": gpu.address} if gpu else {})
+            base |= request.gpu_variable | ({"CUDA_VISIBLE_DEVICES": gpu.uuid} if gpu else {})
         folder = workspace.folder if request.in_place else scratch / "case"
         script = folder / request.script if request.script else None
+        variables = built_variables(request, workspace, {**base, **request.variables})
+        # A script in its author's hands chooses its GPUs itself.
+        chooses = request.in_place and variables.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
         program = Program(
             Reproduction(script, request.arguments, request.sampling, request.loop),
             workspace.python,
             folder,
-            built_variables(request, workspace, {**base, **request.variables}),
+            variables,
             request.limits,
             digests=request.compares_outputs,
             may_freeze=request.asks_growth,
             looks_inside=request.asks_growth,
             runs_whole=request.runs_whole,
-            may_use_gpu=request.in_place or request.target == "cuda",
+            gpus=(gpu,) if gpu else all_gpus() if chooses else (),
+            is_given_a_gpu=gpu is not None,
             clean_up_s=request.clean_up_s,
         )
         places = places_of(workspace, scratch)

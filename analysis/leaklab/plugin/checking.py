@@ -55,7 +55,9 @@ def check(item: pytest.Item, options: Options) -> LeakCheck:
         if outcomes == {"pass"}:
             return LeakCheck("pass", f"{sentence}.")
         if "fail" not in outcomes:
-            return LeakCheck("skip", f"Inconclusive: {sentence}. A larger budget may decide it.")
+            return LeakCheck(
+                "skip", f"Inconclusive: {sentence}. {_what_may_decide(run, verdict, options)}"
+            )
         found = make_trace(request, workspace, run, lambda _: None)
     lines = [f"Leak: {sentence}.", "", _curve(run, verdict), ""]
     return LeakCheck("fail", "\n".join([*lines, *Explanation(found, verdict, WORDS).lines()]))
@@ -71,6 +73,14 @@ def _outcome(trend: Trend, options: Options) -> Literal["pass", "fail", "skip"]:
     if trend.verdict == "no-leak" or (allowed and trend.rate.high <= allowed):
         return "pass"
     return "fail" if trend.verdict == "leak" and trend.rate.low >= allowed else "skip"
+
+
+def _what_may_decide(run: Run, verdict: ArmVerdict, options: Options) -> str:
+    if "gpu_other_bytes" in verdict.unseen and not verdict.families:
+        return "If it does no work on a GPU, set CUDA_VISIBLE_DEVICES to nothing."
+    if limit := run.record.near_limit:
+        return "Raise the marker's `memory`." if limit.name == "memory" else "Give it less to do."
+    return f"{'More steps' if options.steps else 'A larger budget'} may decide it."
 
 
 def _failure(record: RunRecord) -> str:

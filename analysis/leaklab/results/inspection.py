@@ -1,7 +1,9 @@
 """What a look inside the process found after a run's last sample. It is part of the record."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
+
+from leaklab.units import amount
 
 
 class Strict:
@@ -81,3 +83,16 @@ class Loop(Strict):
     """Where it would have ended, if it was run past that."""
     ended: bool = False
     """It ended before the run would have."""
+
+
+@dataclass(frozen=True)
+class NearLimit(Strict):
+    """A limit that a run was stopped short of, or exceeded with no bounded cache filling."""
+
+    name: Literal["memory", "mapped memory", "processes", "descriptors", "threads", "mappings"]
+    size: int
+
+    def __str__(self) -> str:
+        if self.name.endswith("memory"):
+            return f"its {self.name} limit of {amount(self.size)}"
+        return f"its limit of {self.size:,} {self.name}"

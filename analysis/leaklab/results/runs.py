@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from leaklab.files import write_atomically
-from leaklab.results.inspection import Census, FillingCache, Loop, Strict
+from leaklab.results.inspection import Census, FillingCache, Loop, NearLimit, Strict
 from leaklab.results.samples import Sample, samples_csv
 from leaklab.units import StepWords
 
@@ -99,6 +99,7 @@ class RunRecord(Strict):
     caches: tuple[FillingCache, ...] = ()
     census: Census | None = None
     loop: Loop | None = None
+    near_limit: NearLimit | None = None
 
     @property
     def sampled_steps(self) -> int:

@@ -30,8 +30,37 @@ class Sample:
         return sum(self.counters.get(name, 0) for name in parts)
 
 
-Progress = Callable[[Sequence[Sample], float], None]
-"""Told the samples after set-up and steps, and the seconds gone, many times a second."""
+@dataclass(frozen=True)
+class Stall:
+    """A step that takes far longer than the others did."""
+
+    place: str
+    """Such as 'in step 5'."""
+    since_s: float
+    waited_s: float
+    longest_s: float | None
+    """Between two earlier samples, if there were two."""
+    limit_s: float
+    frames: tuple[str, ...]
+    """Innermost first."""
+    last_output: str
+
+    @property
+    def where(self) -> list[str]:
+        if self.frames:
+            return [f"{'from' if at else 'at'} {frame}" for at, frame in enumerate(self.frames)]
+        return [f"after its output: {self.last_output}"] if self.last_output else []
+
+    def told(self, setting: str) -> str:
+        """With the setting that changes the time limit."""
+        others = self.longest_s and f", and no earlier step took over {self.longest_s:.2g} s"
+        head = f"has been {self.place} for {self.waited_s:.0f} s{others or ''}."
+        ending = f"It is ended after {self.limit_s:g} s in all, which {setting} changes."
+        return "\n    ".join([f"{head} {ending}", *self.where])
+
+
+Progress = Callable[[Sequence[Sample], float, Stall | None], None]
+"""Told the samples after set-up and steps, the seconds gone and any stall, many times a second."""
 
 
 def own_counters(names: Iterable[str]) -> list[str]:

@@ -6,6 +6,8 @@ from typing import Literal
 from leaklab.results.inspection import Strict
 from leaklab.results.runs import Host
 
+STARTED_AT = ", started at "
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -61,9 +63,14 @@ class GrowingType:
 
 @dataclass(frozen=True)
 class GrowingHandle:
-    resource: Literal["descriptors", "threads", "children", "file_mappings"]
+    resource: Literal["descriptors", "threads", "tasks", "children", "file_mappings"]
     what: str
     per_step: float
+    started_at: str | None = None
+    """Of a thread or a task: the line of a package and that of the user's code, as file:line."""
+
+    def __str__(self) -> str:
+        return f"{self.what}{STARTED_AT}{self.started_at}" if self.started_at else self.what
 
 
 @dataclass(frozen=True)

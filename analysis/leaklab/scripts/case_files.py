@@ -13,7 +13,7 @@ from leaklab.environments.sources import is_project
 from leaklab.environments.wheels import Say
 from leaklab.errors import InputError
 from leaklab.files import hash_file
-from leaklab.measure.inside.sources import source_of
+from leaklab.measure.inside.script.sources import source_of
 from leaklab.measure.process.program import Reproduction
 from leaklab.scripts.imports import local_imports
 

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from leaklab.environments.sources import is_project
 from leaklab.environments.wheels import Package
 from leaklab.errors import InputError
-from leaklab.measure.inside.sources import source_of
+from leaklab.measure.inside.script.sources import source_of
 from leaklab.measure.process.program import Reproduction
 
 # Some wheels ship these by accident, and every project has its own.

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from leaklab.explain.run import scrubbed
 from leaklab.measure.host import installed_packages
-from leaklab.measure.inside.sources import is_document, source_of
+from leaklab.measure.inside.script.sources import is_document, source_of
 from leaklab.measure.process.program import Reproduction
 from leaklab.report.charts import specs
 from leaklab.report.charts.curves import PAIR_SERIES, Series, curves_from, timeline_of

@@ -21,7 +21,7 @@ from leaklab.measure.host import usable_memory_bytes
 from leaklab.measure.inside.digests import DIGESTED_STEPS
 from leaklab.measure.process import cgroup
 from leaklab.results.runs import Baselines, Run, RunRecord
-from leaklab.results.samples import Progress, Sample
+from leaklab.results.samples import Progress, Sample, Stall
 from leaklab.scripts.installing import install, names_of
 from leaklab.scripts.result import ScriptArm, ScriptResult
 from leaklab.scripts.script import Installed, Script
@@ -139,10 +139,10 @@ def _side_by_side(case: Case, specs: Mapping[str, RunSpec], display: Display) ->
     abandoned = threading.Event()
 
     def run_before() -> Run:
-        def progress(levels: Sequence[Sample], elapsed_s: float) -> None:
+        def progress(levels: Sequence[Sample], elapsed_s: float, stall: Stall | None) -> None:
             if abandoned.is_set():
                 raise CancelledError
-            shown(levels, elapsed_s)
+            shown(levels, elapsed_s, stall)
 
         with display.watch("before", case.step_words) as shown:
             return make_run(specs["before"].request, workspace_of(specs["before"]), progress)

@@ -10,7 +10,7 @@ from pathlib import Path
 from leaklab.environments.git import Clone
 from leaklab.environments.sources import Project, Repository, is_project, parse_source
 from leaklab.errors import InputError, LeaklabError
-from leaklab.measure.inside.sources import MARKDOWN, NOTEBOOKS
+from leaklab.measure.inside.script.sources import MARKDOWN, NOTEBOOKS
 from leaklab.scripts.requirement_files import Requirements, is_a_file_of_requirements
 
 ARMS = ("before", "after")

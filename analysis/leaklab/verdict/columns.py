@@ -43,4 +43,9 @@ def gpu_counters(samples: Columns, *, on_gpu: bool) -> tuple[str, ...]:
     allocated, other = (bool((samples[name] > 0).any()) for name in LIVE_GPU_MEMORY)
     if allocated:
         return LIVE_GPU_MEMORY
-    return ("gpu_other_bytes",) if other or on_gpu else ()
+    return ("gpu_other_bytes",) if other or on_gpu or is_gpu_unknown(samples) else ()
+
+
+def is_gpu_unknown(samples: Columns) -> bool:
+    """For more than the moment between opening a GPU and getting a context on it."""
+    return bool(np.nansum(samples["gpu_unknown"]) > len(samples["step"]) / 10)

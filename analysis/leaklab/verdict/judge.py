@@ -73,7 +73,7 @@ def judge_arm(arm: ArmRuns, question: Question) -> ArmVerdict:
         return ArmVerdict("not-run", "was not run")
     failed = [record for record in arm.records if record.failed]
     if not failed:
-        return question.judge(arm)
+        return _with_its_ending(question.judge(arm), arm)
     reason = failed[0].reason + _how_often(failed, arm)
     if all(record.ready for record in arm.records):
         verdict = question.judge(arm)
@@ -82,6 +82,18 @@ def judge_arm(arm: ArmRuns, question: Question) -> ArmVerdict:
             if all(record.status in _ENDED_BY_A_LIMIT for record in failed):
                 return dataclasses.replace(verdict, reason=reason)
     return ArmVerdict("error", reason, arm.steps)
+
+
+def _with_its_ending(verdict: ArmVerdict, arm: ArmRuns) -> ArmVerdict:
+    ending = _ending(arm) if verdict.verdict == "inconclusive" else ""
+    return (
+        dataclasses.replace(verdict, reason=f"{verdict.reason}; it {ending}") if ending else verdict
+    )
+
+
+def _ending(arm: ArmRuns) -> str:
+    limit = next(filter(None, (r.near_limit for r in arm.records if not r.failed)), None)
+    return f"was stopped short of {limit}" if limit else ""
 
 
 def judge_pair(
@@ -98,6 +110,9 @@ def judge_pair(
 
     outputs, step = compare_outputs(before, after)
     pair = dataclasses.replace(question.compare(was, now), outputs=outputs)
+    for name, arm in (("Before", before), ("After", after)):
+        if pair.verdict == "inconclusive" and _ending(arm) not in pair.reason:
+            pair = dataclasses.replace(pair, reason=f"{pair.reason} {name} {_ending(arm)}.")
     if outputs == "different":
         reason = f"After computes something else, first in step {step}. {pair.reason}"
         return dataclasses.replace(pair, verdict="breaks-behaviour", reason=reason)

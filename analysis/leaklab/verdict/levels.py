@@ -7,7 +7,7 @@ import numpy as np
 
 from leaklab.results.runs import Run
 from leaklab.units import amount, share
-from leaklab.verdict.columns import columns_of, memory_counters
+from leaklab.verdict.columns import columns_of, is_gpu_unknown, memory_counters
 from leaklab.verdict.growth.intervals import Mean, mean_of
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, Level, PairOutcome, PairVerdict
 
@@ -53,6 +53,8 @@ def judge_level(arm: ArmRuns, question: LevelQuestion) -> ArmVerdict:
     names = [name for name in runs[0] if all(name in run for run in runs)]
     if not names or len(runs) < LEAST_RUNS:
         return ArmVerdict("inconclusive", "has memory that cannot be read here", arm.steps)
+    if any(is_gpu_unknown(columns_of(run.samples)) for run in arm.runs):
+        return ArmVerdict("inconclusive", "has GPU memory that cannot be read here", arm.steps)
     levels = tuple(Level(name, tuple(run[name] for run in runs)) for name in names)
     reason = " and ".join(_KINDS[one.name].words.format(amount(one.mean)) for one in levels)
     return ArmVerdict("measured", reason, arm.steps, levels=levels)

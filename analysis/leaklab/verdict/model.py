@@ -119,6 +119,15 @@ class BoundedCache:
 
 
 @dataclass(frozen=True)
+class Stacks:
+    """Leaked threads each reserve a stack, and touch little of it. These are bytes per step."""
+
+    reserved: float
+    resident: float
+    """Of the whole process."""
+
+
+@dataclass(frozen=True)
 class Observations:
     """What a growth question finds beside its trends. None is not measured, or not known."""
 
@@ -134,6 +143,7 @@ class Observations:
     """How far resident memory has grown beyond live memory, with its range late in the run."""
     first_rise_bytes: float | None = None
     """What live memory gains from set-up to the first sample after it."""
+    stacks: Stacks | None = None
 
 
 @dataclass(frozen=True)

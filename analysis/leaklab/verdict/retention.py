@@ -29,7 +29,8 @@ def judge_retention(arm: ArmRuns, phase: str, allowance_bytes: int) -> ArmVerdic
 
     held = rise(*parts)
     if np.isnan(held).any() or any(run["step"][0] for run in runs):
-        return ArmVerdict("inconclusive", "has memory that cannot be read here", steps)
+        where = "GPU " if on_device and np.isnan(rise(*on_device)).any() else ""
+        return ArmVerdict("inconclusive", f"has {where}memory that cannot be read here", steps)
     holds = f"holds {amount(held.mean())}{' on host and GPU together' if on_device else ''}"
     if len(held) < 2:
         return ArmVerdict("inconclusive", f"{holds} in one run, and a verdict needs two", steps)

@@ -23,7 +23,7 @@ from leaklab.measure.request import SetupError
 from leaklab.results.layout import Layout
 from leaklab.results.reading import read_run
 from leaklab.results.runs import progress_line, write_record, write_run
-from leaklab.results.samples import Sample
+from leaklab.results.samples import Sample, Stall
 from leaklab.results.traces import Trace, TraceRecord
 from leaklab.units import counted
 from leaklab.workflow.calls import end_with_the_call, show, without_traceback
@@ -110,11 +110,16 @@ def _fill_cache(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> No
 def _measure(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
     words, next_beat_s = spec.folder.case.step_words, time.monotonic() + HEARTBEAT_S
 
-    def progress(levels: Sequence[Sample], elapsed_s: float) -> None:
-        nonlocal next_beat_s
+    told_s = None
+
+    def progress(levels: Sequence[Sample], elapsed_s: float, stall: Stall | None) -> None:
+        nonlocal next_beat_s, told_s
+        if stall and stall.since_s != told_s:
+            told_s, next_beat_s = stall.since_s, time.monotonic() + HEARTBEAT_S
+            say(f"{spec.label}: {stall.told('`limits.time` in case.yaml')}")
         if time.monotonic() >= next_beat_s:
             next_beat_s += HEARTBEAT_S
-            done = words.span(levels[-1].step if levels else 0)
+            done = f"still {stall.place}" if stall else words.span(levels[-1].step if levels else 0)
             say(f"{spec.label}: {done} after {elapsed_s:.0f} s")
 
     request = replace(spec.request_here(), attempt=int(job.output.stem.rpartition("-")[2]))

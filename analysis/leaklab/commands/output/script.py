@@ -7,21 +7,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from leaklab.cases.model import Sampling
 from leaklab.commands.options import script_from
 from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
 from leaklab.commands.output.progress import display
 from leaklab.results.samples import samples_csv
+from leaklab.scripts.advice import after_a_failure, what_may_decide
 from leaklab.scripts.comments import script_comment
 from leaklab.scripts.result import ScriptResult
 from leaklab.scripts.runs import run_script
 from leaklab.units import amount, sparkline
 
 CURVE_WIDTH, MOST_RUNS = 48, 12
-_NEXT_STEPS = {
-    "memory-limit": "If it needs that much, raise --memory.",
-    "timeout": "If it needs that long, raise --timeout.",
-}
 
 
 def run_and_show(arguments: argparse.Namespace, *, explain: bool = False) -> int:
@@ -86,29 +82,17 @@ def _write(result: ScriptResult, files: dict[str, Path]) -> None:
 
 def _advise(result: ScriptResult) -> None:
     """What helps with the sentence that follows."""
-    for arm in result.arms:
-        record = arm.record
-        if not record.failed:
-            continue
-        show_log(arm.name, record.log_tail)
-        if "ModuleNotFoundError" in record.reason:
-            print("Name what it imports with --with, or its Python with --python.", file=sys.stderr)
-        elif record.status in _NEXT_STEPS:
-            print(_NEXT_STEPS[record.status], file=sys.stderr)
+    advice = []
+    for arm in (arm for arm in result.arms if arm.record.failed):
+        show_log(arm.name, arm.record.log_tail)
+        advice.append(after_a_failure(arm.record))
     if result.verdict == "inconclusive" and result.script and result.question == "growth":
-        print(_what_may_decide(result, result.script.reproduction.sampling), file=sys.stderr)
-
-
-def _what_may_decide(result: ScriptResult, sampling: Sampling | None) -> str:
-    for loop in (arm.record.loop for arm in result.arms):
-        if loop and loop.ended and loop.can_go_on:
-            return "Its loop ends too soon. If it can bear more passes, --steps N runs that many."
-        if loop and loop.ended:
-            return "Its loop ends too soon. Give it more to do, or name another with --loop LINE."
-    if sampling and sampling.match and not all(arm.record.ready for arm in result.arms):
-        return f"No line of its output matched {sampling.match!r}. Check the pattern."
-    if sampling and sampling.match:
-        return "It needs a longer run, and a program that flushes each line."
-    if sampling and sampling.every:
-        return "A longer run, or a shorter --every, may decide it."
-    return "A larger --budget or more --steps may decide it."
+        undecided = [arm for arm in result.arms if arm.verdict.verdict == "inconclusive"]
+        stopped = [arm for arm in result.arms if arm.record.near_limit]
+        if result.pair and result.pair.outputs == "unsure":
+            advice.append("Have the step return the same in each run, or nothing.")
+        else:
+            arms = undecided or stopped or result.arms[-1:]
+            advice += [what_may_decide(result.script, arm.run, arm.verdict) for arm in arms]
+    for line in filter(None, dict.fromkeys(advice)):
+        print(line, file=sys.stderr)

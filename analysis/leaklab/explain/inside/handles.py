@@ -1,21 +1,25 @@
-"""What the process's descriptors, threads, children and mapped files are."""
+"""What the process's descriptors, threads, tasks, children and mapped files are."""
 
+import gc
 import os
 import re
+import sys
 import threading
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, Sequence
+from typing import Any, Callable, Dict, Iterator, List, Sequence
 
 # Files with random names are one kind, and beyond this many they are told by their folder.
 MOST_NAMES = 8
+Started = Callable[[object], str]
 
 
-def count() -> Dict[str, Dict[str, int]]:
+def count(started: Started) -> Dict[str, Dict[str, int]]:
     kinds = {
         "descriptors": _descriptors,
-        "threads": _threads,
+        "threads": lambda: _threads(started),
+        "tasks": lambda: iter(tasks(started).values()),
         "children": _children,
         "file_mappings": _mappings,
     }
@@ -55,12 +59,24 @@ def _descriptors() -> Iterator[str]:
             yield f"file {target}" if target[0] == "/" else re.sub(r":\[\d+\]", "", target)
 
 
-def _threads() -> Iterator[str]:
+def tasks(started: Started) -> Dict[int, str]:
+    """By id, those of any event loop that have not ended."""
+    kind: Any = getattr(sys.modules.get("asyncio"), "Task", ())
+    found = (thing for thing in gc.get_objects() if issubclass(type(thing), kind))
+    return {
+        id(task): f"{getattr(task._coro, '__qualname__', 'a coroutine')}(){started(task)}"
+        for task in found
+        if not task.done()
+    }
+
+
+def _threads(started: Started) -> Iterator[str]:
     threads = threading.enumerate()
     for thread in threads:
         target = getattr(thread, "_target", None) or type(thread).run
         name = re.sub(r"\d+", "N", thread.name.partition(" (")[0])
-        yield f"{name}, running {getattr(target, '__qualname__', type(target).__name__)}"
+        running = getattr(target, "__qualname__", type(target).__name__)
+        yield f"{name}, running {running}{started(thread)}"
     known = {str(getattr(thread, "native_id", "")) for thread in threads}
     for task in Path("/proc/self/task").iterdir():
         if task.name not in known and known != {""}:

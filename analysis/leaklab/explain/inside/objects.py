@@ -43,8 +43,8 @@ def _count(things: Sequence[object]) -> bytes:
 
 
 class Census:
-    def __init__(self, ours: List[List[Any]]) -> None:
-        """What is in these lists of the tracer's is not counted."""
+    def __init__(self, ours: List[Any]) -> None:
+        """What is in these containers of the tracer's is not counted."""
         self.roots: Dict[str, object] = {}
         """Names to prefer to the modules', such as a test's fixtures."""
         self.counts: List[bytes] = []
@@ -65,7 +65,8 @@ class Census:
                     things.append(held)
         return things
 
-    def growing(self, steps: Sequence[int]) -> List[Any]:
+    def growing(self, steps: Sequence[int], labels: Dict[int, str]) -> List[Any]:
+        """`labels` are names by id, for links of a chain."""
         span, found = steps[-1] - steps[0], []
         totals = [marshal.loads(count)[0] for count in self.counts]
         for name in totals[-1]:
@@ -78,6 +79,7 @@ class Census:
         things = self._everything()
         samples = self._samples(things, {name for _, _, name in found})
         holders = Holders(self.roots, things, {key for keys in samples.values() for key in keys})
+        holders.labels = labels
         return [
             [name, number / span, size / span, holders.commonest_chain(samples[name])]
             for size, number, name in found

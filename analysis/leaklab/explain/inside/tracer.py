@@ -37,9 +37,11 @@ def _load(path: Path) -> Any:
 HERE = Path(__file__).resolve().parent
 if __name__ == "__main__" and sys.path[0] == str(HERE):
     del sys.path[0]
-probe, scripts = map(_load(HERE.parents[1] / "measure/inside/start.py").load, ("probe", "scripts"))
-allocations, objects, handles = (
-    _load(HERE / f"{name}.py") for name in ("allocations", "objects", "handles")
+probe, scripts = map(
+    _load(HERE.parents[1] / "measure/inside/start.py").load, ("probe", "script.running")
+)
+allocations, objects, handles, origins = (
+    _load(HERE / f"{name}.py") for name in ("allocations", "objects", "handles", "origins")
 )
 
 
@@ -51,7 +53,7 @@ class Trace:
         self.traced: List[int] = []
         self.counted: List[int] = []
         self.handles: List[str] = []
-        self.census = objects.Census([self.counted, self.handles])
+        self.census = objects.Census([self.counted, self.handles, *origins.TABLES])
         self.tracing, self.least_checkpoints = True, 4
         self.worked_s = self.resumed_s = self.due_s = 0.0
         self.due = 1
@@ -63,6 +65,7 @@ class Trace:
         starter = threading.Thread(target=self.recorder.start)
         starter.start()
         starter.join()
+        origins.follow()
         self.has_started = True
 
     def skip_warm_up(self, step: Callable[[], None]) -> None:
@@ -94,7 +97,7 @@ class Trace:
             self.recorder.stop()
             self.tracing = False
         self.counted.append(self.steps)
-        self.handles.append(json.dumps(handles.count()))
+        self.handles.append(json.dumps(handles.count(origins.started)))
         self.census.take()
         self._resume(most_steps * (1 - TRACED_SHARE) / (COUNTS - 1), budget_s / 8)
         return len(self.counted) == COUNTS
@@ -107,7 +110,8 @@ class Trace:
         if self.tracing:
             self.recorder.stop()
         whole = len(self.counted) == COUNTS
-        types = self.census.growing(self.counted) if whole else []
+        labels = {key: f"Task {what}" for key, what in handles.tasks(origins.started).items()}
+        types = self.census.growing(self.counted, labels) if whole else []
         found = self.recorder.read(self.traced)
         found["types"] = types
         counts = [json.loads(count) for count in self.handles]
@@ -120,6 +124,7 @@ def trace_steps(trace: Trace, stepper: Any, step: Callable[[], Any]) -> None:
     trace.census.roots = getattr(step, "leaklab_roots", {})
     if trace.plan["slow"]:
         trace.skip_warm_up(lambda: stepper.finish(step(), False))
+    origins.follow()
     # From this frame: memray leaves as many frames out of each stack as lay below its start.
     trace.recorder.start()
     if trace.steps:

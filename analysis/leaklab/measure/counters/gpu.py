@@ -1,72 +1,113 @@
-"""Find the NVIDIA GPUs, take one for a run, and ask NVML what a process tree holds on them."""
+"""Find the NVIDIA GPUs, and take one for a run."""
 
 import errno
 import functools
 import os
 import re
 import socket
+import subprocess
+import sys
 import time
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import pynvml
 
 _WAIT_S = 0.2
-# The kernel gives the first namespace of process ids this fixed number: PROC_PID_INIT_INO.
-_HOSTS_NAMESPACE = "pid:[4026531836]"
-_DEVICE_FILE = re.compile(r"/nvidia\d+$")
 _OUT_OF_MEMORY = re.compile(
     r"CUDA( error)?:? out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
-    r"|cupy\.cuda\.memory\.OutOfMemoryError"
+    r"|cupy\.cuda\.memory\.OutOfMemoryError|CU(BLAS|DNN|SOLVER|SPARSE|RAND|FFT)_\w*ALLOC\w*_FAILED"
 )
+# JAX and TensorFlow say the same of the host, and gRPC says RESOURCE_EXHAUSTED of a quota.
+_OUT_OF_SOME_MEMORY = re.compile(
+    r"RESOURCE_EXHAUSTED.*([Oo]ut of memory|[Aa]llocat)|OOM when allocating|ResourceExhaustedError"
+)
+# In a process of its own, since CUDA cannot be forked once it has started.
+_ASK_CUDA = """
+import ctypes, uuid
+cuda, device, raw = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.create_string_buffer(16)
+number = 0
+while not (cuda.cuInit(0) or cuda.cuDeviceGet(ctypes.byref(device), number)):
+    if cuda.cuDeviceGetUuid(raw, device):
+        break
+    print(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+    number += 1
+"""
 
 
 @dataclass(frozen=True)
 class Gpu:
-    address: str
-    """What CUDA_VISIBLE_DEVICES calls it."""
+    """A whole one, or a MIG instance."""
+
     uuid: str
+    """Also its name in CUDA_VISIBLE_DEVICES."""
     description: str
+    handle: Any = field(compare=False)
 
 
 @functools.cache
-def _devices() -> tuple[Any, ...]:
-    handles = []
+def _cards() -> dict[str, tuple[Gpu, ...]]:
+    """By UUID in NVML's order, each with what a program can be given of it."""
+    cards = {}
     with suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
+        driver = pynvml.nvmlSystemGetDriverVersion()
         for index in range(pynvml.nvmlDeviceGetCount()):
-            with suppress(pynvml.NVMLError):  # a scheduler may have closed it to us
-                handles.append(pynvml.nvmlDeviceGetHandleByIndex(index))
-    return tuple(handles)
+            with suppress(pynvml.NVMLError):  # it is lost, or a scheduler has closed it to us
+                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+                description = f"{pynvml.nvmlDeviceGetName(handle)} (driver {driver})"
+                whole = Gpu(pynvml.nvmlDeviceGetUUID(handle), description, handle)
+                cards[whole.uuid] = _instances(whole) or (whole,)
+    return cards
+
+
+def _instances(card: Gpu) -> tuple[Gpu, ...]:
+    """Under MIG, only root may ask for the processes of the whole card."""
+    found = []
+    with suppress(pynvml.NVMLError, AttributeError):  # the card or the library knows no MIG
+        for index in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card.handle)):
+            with suppress(pynvml.NVMLError):  # an empty place
+                handle = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card.handle, index)
+                uuid = pynvml.nvmlDeviceGetUUID(handle)
+                found.append(Gpu(uuid, f"a part of {card.description}", handle))
+    return tuple(found)
 
 
 @functools.cache
 def gpus() -> tuple[Gpu, ...]:
     """Those that CUDA_VISIBLE_DEVICES leaves. As in CUDA, the list ends at an unknown entry."""
-    found = {}
-    for device in _devices():
-        with suppress(pynvml.NVMLError):
-            name, driver = pynvml.nvmlDeviceGetName(device), pynvml.nvmlSystemGetDriverVersion()
-            found[pynvml.nvmlDeviceGetUUID(device)] = f"{name} (driver {driver})"
-    uuids, visible = list(found), []
-    for address in os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(uuids)).split(","):
-        address = address.strip()
-        if address.startswith("MIG-") and uuids:
-            visible.append(Gpu(address, address, f"a part of {found[uuids[0]]}"))
-            continue
-        named = [
-            uuid
-            for index, uuid in enumerate(uuids)
-            if address == str(index) or (address.startswith("GPU-") and uuid.startswith(address))
-        ]
+    cards, visible = _cards(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None or not cards:
+        return all_gpus()
+    by_uuid = {uuid: parts[0] for uuid, parts in cards.items()} | {g.uuid: g for g in all_gpus()}
+    found = []
+    for name in map(str.strip, visible.split(",")):
+        if name.isdecimal():
+            name = "".join(_in_cudas_order()[int(name) :][:1])
+        named = [gpu for uuid, gpu in by_uuid.items() if len(name) > 4 and uuid.startswith(name)]
         if len(named) != 1:
             break
-        visible.append(Gpu(address, named[0], found[named[0]]))
-    return tuple(visible)
+        found += named
+    return tuple(found)
+
+
+def all_gpus() -> tuple[Gpu, ...]:
+    return tuple(gpu for parts in _cards().values() for gpu in parts)
+
+
+@functools.cache
+def _in_cudas_order() -> list[str]:
+    """CUDA numbers the fastest first, and NVML by the bus."""
+    if len(_cards()) > 1 and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        variables = {k: value for k, value in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
+        with suppress(OSError, subprocess.SubprocessError):
+            ask = [sys.executable, "-ISc", _ASK_CUDA]
+            done = subprocess.run(ask, env=variables, capture_output=True, text=True, timeout=60)
+            if uuids := done.stdout.split():
+                return uuids
+    return [*_cards()]
 
 
 @contextmanager
@@ -89,64 +130,6 @@ def gpu_to_ourselves() -> Iterator[Gpu]:
         time.sleep(_WAIT_S)
 
 
-def is_out_of_memory(text: str) -> bool:
-    return bool(_OUT_OF_MEMORY.search(text))
-
-
-class GpuWatch:
-    """Made before the program starts, so that it knows who was on the GPUs already."""
-
-    def __init__(self) -> None:
-        self._earlier = set(_listed() or ())
-        self._in_container = True
-        with suppress(OSError):
-            self._in_container = str(Path("/proc/self/ns/pid").readlink()) != _HOSTS_NAMESPACE
-
-    def read(self, pids: Collection[int]) -> dict[str, int]:
-        """Nothing, if the memory of these processes cannot be told from that of others."""
-        listed = _listed()
-        if listed is None:
-            return {}
-        self._earlier &= listed.keys()
-        new = {pid: size for pid, size in listed.items() if pid not in self._earlier}
-        ours = [pid for pid in pids if pid in new]
-        if self._in_container:
-            found = _in_a_container(new, [pid for pid in pids if _has_a_gpu_open(pid)])
-            if found is None:
-                return {}
-            ours = found
-        sizes = [new[pid] for pid in ours]
-        return {} if min(sizes, default=0) < 0 else {"gpu_bytes": sum(sizes)}
-
-
-def _in_a_container(new: Mapping[int, int], users: list[int]) -> list[int] | None:
-    """Some drivers translate the host's ids for a container. Others list them as they are.
-
-    Then those that came after the start are ours, unless they outnumber our users of a GPU.
-    """
-    translated = [pid for pid in users if pid in new]
-    if translated or not users:
-        return translated
-    return list(new) if 0 < len(new) <= len(users) else None
-
-
-def _listed() -> dict[int, int] | None:
-    """Each process's bytes on all GPUs; below zero where the driver does not tell."""
-    sizes: Counter[int] = Counter()
-    try:
-        for device in _devices():
-            for process in pynvml.nvmlDeviceGetComputeRunningProcesses(device):
-                size = process.usedGpuMemory
-                sizes[process.pid] += -(2**62) if size is None else size
-    except pynvml.NVMLError:
-        return None
-    return sizes
-
-
-def _has_a_gpu_open(pid: int) -> bool:
-    with suppress(OSError):
-        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-            with suppress(OSError):
-                if _DEVICE_FILE.search(str(descriptor.readlink())):
-                    return True
-    return False
+def is_out_of_memory(text: str, *, has_a_gpu: bool) -> bool:
+    may_be = has_a_gpu and _OUT_OF_SOME_MEMORY.search(text) and "by allocator cpu" not in text
+    return bool(may_be or _OUT_OF_MEMORY.search(text))

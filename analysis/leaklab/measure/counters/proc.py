@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from leaklab.measure.counters.gpu import GpuWatch
+from leaklab.measure.counters.gpu_memory import GpuWatch
 from leaklab.measure.counters.shared import SharedMemory
 from leaklab.watchdog import descendants
 

@@ -6,7 +6,7 @@ import sys
 import types
 from collections import Counter, deque
 from contextlib import suppress
-from typing import Any, Callable, Deque, Dict, Iterator, List, Sequence, Set, Tuple
+from typing import Any, Callable, Deque, Dict, Iterator, List, Optional, Sequence, Set, Tuple
 
 MAX_LINKS = 10
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + "/"
@@ -54,6 +54,8 @@ class Holders:
         outside = _held_from_outside(things)
         self.things = {id(thing): thing for thing in things if id(thing) in wanted}
         self.names: Dict[int, str] = {}
+        self.labels: Dict[int, str] = {}
+        """By id, for what has a better name than its type's."""
         self.parents: Dict[int, object] = {}
         modules = {
             name: module for name, module in list(sys.modules.items()) if "_leaklab_" not in name
@@ -132,14 +134,15 @@ class Holders:
                 continue
             attribute = _attribute(owner, held)
             if attribute is None:
-                links.append(_link(name, owner))
+                links.append(_link(name, owner, self.labels))
             name = "" if attribute is None else f"{name or kind_of(owner).__name__}.{attribute}"
             owner = held
-        links.append(_link(name, owner))
+        links.append(_link(name, owner, self.labels))
         # A linked list is one link, however long it has grown.
         links = [link for link, before in zip(links, ["", *links]) if link != before]
         if len(links) > MAX_LINKS:
-            links[MAX_LINKS - 4 : -3] = ["…"]
+            labelled = [link for link in links[MAX_LINKS - 4 : -3] if link in self.labels.values()]
+            links[MAX_LINKS - 4 : -3] = ["…", *labelled[-1:], "…"] if labelled else ["…"]
         return tuple(links)
 
 
@@ -165,8 +168,11 @@ def frame_locals() -> Iterator[Tuple[str, object]]:
             inner = inner.f_back
 
 
-def _link(name: str, thing: object) -> str:
+def _link(name: str, thing: Any, labels: Optional[Dict[int, str]] = None) -> str:
     kind = ("class " if kind_of(thing) is thing else "") + kind_of(thing).__name__
+    if type(thing) in (types.CoroutineType, types.GeneratorType, types.AsyncGeneratorType):
+        kind += f" {thing.__qualname__}()"
+    kind = (labels or {}).get(id(thing), kind)
     return f"{name} ({kind})" if name else kind
 
 

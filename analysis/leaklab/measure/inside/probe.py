@@ -41,8 +41,9 @@ from .census import Census
 from .digests import digest, is_digested
 from .garbage import Collector
 from .new_files import NewFiles
-from .scripts import Script, Stopped
-from .sources import Unusable
+from .script.running import Script, Stopped
+from .script.sources import Unusable
+from .script.stacks import AWAITED, answer_on
 
 # A collection takes about 10 ms with this many objects, and PyTorch brings several times more.
 FREEZE_OBJECTS = 50000
@@ -155,7 +156,7 @@ class Reporter:
         frames = [
             frame
             for frame in traceback.extract_tb(error.__traceback__)
-            if os.path.dirname(frame[0]) != os.path.dirname(__file__)
+            if not frame[0].startswith(os.path.dirname(__file__) + "/")
         ]
         last = traceback.format_exception_only(type(error), error)
         with suppress(OSError):
@@ -316,7 +317,11 @@ class Stepper:
             if self.loop is None or self.loop.is_closed():
                 self.loop = asyncio.new_event_loop()
                 asyncio.set_event_loop(self.loop)
-        return self.loop.run_until_complete(awaitable)
+        AWAITED[0] = awaitable
+        try:
+            return self.loop.run_until_complete(awaitable)
+        finally:
+            AWAITED[0] = None
 
 
 def load_script(path: str, reporter: Reporter) -> Script:
@@ -354,6 +359,7 @@ def run_script(script: Script, stepper: Stepper, options: List[str]) -> None:
 
 def main() -> None:
     reporter = Reporter(int(os.environ.pop("LEAKLAB_FD")))
+    answer_on(reporter.descriptor)
     options, path = sys.argv[1].split(","), sys.argv[2]
     del sys.argv[:2]
     script, stepper = load_script(path, reporter), Stepper(reporter, options)

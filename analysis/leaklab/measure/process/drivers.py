@@ -14,6 +14,7 @@ from leaklab.measure.process.limits import Ending, exceeded_limit
 from leaklab.measure.process.pace import Batch, Pace, Pacer
 from leaklab.measure.process.program import Program
 from leaklab.measure.process.recorder import Recorder
+from leaklab.results.inspection import NearLimit
 from leaklab.results.samples import OWN_PREFIX
 
 # What the probe reads from inside, and so what a program may report in its place.
@@ -73,6 +74,14 @@ class Driver:
 
     def close(self) -> None:
         """End what it has started."""
+
+    @property
+    def fills_a_cache(self) -> bool:
+        return False
+
+    @property
+    def near_limit(self) -> NearLimit | None:
+        return self._pacer.near_limit
 
     @property
     def holds_output(self) -> bool:

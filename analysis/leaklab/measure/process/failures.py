@@ -19,14 +19,15 @@ _LAST_LINES = 5
 class MachineFaults:
     """Made before the program starts."""
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
+    def __init__(self, variables: Mapping[str, str], *, has_a_gpu: bool) -> None:
+        self._has_a_gpu = has_a_gpu
         self._scratch = Path(variables.get("TMPDIR", "/tmp"))
         self._kills = _out_of_memory_kills()
 
     def cause_of(self, reason: str, log: str) -> Ending | None:
         """A program may have caught earlier errors, so only its last words count."""
         last_words = "\n".join([reason, *log.strip().splitlines()[-_LAST_LINES:]])
-        if is_out_of_memory(last_words):
+        if is_out_of_memory(last_words, has_a_gpu=self._has_a_gpu):
             return "gpu-out-of-memory", "ran out of GPU memory"
         if _NO_SPACE.search(last_words) or is_full(self._scratch):
             return "disk-full", "ran out of disk space"

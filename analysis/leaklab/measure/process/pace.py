@@ -1,5 +1,6 @@
 """How many steps to run before the next sample, and when there is no room for more."""
 
+import math
 import random
 import resource
 from bisect import bisect_left
@@ -10,6 +11,7 @@ from itertools import pairwise
 from leaklab.counters import LIVE_GPU_MEMORY
 from leaklab.measure.inside.census import DRIFT_INTERVALS
 from leaklab.measure.process.limits import RunLimits
+from leaklab.results.inspection import NearLimit
 from leaklab.results.samples import Sample
 
 # Sampling takes this share of the time. Levels that fall hide small leaks, and get a closer look.
@@ -28,6 +30,8 @@ SAMPLES_TO_THE_END = 48
 SHORTEST_BATCH_S = 0.02
 # A census has steps of its own, in intervals that are at most this long, and this share of the run.
 CENSUS_INTERVAL_S, CENSUS_SHARE = 0.04, 1 / 32
+# A verdict needs this many samples, for which a run goes as near to a limit as it can.
+SAMPLES_FOR_A_VERDICT = 9
 MAX_MAPPINGS = 65_530  # the kernel's default vm.max_map_count
 
 
@@ -70,26 +74,31 @@ class _Ceiling:
     level: Callable[[Sample], int]
     growth: float
     """Growth since the first quarter of the run that counts as large."""
-    highest: float
+    limit: NearLimit | None = None
     """The level at which the program, or the limit on it, would give way."""
 
 
 def _ceilings(limits: RunLimits) -> list[_Ceiling]:
-    def of(counter: str, growth: float, highest: float) -> _Ceiling:
-        return _Ceiling(lambda s: s.counters.get(counter, 0), min(growth, highest / 2), highest)
+    def of(counter: str, growth: float, limit: NearLimit | None = None) -> _Ceiling:
+        growth = min(growth, limit.size / 2) if limit else growth
+        return _Ceiling(lambda sample: sample.counters.get(counter, 0), growth, limit)
 
+    memory, most_open = (
+        NearLimit("memory", limits.memory),
+        resource.getrlimit(resource.RLIMIT_NOFILE)[0],
+    )
     return [
         # Pages that are never touched cost page tables only.
-        _Ceiling(lambda sample: sample.live_bytes, 1.5 * 2**30, 2**42),
-        of("tree_memory_bytes", 1.5 * 2**30, limits.memory),
-        *(of(counter, 1.5 * 2**30, 2**42) for counter in LIVE_GPU_MEMORY),
-        of("uncollected_bytes", 1.5 * 2**30, 2**42),
-        of("shared_bytes", 1.5 * 2**30, limits.memory),
-        of("shared_files", 3000, 2**42),
-        of("descriptors", 3000, resource.getrlimit(resource.RLIMIT_NOFILE)[0]),
-        of("threads", 400, 2000),
-        of("children", 80, limits.processes),
-        of("mappings", 15_000, MAX_MAPPINGS),
+        _Ceiling(lambda sample: sample.live_bytes, 1.5 * 2**30, NearLimit("mapped memory", 2**42)),
+        of("tree_memory_bytes", 1.5 * 2**30, memory),
+        *(of(counter, 1.5 * 2**30) for counter in LIVE_GPU_MEMORY),
+        of("uncollected_bytes", 1.5 * 2**30),
+        of("shared_bytes", 1.5 * 2**30, memory),
+        of("shared_files", 3000),
+        of("descriptors", 3000, NearLimit("descriptors", most_open)),
+        of("threads", 400, NearLimit("threads", 2000)),
+        of("children", 80, NearLimit("processes", limits.processes)),
+        of("mappings", 15_000, NearLimit("mappings", MAX_MAPPINGS)),
     ]
 
 
@@ -107,6 +116,8 @@ class Pacer:
         self._may_be_a_cache = not self._counts
         self._step_s = 0.0
         self.fills_a_cache = False
+        self.near_limit: NearLimit | None = None
+        """The one for which it has stopped the run."""
 
     def next_batch(self, levels: Sequence[Sample], work_s: float, cost_s: float) -> Batch | None:
         """None to stop. The last batch took `work_s`, and the sample after it `cost_s`."""
@@ -119,7 +130,8 @@ class Pacer:
         if pace.every_step or len(levels) < 2:
             return Batch(1, 0)
         step_s = self._step_s = max(work_s, 1e-7) / (last.step - levels[-2].step)
-        if self._is_full(levels) or self._has_shown_enough(levels):
+        self.near_limit = self._limit_in_reach(levels)
+        if self.near_limit or self._has_shown_enough(levels):
             return None
         self._worked_s += work_s
         self._falls += last.live_bytes < levels[-2].live_bytes - NOISE_BYTES
@@ -131,7 +143,7 @@ class Pacer:
 
     def census_interval(self, levels: Sequence[Sample]) -> int:
         """After the last sample: the steps between two counts, or 0 for no census."""
-        if not self._counts or self._is_full(levels):
+        if not self._counts or self._limit_in_reach(levels):
             return 0
         if self._pace.steps:
             return self._set_interval
@@ -177,11 +189,13 @@ class Pacer:
         warm = levels[bisect_left(levels, levels[-1].step / 4, key=lambda sample: sample.step)]
         return any(c.level(levels[-1]) - c.level(warm) >= c.growth for c in self._ceilings)
 
-    def _is_full(self, levels: Sequence[Sample]) -> bool:
+    def _limit_in_reach(self, levels: Sequence[Sample]) -> NearLimit | None:
         """It keeps rising, and two more rises would take it too near a limit."""
+        rises, share = (2, 0.9) if len(levels) >= SAMPLES_FOR_A_VERDICT else (1, 0.98)
         for ceiling in self._ceilings:
             recent = [ceiling.level(sample) for sample in levels[-3:]]
             rise = min(later - earlier for earlier, later in pairwise(recent))
-            if len(recent) == 3 and rise > 0 and recent[-1] + 2 * rise > 0.9 * ceiling.highest:
-                return True
-        return False
+            highest = share * ceiling.limit.size if ceiling.limit else math.inf
+            if len(recent) == 3 and rise > 0 and recent[-1] + rises * rise > highest:
+                return ceiling.limit
+        return None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from leaklab.measure.counters.gpu import Gpu
 from leaklab.measure.process.limits import RunLimits
 from leaklab.measure.process.pace import Pace
 
@@ -55,7 +56,9 @@ class Program:
     """What answers from inside a command."""
     probe_variables: Mapping[str, str] = field(default_factory=dict)
     """Those that load it. A server's client must not have them."""
-    may_use_gpu: bool = False
+    gpus: tuple[Gpu, ...] = ()
+    """Those to watch."""
+    is_given_a_gpu: bool = False
     clean_up_s: float = 0.5
     """For one that is stopped wherever it happens to be. It is not judged on its clean-up."""
 

@@ -115,6 +115,9 @@ def _combined(inside: Mapping[str, int], outside: Mapping[str, int]) -> dict[str
         # The kernel counts a mapped file in a tmpfs as shared memory too.
         shared_bytes = min(counters["shared_resident_bytes"], counters["shared_mapped_bytes"])
         counters["other_resident_bytes"] = private_bytes + shared_bytes
+    if counters.get("gpu_bytes", 2**62) < counters.get("gpu_reserved_bytes", 0):
+        del counters["gpu_bytes"]  # the driver has not listed all that the allocator has from it
+        counters["gpu_unknown"] = 1
     if "gpu_bytes" in counters:
         counters["gpu_other_bytes"] = counters["gpu_bytes"] - counters.get("gpu_reserved_bytes", 0)
     return counters

@@ -34,6 +34,10 @@ class StepDriver(Driver):
         first, last = super().steps_under_way
         return first, last if self.ending or not first else self._due
 
+    @property
+    def fills_a_cache(self) -> bool:
+        return bool(self._lengths.filling(self._recorder.steps_done))
+
     def _on_event(self, message: Any) -> None:
         recorder, event = self._recorder, message["event"]
         self._has_no_more_steps |= bool(message.get("ending"))
@@ -63,7 +67,7 @@ class StepDriver(Driver):
             recorder.sample(message["event"], message["counters"])
         self._lengths.note(recorder.steps_done, message["caches"])
         if not self._is_exact:  # only a stopping rule asks
-            self._pacer.fills_a_cache = bool(self._lengths.filling(recorder.steps_done))
+            self._pacer.fills_a_cache = self.fills_a_cache
         if batch := not self._has_no_more_steps and self._plan(began_s):
             self._say(
                 b"go\n" if self._every_step else b"go %d %f\n" % (batch.steps, batch.within_s)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from leaklab.measure.counters.gpu import GpuWatch, gpus
+from leaklab.measure.counters.gpu_memory import GpuWatch
 from leaklab.measure.counters.proc import ProcessTree
 from leaklab.measure.counters.shared import SharedMemory, shared_memory
 from leaklab.measure.process import cgroup
@@ -25,9 +25,10 @@ from leaklab.measure.process.load import Client, LoadDriver, TracedLoadDriver
 from leaklab.measure.process.program import Program
 from leaklab.measure.process.recorder import Recorder
 from leaklab.measure.process.stepping import StepDriver
-from leaklab.results.inspection import Census, FillingCache, Loop
+from leaklab.measure.stalls import Stalls
+from leaklab.results.inspection import Census, FillingCache, Loop, NearLimit
 from leaklab.results.runs import Status
-from leaklab.results.samples import Progress, Sample
+from leaklab.results.samples import Progress, Sample, Stall
 from leaklab.watchdog import read_number, start
 
 # Polls come this often, or less often where they would cost over a tenth of a core.
@@ -50,15 +51,16 @@ class Outcome:
     caches: tuple[FillingCache, ...] = ()
     census: Census | None = None
     loop: Loop | None = None
+    near_limit: NearLimit | None = None
 
 
 def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome:
     if program.reproduction.is_served and (objection := Client(program).objection()):
         return Outcome("refused", objection)
-    gpu = GpuWatch() if program.may_use_gpu and gpus() else None
+    gpu = GpuWatch(program.gpus, is_for_the_run=program.is_given_a_gpu) if program.gpus else None
     channel, their_channel = socket.socketpair()
     log, their_log = _log_pipe(program)
-    limits, faults = program.limits, MachineFaults(program.variables)
+    limits, faults = program.limits, MachineFaults(program.variables, has_a_gpu=bool(gpu))
     with (
         open(log, "rb", 0),  # noqa: PTH123 - a descriptor
         channel,
@@ -135,6 +137,8 @@ class _Watch:
         self.driver = _driver_for(program, self._recorder, self._say)
         self._unchanged = isinstance(self.driver, UnchangedDriver)
         self._teardown_counts = self._every_step and not self._unchanged
+        is_probed = program.reproduction.is_probed
+        self._stalls = Stalls(self._main_pid or 0, program.limits.time, is_probed=is_probed)
 
     def run(self, progress: Progress, group: Path | None, faults: MachineFaults) -> Outcome:
         ending = self._follow(progress) if self._main_pid else ("raised", "could not be started")
@@ -161,8 +165,13 @@ class _Watch:
             # A line that lost its start could end a path or a token, unrecognised.
             log_tail = log_tail.partition(b"\n")[2] or log_tail.partition(b" ")[2]
         log = log_tail.decode(errors="replace")
+        if status == "timeout" and (stall := self._stall()) and stall.frames:
+            log += "\n    ".join(["\nIt stood" if log else "It stood", *stall.where]) + "\n"
         if status in ("raised", "crashed"):
             status, reason = faults.cause_of(reason, log) or (status, reason)
+        near_limit = self.driver.near_limit
+        if status == "memory-limit" and not self.driver.fills_a_cache:
+            near_limit = NearLimit("memory", self._program.limits.memory)
         return Outcome(
             status,
             reason + self._where() if reason and status != "refused" else reason,
@@ -173,6 +182,7 @@ class _Watch:
             recorder.caches,
             recorder.census,
             recorder.loop,
+            near_limit,
         )
 
     def _follow(self, progress: Progress) -> Ending | None:
@@ -198,7 +208,17 @@ class _Watch:
                 return ending
             cost_s = time.monotonic() - now
             next_poll = now + cost_s + self._pause_s(cost_s)
-            progress(self._recorder.levels, self._recorder.elapsed_s)
+            progress(self._recorder.levels, self._recorder.elapsed_s, self._stall())
+
+    def _stall(self) -> Stall | None:
+        """A clock's ticks are no steps of the program's."""
+        recorder, sampling = self._recorder, self._program.reproduction.sampling
+        if self._program.pace is None or (sampling and sampling.every):
+            return None
+        is_working = self._stopped_s is None and not recorder.paused
+        if not self._stalls.check(recorder.levels, recorder.elapsed_s, is_working=is_working):
+            return None
+        return self._stalls.stall(self._step_under_way(), recorder.elapsed_s, self._log_tail)
 
     def _pause_s(self, cost_s: float) -> float:
         safe_s = (self._program.limits.memory - self._memory_bytes) / FASTEST_BYTES_PER_S
@@ -235,6 +255,8 @@ class _Watch:
         for line in lines:
             if self.driver.stopped:
                 break
+            if self._stalls.takes(line):
+                continue
             try:
                 self.driver.on_message(line)
             except (ValueError, KeyError, TypeError):
@@ -263,10 +285,13 @@ class _Watch:
             return ""
         if self._stopped_s is not None:
             return " after its last step"
+        return f" {self._step_under_way()}".replace("in set-up", "during set-up")
+
+    def _step_under_way(self) -> str:
         first, last = self.driver.steps_under_way
         if last > first:
-            return f" in one of steps {first} to {last}"
-        return f" in step {first}" if first else " during set-up"
+            return f"in one of steps {first} to {last}"
+        return f"in step {first}" if first else "in set-up"
 
     def _read_log(self) -> bytes:
         chunk = os.read(self._log, 2**20)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from leaklab.errors import InputError
-from leaklab.measure.counters.gpu import GpuWatch, gpus
+from leaklab.measure.counters.gpu import all_gpus
+from leaklab.measure.counters.gpu_memory import GpuWatch
 from leaklab.measure.counters.proc import ProcessTree
 from leaklab.measure.process.pace import EACH_OF_THE_FIRST
 from leaklab.measure.process.recorder import Recorder
@@ -24,7 +25,7 @@ class Watched:
         self._start = self._identity()
         if self._start is None:
             raise InputError(f"There is no running process {pid}. Look it up with ps.")
-        tree = ProcessTree(pid, pid, GpuWatch() if gpus() else None, None)
+        tree = ProcessTree(pid, pid, GpuWatch(all_gpus()) if all_gpus() else None, None)
         if not tree.poll():
             raise InputError(
                 f"Process {pid} has no memory that can be read. Name a user's process."

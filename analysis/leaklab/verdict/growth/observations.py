@@ -8,7 +8,7 @@ import numpy as np
 
 from leaklab.results.inspection import Census, Drift
 from leaklab.verdict.columns import Columns
-from leaklab.verdict.model import Estimate, Trend
+from leaklab.verdict.model import Estimate, Stacks, Trend
 
 # A container holds a leak if Python's sizes of its new entries come to this share of the rate.
 HOLDER_SHARE = 1 / 4
@@ -72,6 +72,19 @@ def first_rise(runs: Sequence[Columns], counters: Sequence[str]) -> float:
     # Pages of a mapping would count a second time.
     parts = [name for name in counters if "resident" not in name and name != "child_mapped_bytes"]
     return float(np.median([np.nansum([run[n][1] - run[n][0] for n in parts]) for run in runs]))
+
+
+def beside_stacks(
+    runs: Sequence[Columns], families: Sequence[Trend], parts: Sequence[Trend]
+) -> Stacks | None:
+    """Where threads leak, and mappings grow far faster than the pages in them."""
+    leaks = {t.counter: t.rate.value for t in (*families, *parts) if t.verdict == "leak"}
+    reserved = leaks.get("other_mapped_bytes") or leaks.get("anon_mapped_bytes")
+    if not (reserved and "threads" in leaks):
+        return None
+    later = [(run["step"][len(run["step"]) // 4 :], run["anon_resident_bytes"]) for run in runs]
+    resident = fmean((y[-1] - y[-len(x)]) / (x[-1] - x[0]) for x, y in later)
+    return Stacks(reserved, max(resident, 0)) if resident < reserved / 2 else None
 
 
 def resident_growth(runs: Sequence[Columns]) -> Estimate | None:

@@ -53,7 +53,7 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> P
         removed = 1 - now.rate.value / was.rate.value
         reason += f" That removes {share(_share_shown(was.rate, now.rate))} of the leak."
     elif verdict == "inconclusive" and "inconclusive" not in (was.verdict, now.verdict):
-        reason += " That is too coarse to tell them apart; run more steps."
+        reason += " That is too coarse to tell them apart."
     elif verdict == "not-reproduced" and (pair := _without_a_leak(before, after, reason, words)):
         verdict, reason, removed, counter = (
             pair.verdict,

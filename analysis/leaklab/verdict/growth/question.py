@@ -19,6 +19,7 @@ from leaklab.verdict.columns import (
 )
 from leaklab.verdict.growth import caches, observations
 from leaklab.verdict.growth.caches import DeclaredCache
+from leaklab.verdict.growth.few_steps import judge_few_steps
 from leaklab.verdict.growth.memory import CLEAREST_FIRST, in_doubt, judge_memory
 from leaklab.verdict.growth.series import Series
 from leaklab.verdict.growth.trend import MIN_STEPS, judge_counter
@@ -32,6 +33,8 @@ V8_WARM_UP_BYTES = 128 * 2**10
 def judge_growth(
     arm: ArmRuns, words: StepWords, declared: Sequence[DeclaredCache] = ()
 ) -> ArmVerdict:
+    if arm.steps < MIN_STEPS and not declared and (found := judge_few_steps(arm, words)):
+        return found
     filling = [[*filter(caches.is_steady, record.caches)] for record in arm.records]
     error_bytes = max(arm.resolution_bytes, _error_bytes(arm.runs[0].levels))
     curves = _Curves([columns_of(run.levels) for run in arm.runs], filling, error_bytes)
@@ -139,9 +142,11 @@ def _judge(
     on_device = gpu_counters(samples, on_gpu=on_gpu)
     apart = {name: curves.judge(name) for name in (*HANDLES, *on_device)}
     unseen = tuple(name for name, trend in apart.items() if trend is None)
-    if memory is None or (on_gpu and set(on_device) <= set(unseen)):
-        reason = f"has {'GPU ' if memory else ''}memory that cannot be read here"
-        return ArmVerdict("inconclusive", reason, steps, unseen=unseen)
+    is_blind = bool(on_device) and set(on_device) <= set(unseen)
+    reason = f"has {'GPU ' if memory else ''}memory that cannot be read here"
+    unreadable = ArmVerdict("inconclusive", reason, steps, unseen=unseen)
+    if memory is None or (on_gpu and is_blind):
+        return unreadable
     if "heap_bytes" not in needed:
         unseen = ("heap_bytes", *unseen)
     others = [trend for trend in (*apart.values(), curves.judge("file_mappings")) if trend]
@@ -160,6 +165,8 @@ def _judge(
     if drifts or (censuses and at_rest):
         families.append(observations.references_trend(drifts, censuses[0].interval_steps))
     families.sort(key=lambda trend: CLEAREST_FIRST.index(trend.verdict))
+    if is_blind and families[0].verdict == "no-leak":
+        return unreadable
     observed = Observations(
         bool(censuses),
         observations.holder_of(memory, censuses[0] if censuses else None),
@@ -168,6 +175,7 @@ def _judge(
         observations.garbage_per_step(runs),
         observations.resident_growth(runs),
         observations.first_rise(runs, needed),
+        observations.beside_stacks(runs, families, parts),
     )
     arm = ArmVerdict(
         families[0].verdict, "", steps, tuple(families), (*parts, *others), unseen, observed

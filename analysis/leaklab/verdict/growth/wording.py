@@ -29,9 +29,7 @@ def reason_for(arm: ArmVerdict, words: StepWords) -> str:
     others = (trend for trend in arm.families[1:] if trend.verdict == "leak")
     for trend in others:
         is_drift = trend.counter == "references"
-        reason += (
-            f", and {_drifts(arm, words) if is_drift else _rate(trend.rate.value, trend, words)}"
-        )
+        reason += f", and {_drifts(arm, words) if is_drift else _leaked(arm, trend, words)}"
     if arm.unseen:
         labels = ", ".join(COUNTERS[name].noun for name in arm.unseen)
         # Two pairs of brackets in a row would read badly.
@@ -66,6 +64,8 @@ def describe(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
 def _shape(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
     rate, seen = _rate(trend.rate.value, trend, words), words.span(arm.steps)
     if trend.verdict == "leak":
+        if trend.is_host_memory and arm.observed.stacks:
+            return f"leaks {_leaked(arm, trend, words)}"
         rate = f"about {rate}" if trend.shape == "staircase" else rate
         if trend.counter == "uncollected_bytes":
             return f"leaks {rate}, in cycles that the collector is off for or would reach too late"
@@ -83,6 +83,13 @@ def _shape(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
         return f"grows {how} ({label}, {rate} on average), and needs more than {seen} to decide"
     quiet = _QUIET_SHAPES.get(trend.shape, "shows no leak")
     return f"{quiet} in {seen} ({_DOWN_TO} {_rate(trend.detectable, trend, words)})"
+
+
+def _leaked(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
+    if trend.is_host_memory and (stacks := arm.observed.stacks):
+        resident = words.rate(stacks.resident, noun="of resident memory")
+        return f"{resident}, beside {amount(stacks.reserved * words.per[1])} reserved for stacks"
+    return _rate(trend.rate.value, trend, words)
 
 
 def _rate(per_step: float, trend: Trend, words: StepWords) -> str:

@@ -1,0 +1,93 @@
+"""Ask NVML what a process tree holds on its GPUs. What it does not tell stays unknown."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pynvml
+
+from leaklab.measure.counters.gpu import Gpu
+
+# The kernel gives the first namespace of process ids this fixed number: PROC_PID_INIT_INO.
+_HOSTS_NAMESPACE = "pid:[4026531836]"
+# WSL2 has one file for all GPUs.
+_DEVICE_FILE = re.compile(r"/(nvidia\d+|dxg)$")
+_UNKNOWN = {"gpu_unknown": 1}
+
+
+class GpuWatch:
+    """Made before the program starts, so that it knows who was on the GPUs already."""
+
+    def __init__(self, watched: Sequence[Gpu], *, is_for_the_run: bool = False) -> None:
+        self._watched, self._is_for_the_run = watched, is_for_the_run
+        self._used: set[str] = set()
+        self._earlier = {pid for sizes in self._listed().values() for pid in sizes}
+        self._in_container = True
+        with suppress(OSError):
+            self._in_container = str(Path("/proc/self/ns/pid").readlink()) != _HOSTS_NAMESPACE
+
+    def read(self, pids: Collection[int]) -> dict[str, int]:
+        by_gpu = self._listed()
+        everyone = {pid for sizes in by_gpu.values() for pid in sizes}
+        if len(by_gpu) == len(self._watched):
+            self._earlier &= everyone
+        new = everyone if self._is_listed(pids, everyone) else everyone - self._earlier
+        ours = [pid for pid in pids if pid in new]
+        if not ours:
+            users = {pid: files for pid in pids if (files := _device_files(pid))}
+            if users and self._in_container and 0 < len(new) <= len(users):
+                ours = [*new]  # some drivers show a container the host's ids
+            elif users and not (
+                len(by_gpu) == len(self._watched) and self._only_look(users, everyone)
+            ):
+                return _UNKNOWN
+        sizes = [size[pid] for size in by_gpu.values() for pid in ours if pid in size]
+        self._used |= {uuid for uuid, size in by_gpu.items() if size.keys() & ours}
+        if self._used - by_gpu.keys() or min(sizes, default=0) < 0:
+            return _UNKNOWN
+        return {"gpu_bytes": sum(sizes)}
+
+    def _is_listed(self, pids: Collection[int], everyone: Collection[int]) -> bool:
+        """On the host an id is one process, even if it came before the watch."""
+        return not self._in_container and any(pid in everyone for pid in pids)
+
+    def _only_look(self, users: Mapping[int, set[str]], everyone: Collection[int]) -> bool:
+        """PyTorch opens the GPUs to count them, also for work on the CPU.
+
+        NVML lists each process that has a context, but in a container, under WSL2 and under MPS.
+        """
+        if self._is_for_the_run or self._in_container:
+            return False
+        if any(_read(pid, "comm").startswith(b"nvidia-cuda-mps") for pid in everyone):
+            return False
+        return all("dxg" not in users[pid] and b"/libtorch" in _read(pid, "maps") for pid in users)
+
+    def _listed(self) -> dict[str, Mapping[int, int]]:
+        """Each process's bytes, for each GPU that answers; below zero where they are not told."""
+        by_gpu: dict[str, Mapping[int, int]] = {}
+        for gpu in self._watched:
+            with suppress(pynvml.NVMLError):
+                sizes: Counter[int] = Counter()
+                for process in pynvml.nvmlDeviceGetComputeRunningProcesses(gpu.handle):
+                    size = process.usedGpuMemory
+                    sizes[process.pid] += -(2**62) if size is None else size
+                by_gpu[gpu.uuid] = sizes
+        return by_gpu
+
+
+def _read(pid: int, name: str) -> bytes:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/{name}").read_bytes()
+    return b""
+
+
+def _device_files(pid: int) -> set[str]:
+    names = set()
+    with suppress(OSError):
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):
+                if found := _DEVICE_FILE.search(str(descriptor.readlink())):
+                    names.add(found[1])
+    return names
