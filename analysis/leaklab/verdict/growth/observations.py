@@ -82,8 +82,9 @@ def beside_stacks(
     reserved = leaks.get("other_mapped_bytes") or leaks.get("anon_mapped_bytes")
     if not (reserved and "threads" in leaks):
         return None
-    later = [(run["step"][len(run["step"]) // 4 :], run["anon_resident_bytes"]) for run in runs]
-    resident = fmean((y[-1] - y[-len(x)]) / (x[-1] - x[0]) for x, y in later)
+    # The median passes over one-time jumps.
+    slopes = [np.diff(run["anon_resident_bytes"]) / np.diff(run["step"]) for run in runs]
+    resident = float(np.median(np.concatenate([s[len(s) // 4 :] for s in slopes])))
     return Stacks(reserved, max(resident, 0)) if resident < reserved / 2 else None
 
 
