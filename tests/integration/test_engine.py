@@ -14,6 +14,7 @@ from leaklab.plugin.marker import Options
 from leaklab.results.store import read_cell
 from leaklab.results.traces import Trace
 from leaklab.scripts import runs
+from leaklab.scripts.script import Installed
 
 FAILING = """
     import itertools
@@ -70,7 +71,7 @@ def test_the_workflow_verify_and_the_plugin_agree(project, name, monkeypatch, ca
     )
 
     monkeypatch.setattr(runs, "make_run", lambda request, *_: stored[request.arm])
-    monkeypatch.setattr(runs, "_environment", lambda *_: Path(sys.executable))
+    monkeypatch.setattr(runs, "install", lambda *_: Installed(Path(sys.executable)))
     monkeypatch.setattr("signal.signal", lambda *_: None)
     script, samples = project / "repros" / name / "repro.py", project / "samples.csv"
     main(["verify", str(script), "--before=a", "--after=b", "--json", f"--csv={samples}"])

@@ -73,7 +73,10 @@ def test_an_allowed_rate_is_for_memory_and_not_for_handles(run):
     result = run(source)
     result.assert_outcomes(passed=1, failed=2)
     result.stdout.fnmatch_lines(
-        ["Leak: test_beyond * 500 bytes per call are allowed.", "*1 per call: file /dev/null"]
+        [
+            "Leak: test_beyond * 500 bytes per call are allowed.",
+            "1 descriptor per call: file /dev/null",
+        ]
     )
 
 

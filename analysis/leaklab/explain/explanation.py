@@ -83,7 +83,9 @@ class Explanation:
                 f"{self.words.rate(trace.bytes_per_step)}: {share(part)} of the measured rate"
                 + (" of resident memory." if self.verdict.observed.stacks else ".")
             )
-            if part < LITTLE_SHARE:
+            if self.verdict.observed.stacks and part > 1:
+                yield "It also counts what a thread allocates and never touches."
+            elif part < LITTLE_SHARE:
                 why = _UNTRACED.get(self.verdict.memory.counter)
                 yield "That is little, so most of the leak lies elsewhere" + (
                     f": {why}." if why else ", or begins after the traced run's end."
