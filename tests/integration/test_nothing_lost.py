@@ -40,6 +40,14 @@ def test_check_keeps_its_exit_code_and_its_files_with_no_reader(tmp_path):
     assert (tmp_path / "a.csv").read_text().startswith("arm,")
 
 
+def test_a_comment_on_standard_output_is_added_to_the_file_behind_it(tmp_path):
+    words = ("check", write_script(tmp_path, "step = int"), "--steps=24", "--markdown=/dev/stdout")
+    (tmp_path / "summary.md").write_text("Earlier\n")
+    with (tmp_path / "summary.md").open("a") as summary:
+        subprocess.run([*COMMAND, *words], cwd=tmp_path, stdout=summary, check=True)
+    assert (tmp_path / "summary.md").read_text().startswith("Earlier\n### leaklab: no leak")
+
+
 def test_a_missing_cell_is_named_and_its_pages_stay(tmp_path):
     results = tmp_path / "site/results"
     shutil.copytree(ROOT / "tests/formats/1/results", results)

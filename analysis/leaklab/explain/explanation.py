@@ -13,7 +13,7 @@ from leaklab.verdict.model import ArmVerdict
 
 # Outside these shares of the measured rate, the stacks are not to be taken for the leak.
 LITTLE_SHARE, EXCESS_SHARE = 0.5, 2.0
-SAME_SIZE_SHARE = 0.1
+SAME_SIZE_SHARE, LARGE_SITE_SHARE = 0.1, 0.25
 TEXT_SITES, TEXT_TYPES, TEXT_CALLERS, TEXT_NATIVE = 5, 3, 3, 4
 _CHILDREN = "child processes are not traced"
 _UNTRACED = {
@@ -114,7 +114,9 @@ class Explanation:
         return share(traced * site.bytes_per_step / self.trace.bytes_per_step)
 
     def task_of(self, site: AllocationSite) -> GrowingHandle | None:
-        """The leaked tasks that hold objects of just the site's size."""
+        """The leaked tasks that hold objects of just the site's size. Small sizes match by chance."""
+        if site.bytes_per_step < LARGE_SITE_SHARE * self.trace.bytes_per_step:
+            return None
         for kind in self.types:
             if abs(kind.bytes_per_step / site.bytes_per_step - 1) < SAME_SIZE_SHARE:
                 tasks = (handle for handle in self.handles if handle.resource == "tasks")

@@ -56,7 +56,9 @@ def show_log(name: str, log: str) -> None:
 
 
 def write_output(path: Path, text: str, label: str) -> None:
-    if path.exists() and not path.is_file():  # such as /dev/stdout
+    if path == Path("/dev/stdout"):  # which may lead to a file that is being added to
+        print(text, end="")
+    elif path.exists() and not path.is_file():
         path.write_text(text, encoding="utf-8")
     else:
         write_atomically(path.resolve(), text)
