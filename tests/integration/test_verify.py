@@ -91,6 +91,7 @@ def test_a_comment_keeps_text_as_text_and_names_no_path(tmp_path):
     assert "| before | six==1.15.0 |" in comment
 
 
+@pytest.mark.slow
 def test_new_makes_a_locked_case_that_needs_nothing_outside_it(tmp_path):
     work = tmp_path / "work"
     work.mkdir()

@@ -83,20 +83,7 @@ class Explanation:
                 f"{self.words.rate(trace.bytes_per_step)}: {share(part)} of the measured rate"
                 + (" of resident memory." if self.verdict.observed.stacks else ".")
             )
-            if self.verdict.observed.stacks and part > 1:
-                yield "It also counts what a thread allocates and never touches."
-            elif part < LITTLE_SHARE:
-                why = _UNTRACED.get(self.verdict.memory.counter)
-                yield "That is little, so most of the leak lies elsewhere" + (
-                    f": {why}." if why else ", or begins after the traced run's end."
-                )
-            elif part > EXCESS_SHARE:
-                yield (
-                    "That is too much: the traced run is shorter and slower, so a cache may still "
-                    "be filling, or the leak may go by the clock."
-                )
-            if self.words.tick_s:
-                yield "Tracing slows the script, which lowers a rate by the clock."
+            yield from self._doubts(part)
         elif self.sites:
             yield f"No leak of memory is shown, but these grew over {span} under {trace.tool}."
         elif not self.handles:
@@ -108,13 +95,29 @@ class Explanation:
         if trace.tool == "tracemalloc":
             yield f"{trace.note}. {_TRACEMALLOC}"
 
+    def _doubts(self, part: float) -> Iterator[str]:
+        if self.verdict.observed.stacks and part > 1:
+            yield "It also counts what a thread allocates and never touches."
+        elif part < LITTLE_SHARE:
+            why = _UNTRACED.get(self.verdict.memory.counter)
+            yield "That is little, so most of the leak lies elsewhere" + (
+                f": {why}." if why else ", or begins after the traced run's end."
+            )
+        elif part > EXCESS_SHARE:
+            yield (
+                "That is too much: the traced run is shorter and slower, so a cache may still "
+                "be filling, or the leak may go by the clock."
+            )
+        if self.words.tick_s:
+            yield "Tracing slows the script, which lowers a rate by the clock."
+
     def part_of(self, site: AllocationSite) -> str:
         """Of what is traced. Where that is little, of the measured rate, so that they agree."""
         traced = self.share if self.share is not None and self.share < LITTLE_SHARE else 1
         return share(traced * site.bytes_per_step / self.trace.bytes_per_step)
 
     def task_of(self, site: AllocationSite) -> GrowingHandle | None:
-        """The leaked tasks that hold objects of just the site's size. Small sizes match by chance."""
+        """The leaked tasks that hold objects of the site's size. Small ones match by chance."""
         if site.bytes_per_step < LARGE_SITE_SHARE * self.trace.bytes_per_step:
             return None
         for kind in self.types:
