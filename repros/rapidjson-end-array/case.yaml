@@ -30,4 +30,4 @@ comparisons:
   fix: {evidence: released, expected: fixed}
 newest: {package: python-rapidjson}
 scales:
-  quick: {time_budget: 2s, repeats: 2}
+  quick: {time_budget: 6s, repeats: 2}
