@@ -26,8 +26,8 @@ def no_settings(tmp_path, monkeypatch):
 def bisect(tmp_path, monkeypatch):
     monkeypatch.setenv("LEAKLAB_CACHE", str(tmp_path / "cache"))
 
-    def bisect(*flags, first="1"):
-        words = ("repro.py", "--steps", 100, "--package", "leaky", "--from", first)
+    def bisect(*flags):
+        words = ("repro.py", "--steps", 100, "--package", "leaky", "--from", "1")
         return answer("bisect", *words, *flags, cwd=tmp_path)
 
     return bisect

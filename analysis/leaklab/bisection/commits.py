@@ -4,7 +4,7 @@ from pathlib import Path
 
 from leaklab.bisection.model import Point, Range
 from leaklab.environments.git import SHORT, Clone, git, log
-from leaklab.environments.sources import Project, Repository
+from leaklab.environments.sources import project_at
 from leaklab.errors import InputError
 
 
@@ -26,7 +26,7 @@ def commits(folder: Path, first: str, last: str | None) -> Range:
     points = (
         Point(
             commit[:SHORT],
-            Project(Repository(clone.store, commit, clone.subdirectory)),
+            project_at(clone, known[commit]),
             f"{commit} {clone.subdirectory}",
             known[commit],
         )

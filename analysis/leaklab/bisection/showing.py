@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 import leaklab
+from leaklab.bisection.model import Point
 from leaklab.bisection.result import Bisection, told_moves
 from leaklab.counters import RESOURCES
 from leaklab.scripts.comments import plain, table
@@ -15,9 +16,7 @@ from leaklab.verdict.model import Trend
 
 @dataclass(frozen=True)
 class Row:
-    label: str
-    name: str
-    subject: str
+    point: Point
     verdict: str
     reason: str
     moved: str
@@ -42,9 +41,7 @@ def rows_of(result: Bisection) -> list[Row]:
         leaky = search.has_the_leak(index)
         rows.append(
             Row(
-                point.label,
-                point.name,
-                point.commit.subject if point.commit else "",
+                point,
                 "skipped" if leaky is None else verdict.verdict,
                 verdict.reason,
                 told_moves(result.moves_into(index)),
@@ -56,7 +53,9 @@ def rows_of(result: Bisection) -> list[Row]:
 
 
 def bisection_comment(result: Bisection) -> str:
-    rows = table((result.span.kind, "result"), ((row.name, row.result) for row in rows_of(result)))
+    rows = table(
+        (result.span.kind, "result"), ((row.point.name, row.result) for row in rows_of(result))
+    )
     note = plain(f"{result.script}; leaklab {leaklab.__version__}.")
     head = [f"### leaklab: {plain(result.headline)}", "", plain(result.reason), ""]
     return "\n".join([*head, *rows, "", f"<sub>{note}</sub>", ""])
@@ -72,7 +71,7 @@ def bisection_page(result: Bisection) -> str:
         unit, factor = byte_unit(max(row.rate for row in rows) / per)
         if trends[0].rate.unit == "count":
             unit, factor = RESOURCES[trends[0].counter].label, 1
-        bars = [{"version": row.label} | _bar(row, factor * per) for row in rows]
+        bars = [{"version": row.point.label} | _bar(row, factor * per) for row in rows]
         chart = rates_svg(bars, f"{unit} per {'second' if result.words.tick_s else 'step'}")
     page = templates().get_template("bisection.html")
     return page.render(result=result, rows=rows, chart=Markup(chart), public=public)

@@ -88,7 +88,7 @@ def _print_rows(result: "Bisection") -> None:
         [result.span.kind, "rate", "result"],
         [
             [
-                row.name,
+                row.point.name,
                 block * max(round(BAR_WIDTH * row.rate / highest), row.rate > 0),
                 row.result,
             ]

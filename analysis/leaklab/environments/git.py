@@ -87,9 +87,10 @@ class Clone:
     def commit(self, flag: str, ref: str) -> Commit:
         if commit := self.find(ref):
             return commit
-        raise InputError(
-            f"{flag} {ref}: {self.folder} has no such commit, tag or branch. Check the name."
-        )
+        raise InputError(self.lacks(flag, ref))
+
+    def lacks(self, flag: str, ref: str) -> str:
+        return f"{flag} {ref}: {self.folder} has no such commit, tag or branch. Check the name."
 
     @property
     def is_tracked(self) -> bool:

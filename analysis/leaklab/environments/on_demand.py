@@ -19,7 +19,7 @@ from leaklab.environments.diffs import Diff, patch_all, patched_source
 from leaklab.environments.installers.uv import install_pins, settings_for, uv
 from leaklab.environments.lockfile import Lock, write_lock
 from leaklab.environments.sources import InstallOptions, Project, is_exact
-from leaklab.environments.wheels import LocalWheel, Package, Say, wheel_of
+from leaklab.environments.wheels import LocalWheel, Package, Say, wheel_of, with_extras
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import find_program, hash_file, hash_value, write_atomically
 
@@ -62,6 +62,13 @@ def version_of(python: Path) -> str:
     return done.stdout.strip()
 
 
+def version_named(wanted: str | None) -> str:
+    """Of what `python_for` gives, with nothing fetched."""
+    return (
+        wanted if wanted and is_version(wanted) else version_of(python_for(wanted, lambda _: None))
+    )
+
+
 def _from_conda_forge(version: str, say: Say) -> Path:
     try:
         return conda_environment(version, [], [], say)
@@ -95,7 +102,7 @@ def conda_environment(
 def pip_requirements(packages: Sequence[Package]) -> list[str]:
     """For an environment that lists its wheels apart. Their extras are asked for by name."""
     return [
-        package.with_extras if isinstance(package, LocalWheel) else str(package)
+        with_extras(package) if isinstance(package, LocalWheel) else str(package)
         for package in packages
         if isinstance(package, Requirement) or package.extras
     ]

@@ -11,6 +11,7 @@ from urllib.request import url2pathname
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from leaklab.environments.git import Clone, Commit
 from leaklab.environments.installers.settings import IndexSettings
 from leaklab.errors import InputError
 
@@ -68,7 +69,7 @@ def parse_source(spec: str) -> Source:
         text, extras = text[named.end() :], named[1] or ""
     if (ending := re.search(rf"{_EXTRAS}(?=$|&)", text)) and not os.path.exists(text):  # noqa: PTH110
         text, extras = text[: ending.start()] + text[ending.end() :], ending[1]
-    wanted = frozenset(filter(None, map(str.strip, extras.split(","))))
+    wanted = _extras_in(extras)
     text, is_remote = text.strip(), re.match(r"https?://", text)
     if re.match(r"git\+|git@|(git|ssh)://", text) or (
         is_remote and not urlsplit(text).path.endswith((".whl", *_ARCHIVES))
@@ -83,6 +84,16 @@ def parse_source(spec: str) -> Source:
         return Requirement(whole)
     except InvalidRequirement:
         raise InputError(f"{spec!r} is not a package. {_KINDS}") from None
+
+
+def project_at(clone: Clone, commit: Commit, typed: str = "", extras: str = "") -> Project:
+    return Project(
+        Repository(clone.store, commit.hash, clone.subdirectory, typed), _extras_in(extras)
+    )
+
+
+def _extras_in(text: str) -> frozenset[str]:
+    return frozenset(filter(None, map(str.strip, text.split(","))))
 
 
 def _local(text: str) -> Path | None:

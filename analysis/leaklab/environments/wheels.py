@@ -40,22 +40,23 @@ class LocalWheel:
     def name(self) -> str:
         return parse_wheel_filename(self.path.name)[0]
 
-    @property
-    def with_extras(self) -> str:
-        return self.name + (f"[{','.join(sorted(self.extras))}]" if self.extras else "")
-
     def __str__(self) -> str:
         marker = self.marker and f" ; {self.marker}"
-        return f"{self.with_extras} @ {self.path.absolute().as_uri()}{marker}"
+        return f"{with_extras(self)} @ {self.path.absolute().as_uri()}{marker}"
 
     def described(self, *, whole: bool = False) -> str:
-        words = [self.with_extras, str(parse_wheel_filename(self.path.name)[1])]
+        words = [with_extras(self), str(parse_wheel_filename(self.path.name)[1])]
         words += ["from", self.origin] if self.origin else []
         words += ["at", self.commit.named(whole=whole)] if self.commit else []
         return " ".join(words) + " with uncommitted edits" * self.edited
 
 
 Package = Requirement | LocalWheel
+
+
+def with_extras(package: Package) -> str:
+    """Such as name[a,b]."""
+    return package.name + (f"[{','.join(sorted(package.extras))}]" if package.extras else "")
 
 
 def packages_of(
@@ -75,8 +76,8 @@ def packages_of(
             if isinstance(package, LocalWheel):
                 packages[index] = replace(package, extras=frozenset(extras))
             else:
-                packages[index] = with_extras = Requirement(str(package))
-                with_extras.extras = extras
+                packages[index] = copy = Requirement(str(package))
+                copy.extras = extras
     return [*both, *packages]
 
 

@@ -53,10 +53,9 @@ class FrameNames:
     def stack(self, python: Sequence[int], native: Sequence[int]) -> tuple[Frame, ...] | None:
         """Outermost first, or None for what the tracing itself allocates."""
         # Our notes on who starts what stand between the program's frames.
-        wrappers = [at for at, index in enumerate(python) if self._raw[index][1] == _ORIGINS]
-        if wrappers and wrappers[-1] == len(python) - 1:
+        if python and self._raw[python[-1]][1] == _ORIGINS:
             return None
-        python = [index for at, index in enumerate(python) if at not in wrappers]
+        python = [index for index in python if self._raw[index][1] != _ORIGINS]
         files = [self._raw[index][1] for index in python]
         ours = [at for at, file in enumerate(files) if file.startswith(_OURS)]
         if ours:

@@ -22,7 +22,7 @@ from leaklab.measure.process.program import Program, Reproduction
 from leaklab.measure.process.supervisor import supervise
 from leaklab.results.samples import Sample
 from leaklab.results.traces import STARTED_AT, GrowingHandle, GrowingType, Trace
-from leaklab.scrub import scrub
+from leaklab.scrub import public, scrub
 
 TRACER = Path(__file__).with_name("inside") / "tracer.py"
 # memray's marks: close enough for short pauses, and few enough to read back after slow steps.
@@ -60,7 +60,7 @@ def trace(program: Program, length: TraceLength, say: Callable[[str], None]) -> 
         return Trace("none", "a program that speaks the line protocol cannot be traced")
     if not reproduction.is_probed:
         found = trace_command(_with_room(program), length.steps, length.budget_s, say)
-        return dataclasses.replace(found, note=scrub(found.note, {}))
+        return dataclasses.replace(found, note=public(found.note))
     return _trace_script(program, length, say)
 
 
@@ -104,14 +104,14 @@ def _trace_script(program: Program, length: TraceLength, say: Callable[[str], No
             )
         )
         if outcome.status != "finished" or not (scratch / "found.json").exists():
-            return Trace("none", scrub(f"the traced run {outcome.reason or 'ended early'}", {}))
+            return Trace("none", public(f"the traced run {outcome.reason or 'ended early'}"))
         found = json.loads((scratch / "found.json").read_bytes())
     if len(found["steps"]) < 3:
         return Trace("none", "the traced run ended before it had made enough steps")
     linecache.clearcache()
     if is_document(name := str(reproduction.script)):
         linecache.cache[name] = (0, None, source_of(name).splitlines(keepends=True), name)
-    return _trace_of(found, scrub(found["note"], {}) or note)
+    return _trace_of(found, public(found["note"]) or note)
 
 
 def _trace_of(found: Mapping[str, Any], note: str) -> Trace:

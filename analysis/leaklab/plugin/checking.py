@@ -76,7 +76,7 @@ def _outcome(trend: Trend, options: Options) -> Literal["pass", "fail", "skip"]:
 
 
 def _what_may_decide(run: Run, verdict: ArmVerdict, options: Options) -> str:
-    if "gpu_other_bytes" in verdict.unseen and not verdict.families:
+    if verdict.cannot_read_gpu:
         return "If it does no work on a GPU, set CUDA_VISIBLE_DEVICES to nothing."
     if limit := run.record.near_limit:
         return "Raise the marker's `memory`." if limit.name == "memory" else "Give it less to do."

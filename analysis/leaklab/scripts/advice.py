@@ -24,7 +24,7 @@ def after_a_failure(record: RunRecord) -> str:
 def what_may_decide(script: Script, run: Run, verdict: ArmVerdict) -> str:
     """By what ended the run."""
     record, sampling = run.record, script.reproduction.sampling
-    if "gpu_other_bytes" in verdict.unseen and not verdict.families:
+    if verdict.cannot_read_gpu:
         return "If it does no work on a GPU, hide them with --env CUDA_VISIBLE_DEVICES="
     if record.failed:
         return after_a_failure(record)

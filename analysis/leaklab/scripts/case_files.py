@@ -13,9 +13,8 @@ from leaklab.environments.sources import is_project
 from leaklab.environments.wheels import Say
 from leaklab.errors import InputError
 from leaklab.files import hash_file
-from leaklab.measure.inside.script.sources import source_of
 from leaklab.measure.process.program import Reproduction
-from leaklab.scripts.imports import local_imports
+from leaklab.scripts.imports import local_imports, nodes_of
 
 
 def copy_inputs(
@@ -57,10 +56,9 @@ def _is_ours(path: Path) -> bool:
 
 
 def _strings_in(module: Path) -> Iterator[str]:
-    with suppress(SyntaxError, ValueError):  # it may be written for a newer Python than ours
-        for node in ast.walk(ast.parse(source_of(str(module)))):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                yield node.value.rstrip("/")
+    for node in nodes_of(module):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield node.value.rstrip("/")
 
 
 def _copy_data(name: str, folders: Collection[Path], draft: Path, say: Say) -> None:

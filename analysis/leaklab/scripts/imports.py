@@ -1,7 +1,7 @@
 """What a script imports from its own folder."""
 
 import ast
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
@@ -32,14 +32,19 @@ def local_imports(script: Path, installed: Collection[str] = ()) -> list[Path]:
     return sorted(found)
 
 
+def nodes_of(path: Path) -> Iterable[ast.AST]:
+    with suppress(SyntaxError, ValueError):  # it may be written for a newer Python than ours
+        return ast.walk(ast.parse(source_of(str(path))))
+    return ()
+
+
 def imports_of(path: Path) -> set[str]:
     names: set[str] = set()
-    with suppress(SyntaxError, ValueError):  # it may be written for a newer Python than ours
-        for node in ast.walk(ast.parse(source_of(str(path)))):
-            if isinstance(node, ast.Import):
-                names.update(alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.add(node.module)
+    for node in nodes_of(path):
+        if isinstance(node, ast.Import):
+            names.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.add(node.module)
     return {name.partition(".")[0] for name in names}
 
 

@@ -1,6 +1,7 @@
 """Make the environment of a script's arm, and name what it has."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -11,13 +12,13 @@ from leaklab.environments.on_demand import (
     environment_with,
     is_version,
     python_for,
+    version_named,
     version_of,
 )
-from leaklab.environments.wheels import LocalWheel, Package, Say
+from leaklab.environments.wheels import LocalWheel, Package, Say, with_extras
 from leaklab.errors import InputError, LeaklabError
 from leaklab.scripts.imports import installed_in, must_prefer_installed
 from leaklab.scripts.script import Installed, Script
-from leaklab.scripts.sides import Side
 
 MOST_NAMED = 6
 
@@ -29,9 +30,9 @@ def install(script: Script, arm: str, say: Say) -> Installed:
         return Installed(python)
     try:
         if side.conda:
-            version = _version(side, reproduction.script)
-            builds = any(not isinstance(source, Requirement) for source in side.sources)
-            packages = script.packages_of(arm, python_for(version, say) if builds else python, say)
+            needs_python = side.python or reproduction.script or side.sources  # a command may not
+            version = version_named(side.python) if needs_python else None
+            packages = packages_for(script, arm, version, say)
             python = conda_environment(version, side.conda, packages, say)
         else:
             packages = script.packages_of(arm, python, say)
@@ -47,33 +48,29 @@ def install(script: Script, arm: str, say: Say) -> Installed:
     return Installed(python, packages, must_prefer_installed(reproduction, python, compared))
 
 
-def under_test(script: Script, arm: str, packages: list[Package]) -> list[Package]:
+def under_test(script: Script, arm: str, packages: Sequence[Package]) -> list[Package]:
     """The arm's own, and all that were built."""
     shared = len(packages) - len(script.sources(arm))
     return [p for at, p in enumerate(packages) if at >= shared or isinstance(p, LocalWheel)]
 
 
-def _version(side: Side, script: Path | None) -> str | None:
-    """Of the Python beside packages from conda-forge. A command may need none."""
-    if side.python and is_version(side.python):
-        return side.python
-    if side.python or script or side.sources:
-        return version_of(python_for(side.python, lambda _: None))
-    return None
+def packages_for(script: Script, arm: str, version: str | None, say: Say) -> list[Package]:
+    """For a Python from conda-forge, which is fetched only if there is something to build."""
+    builds = any(not isinstance(source, Requirement) for source in script.side_of(arm).sources)
+    return script.packages_of(arm, python_for(version if builds else None, say), say)
 
 
 def names_of(script: Script, arm: str, installed: Installed) -> tuple[str, ...]:
     """By version, or by commit and subject. What the other arm does not have comes first."""
-    side, packages = script.side_of(arm), [*installed.packages]
+    side, packages = script.side_of(arm), installed.packages
     distributions = installed_in(installed.python) if packages else []
     versions = {canonicalize_name(one.name): one.version for one in distributions}
 
     def name(package: Package) -> str:
         if isinstance(package, LocalWheel):
             return package.described()
-        extras = f"[{','.join(sorted(package.extras))}]" if package.extras else ""
         version = versions.get(canonicalize_name(package.name))
-        return f"{package.name}{extras}=={version}" if version else ""
+        return f"{with_extras(package)}=={version}" if version else ""
 
     first = under_test(script, arm, packages)
     names = [*filter(None, dict.fromkeys(map(name, (*first, *packages)))), *side.conda]

@@ -19,7 +19,7 @@ from leaklab.engine.workspaces import workspace_of
 from leaklab.environments import cache
 from leaklab.environments.build import solve
 from leaklab.environments.lockfile import read_lock, write_lock
-from leaklab.environments.on_demand import is_version, pip_requirements, python_for, version_of
+from leaklab.environments.on_demand import pip_requirements, version_named
 from leaklab.environments.wheels import LocalWheel, Package, Say
 from leaklab.errors import InputError
 from leaklab.files import hash_file
@@ -27,7 +27,7 @@ from leaklab.measure.process.program import Reproduction
 from leaklab.results.runs import RunRecord
 from leaklab.scripts.case_files import copy, copy_inputs
 from leaklab.scripts.imports import local_copies, local_imports
-from leaklab.scripts.installing import install, under_test
+from leaklab.scripts.installing import install, packages_for, under_test
 from leaklab.scripts.script import Script
 from leaklab.scripts.sides import ARMS, Side
 
@@ -81,9 +81,8 @@ def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
     arms: dict[str, Any] = {arm: {"environment": arm if compares else "main"} for arm in ARMS}
     for name, side in sides.items():
         side.refuse_options("in a case")
-        version = _version(side, say)
-        builds = any(not isinstance(source, Requirement) for source in side.sources)
-        packages = given.packages_of(name, python_for(version if builds else None, say), say)
+        version = version_named(side.python)
+        packages = packages_for(given, name, version, say)
         environments[name] = _environment(side, version, packages, draft)
         built = [p.described(whole=True) for p in packages if isinstance(p, LocalWheel)]
         for arm in ([name] if compares else ARMS) if built else ():
@@ -131,7 +130,7 @@ def _installed_beside(given: Script, arm: str, say: Say) -> set[str]:
     if not script or local_imports(script) == [script] or not given.side_of(arm).has_packages:
         return set()
     found = install(given, arm, say)
-    return set(local_copies(script, found.python, under_test(given, arm, [*found.packages])))
+    return set(local_copies(script, found.python, under_test(given, arm, found.packages)))
 
 
 def _reproduction(
@@ -145,11 +144,6 @@ def _reproduction(
     if reproduction.sampling:
         keys["sampling"] = reproduction.sampling.model_dump(exclude_defaults=True)
     return {key: value for key, value in keys.items() if value}
-
-
-def _version(side: Side, say: Say) -> str:
-    named = side.python or ""
-    return named if is_version(named) else version_of(python_for(side.python, say))
 
 
 def _environment(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from leaklab.environments.git import Clone
-from leaklab.environments.sources import Project, Repository, is_project, parse_source
+from leaklab.environments.sources import Project, is_project, parse_source, project_at
 from leaklab.errors import InputError, LeaklabError
 from leaklab.measure.inside.script.sources import MARKDOWN, NOTEBOOKS
 from leaklab.scripts.requirement_files import Requirements, is_a_file_of_requirements
@@ -68,8 +68,7 @@ def _commit_named(text: str, clone: Clone) -> Project | None:
     ref, _, extras = text.removesuffix("]").partition("[")
     if not (_MAY_BE_A_REF.fullmatch(ref) and (commit := clone.find(ref))):
         return None
-    wanted = frozenset(filter(None, map(str.strip, extras.split(","))))
-    return Project(Repository(clone.store, commit.hash, clone.subdirectory, ref), wanted)
+    return project_at(clone, commit, ref, extras)
 
 
 def _fill_from(clone: Clone, sides: Mapping[str, Side]) -> None:
@@ -82,8 +81,7 @@ def _fill_from(clone: Clone, sides: Mapping[str, Side]) -> None:
     if after == Side():
         after.sources.append(tree)
     if before == Side() and after.sources == [tree]:
-        head = clone.commit("--before", "HEAD").hash
-        before.sources.append(Project(Repository(clone.store, head, clone.subdirectory, "HEAD")))
+        before.sources.append(project_at(clone, clone.commit("--before", "HEAD"), "HEAD"))
 
 
 def _add(side: Side, flag: str, text: str, clone: Clone | None, near: Sequence[Path]) -> None:
@@ -129,10 +127,7 @@ def _add_packages(
         package = f" For a package of that name, give its version, as in '{word}>=0'."
         package *= bool(re.fullmatch(r"[\w.-]+", word))
         if clone and flag in ARMS:
-            raise InputError(
-                f"--{flag} {word}: {clone.folder} has no such commit, tag or branch. "
-                f"Check the name.{package}"
-            )
+            raise InputError(clone.lacks(f"--{flag}", word) + package)
         for folder in dict.fromkeys([*near, *([clone.folder] if clone else [])]):
             if _has_ref(folder, word):
                 place = os.path.relpath(folder)

@@ -169,6 +169,11 @@ class ArmVerdict:
     """Where arms are only compared with each other."""
 
     @property
+    def cannot_read_gpu(self) -> bool:
+        """And is undecided for that reason."""
+        return "gpu_other_bytes" in self.unseen and not self.families
+
+    @property
     def memory(self) -> Trend:
         return next(trend for trend in self.families if trend.is_host_memory)
 

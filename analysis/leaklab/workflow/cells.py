@@ -17,7 +17,7 @@ from leaklab.results.layout import RUN_FILE, trace_beside
 from leaklab.results.reading import read_record
 from leaklab.results.runs import write_run
 from leaklab.results.store import Cell, read_cell, source_text, write_cell
-from leaklab.scrub import SECRET_NAME, scrub
+from leaklab.scrub import SECRET_NAME, public
 from leaklab.workflow.plan import PlannedCell, traced_runs
 from leaklab.workflow.settings import Settings
 
@@ -61,7 +61,7 @@ def _without_private(folder: CaseFolder) -> Case:
     for section in ("environments", "arms", "targets", "scales"):
         for entry in definition[section].values():
             entry["variables"] = {
-                name: "<secret>" if SECRET_NAME.search(name) else scrub(value, {})
+                name: "<secret>" if SECRET_NAME.search(name) else public(value)
                 for name, value in entry["variables"].items()
             }
             if entry.get("interpreter"):
@@ -71,7 +71,7 @@ def _without_private(folder: CaseFolder) -> Case:
     builds = (owner["build"] for owner in (definition, *owners))
     commands += [(build, "command") for build in builds if build]
     for owner, key in commands:
-        owner[key] = [scrub(word, {}) for word in owner[key]]
+        owner[key] = [public(word) for word in owner[key]]
     return Case.model_validate(definition)
 
 

@@ -1,8 +1,9 @@
 """Resolve and install PyPI packages with uv."""
 
+import functools
 import json
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,19 +49,19 @@ def resolve(
     pylock = tomllib.loads(
         _uv(python, "compile", "-", "--no-deps", "--format=pylock.toml", lines=pins)
     )
-    packages = []
+    packages, indexes = [], functools.cache(Indexes)
     for package in pylock["packages"]:
         files = package.get("wheels") or [package["sdist"]]
-        hashes = sorted(set(map(_sha256, files)))
+        hashes = sorted({_sha256(file, indexes) for file in files})
         packages.append(PipPackage(name=package["name"], version=package["version"], sha256=hashes))
     return tuple(packages)
 
 
-def _sha256(file: Mapping[str, Any]) -> str:
+def _sha256(file: Mapping[str, Any], indexes: Callable[[], Indexes]) -> str:
     """An index may give another hash, or none."""
     if sha256 := file.get("hashes", {}).get("sha256"):
         return str(sha256)
-    return Indexes().sha256_of(address(file.get("url") or file["path"], WORKING_FOLDER))
+    return indexes().sha256_of(address(file.get("url") or file["path"], WORKING_FOLDER))
 
 
 def install(packages: Sequence[PipPackage], wheels: Mapping[Path, str], python: Path) -> None:

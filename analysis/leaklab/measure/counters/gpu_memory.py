@@ -31,27 +31,22 @@ class GpuWatch:
     def read(self, pids: Collection[int]) -> dict[str, int]:
         by_gpu = self._listed()
         everyone = {pid for sizes in by_gpu.values() for pid in sizes}
-        if len(by_gpu) == len(self._watched):
+        if all_answer := len(by_gpu) == len(self._watched):
             self._earlier &= everyone
-        new = everyone if self._is_listed(pids, everyone) else everyone - self._earlier
+        # On the host an id is one process, even if it came before the watch.
+        new = everyone - self._earlier if self._in_container else everyone
         ours = [pid for pid in pids if pid in new]
         if not ours:
             users = {pid: files for pid in pids if (files := _device_files(pid))}
             if users and self._in_container and 0 < len(new) <= len(users):
                 ours = [*new]  # some drivers show a container the host's ids
-            elif users and not (
-                len(by_gpu) == len(self._watched) and self._only_look(users, everyone)
-            ):
+            elif users and not (all_answer and self._only_look(users, everyone)):
                 return _UNKNOWN
         sizes = [size[pid] for size in by_gpu.values() for pid in ours if pid in size]
         self._used |= {uuid for uuid, size in by_gpu.items() if size.keys() & ours}
         if self._used - by_gpu.keys() or min(sizes, default=0) < 0:
             return _UNKNOWN
         return {"gpu_bytes": sum(sizes)}
-
-    def _is_listed(self, pids: Collection[int], everyone: Collection[int]) -> bool:
-        """On the host an id is one process, even if it came before the watch."""
-        return not self._in_container and any(pid in everyone for pid in pids)
 
     def _only_look(self, users: Mapping[int, set[str]], everyone: Collection[int]) -> bool:
         """PyTorch opens the GPUs to count them, also for work on the CPU.

@@ -218,7 +218,8 @@ class _Watch:
         is_working = self._stopped_s is None and not recorder.paused
         if not self._stalls.check(recorder.levels, recorder.elapsed_s, is_working=is_working):
             return None
-        return self._stalls.stall(self._step_under_way(), recorder.elapsed_s, self._log_tail)
+        place = self._step_under_way() or "in set-up"
+        return self._stalls.stall(place, recorder.elapsed_s, self._log_tail)
 
     def _pause_s(self, cost_s: float) -> float:
         safe_s = (self._program.limits.memory - self._memory_bytes) / FASTEST_BYTES_PER_S
@@ -285,13 +286,14 @@ class _Watch:
             return ""
         if self._stopped_s is not None:
             return " after its last step"
-        return f" {self._step_under_way()}".replace("in set-up", "during set-up")
+        return f" {self._step_under_way() or 'during set-up'}"
 
     def _step_under_way(self) -> str:
+        """Nothing in set-up."""
         first, last = self.driver.steps_under_way
         if last > first:
             return f"in one of steps {first} to {last}"
-        return f"in step {first}" if first else "in set-up"
+        return f"in step {first}" if first else ""
 
     def _read_log(self) -> bytes:
         chunk = os.read(self._log, 2**20)
