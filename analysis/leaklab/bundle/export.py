@@ -23,7 +23,7 @@ from leaklab.workflow.plan import Plan, PlannedCell
 # What the runner imports, and what that starts. All of it needs Python 3.10 and pynvml alone.
 _MODULES = {
     "": "__init__ counters errors files scrub units watchdog",
-    "bundle": "__init__ cells interpreters pieces results runner",
+    "bundle": "__init__ cells interpreters measuring pieces results runner",
     "engine": "__init__ run",
     "environments": "__init__ copies patches",
     "measure": "**/* commands/*.c commands/*.cjs",

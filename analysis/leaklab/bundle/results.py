@@ -16,9 +16,10 @@ def zip_beside(folder: Path) -> Path:
 
 
 def pack(folder: Path) -> None:
+    """Hidden files are left out: they are what another run is still writing."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for path in sorted(folder.glob("results/*/*/*/*")):
+        for path in sorted(folder.glob("results/*/*/*/[!.]*")):
             archive.write(path, path.relative_to(folder))
     write_atomically(zip_beside(folder), content.getvalue())
 

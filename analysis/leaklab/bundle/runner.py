@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from leaklab.bundle import MANIFEST, results
-from leaklab.bundle.cells import BundledCell, Measurer, has_failed
+from leaklab.bundle.cells import BundledCell, has_failed
 from leaklab.bundle.interpreters import interpreters_of, named_pythons
+from leaklab.bundle.measuring import Measurer
 from leaklab.errors import (
     EXIT_FAILED,
     EXIT_INCONCLUSIVE,
@@ -38,6 +39,8 @@ def main(unpacked: str) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs
     try:
         require_linux()
+        if arguments.jobs < 1:
+            raise InputError(f"--jobs {arguments.jobs}: give 1 or more.")
         entries = _chosen(entries, arguments.cases)
         named = named_pythons(arguments.python, entries)
         output = Path(arguments.output).expanduser().resolve()
@@ -46,7 +49,7 @@ def main(unpacked: str) -> int:
             results.unpack(results.zip_beside(output), output)
         for cell in cells:
             cell.require_resumable()
-        measurer = Measurer(Path(sys.argv[0]).absolute(), root, output)
+        measurer = Measurer(Path(sys.argv[0]).absolute(), root, output, arguments.jobs)
         _measure(cells, measurer, arguments.minutes)
     except (LeaklabError, OSError) as error:
         print(message_of(error), file=sys.stderr)
@@ -68,10 +71,8 @@ def _measure(cells: Sequence[BundledCell], measurer: Measurer, minutes: float | 
     signal.signal(signal.SIGALRM, stop)
     with suppress(_OutOfTime):
         signal.setitimer(signal.ITIMER_REAL, 60 * (minutes or 0))
-        for cell in cells:
-            measurer.measure(cell, retry=retry)
+        measurer.measure(cells, retry=retry)
         signal.setitimer(signal.ITIMER_REAL, 0)
-    results.pack(measurer.output)
 
 
 def _say_result(cells: Sequence[BundledCell], measurer: Measurer) -> int:
@@ -112,6 +113,13 @@ def _parser(entries: Sequence[Any]) -> argparse.ArgumentParser:
     )
     add("--output", default=DEFAULT_RESULTS, metavar="FOLDER", help=f"default: {DEFAULT_RESULTS}")
     add("--minutes", type=float, metavar="N", help="stop after so long; the next call resumes")
+    add(
+        "--jobs",
+        type=int,
+        default=1,
+        metavar="N",
+        help="make so many runs at a time, on one GPU that they share (default: 1)",
+    )
     return parser
 
 

@@ -5,6 +5,7 @@ They are plain values, since a bundle and the pytest plugin have no pydantic.
 
 from __future__ import annotations
 
+import fcntl
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -77,6 +78,8 @@ class RunRequest:
     clean_up_s: float = 0.5
     cores: int = 1
     may_only_compile: bool = False
+    shares_gpu: bool = False
+    """It takes the first GPU at once, beside any other run that is there."""
     skip: str = ""
     """Why it is to be recorded as not run."""
     build: BuildRequest | None = None
@@ -127,15 +130,17 @@ class SetupError(LeaklabError):
 
 def cached_below(root: Path) -> Cached:
     """For an interpreter of the user's, which may change: nothing made with it outlives `root`."""
-    made: set[Path] = set()
 
     def cached(section: str, key: str, make: Callable[[Path], None]) -> Path:
         folder = root / section / key
-        if folder not in made:
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(parents=True)
-            make(folder)
-            made.add(folder)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with folder.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (made := folder.with_suffix(".made")).exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                make(folder)
+                made.touch()
         return folder
 
     return cached

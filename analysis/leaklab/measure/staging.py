@@ -1,13 +1,13 @@
 """From a request to the program that is started: its folder, variables, GPU and inputs."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from leaklab.measure.building import built_variables
 from leaklab.measure.commands.probes import with_probe
-from leaklab.measure.counters.gpu import all_gpus, gpu_to_ourselves
+from leaklab.measure.counters.gpu import Gpu, all_gpus, gpu_to_ourselves, gpus
 from leaklab.measure.launch import (
     RETURNING_PAGES,
     base_variables,
@@ -32,7 +32,7 @@ def staged(
     """The program, with no pace yet. A run in place is its author's to read, and has no places."""
     with (
         scratch_copy(workspace.folder, request.files) as scratch,
-        gpu_to_ourselves() if request.has_gpu else nullcontext() as gpu,
+        _gpu_for(request) as gpu,
     ):
         inherited = caller_variables if request.in_place else base_variables
         # Each repeat has its own hash order, and every arm has the same ones.
@@ -58,6 +58,7 @@ def staged(
             runs_whole=request.runs_whole,
             gpus=(gpu,) if gpu else all_gpus() if chooses else (),
             is_given_a_gpu=gpu is not None,
+            shares_gpu=request.shares_gpu,
             clean_up_s=request.clean_up_s,
         )
         places = places_of(workspace, scratch)
@@ -79,3 +80,9 @@ def staged(
                 program, variables={**program.variables, "LEAKLAB_PREPARED": prepared}
             )
         yield with_probe(program, scratch), None if request.in_place else places
+
+
+def _gpu_for(request: RunRequest) -> AbstractContextManager[Gpu | None]:
+    if not request.has_gpu:
+        return nullcontext()
+    return nullcontext(gpus()[0]) if request.shares_gpu else gpu_to_ourselves()

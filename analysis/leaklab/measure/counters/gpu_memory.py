@@ -20,8 +20,10 @@ _UNKNOWN = {"gpu_unknown": 1}
 class GpuWatch:
     """Made before the program starts, so that it knows who was on the GPUs already."""
 
-    def __init__(self, watched: Sequence[Gpu], *, is_for_the_run: bool = False) -> None:
-        self._watched, self._is_for_the_run = watched, is_for_the_run
+    def __init__(
+        self, watched: Sequence[Gpu], *, is_for_the_run: bool = False, is_shared: bool = False
+    ) -> None:
+        self._watched, self._is_for_the_run, self._is_shared = watched, is_for_the_run, is_shared
         self._used: set[str] = set()
         self._earlier = {pid for sizes in self._listed().values() for pid in sizes}
         self._in_container = True
@@ -38,7 +40,7 @@ class GpuWatch:
         ours = [pid for pid in pids if pid in new]
         if not ours:
             users = {pid: files for pid in pids if (files := _device_files(pid))}
-            if users and self._in_container and 0 < len(new) <= len(users):
+            if self._in_container and not self._is_shared and 0 < len(new) <= len(users):
                 ours = [*new]  # some drivers show a container the host's ids
             elif users and not (all_answer and self._only_look(users, everyone)):
                 return _UNKNOWN

@@ -59,6 +59,7 @@ class Program:
     gpus: tuple[Gpu, ...] = ()
     """Those to watch."""
     is_given_a_gpu: bool = False
+    shares_gpu: bool = False
     clean_up_s: float = 0.5
     """For one that is stopped wherever it happens to be. It is not judged on its clean-up."""
 

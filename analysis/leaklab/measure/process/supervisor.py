@@ -57,7 +57,11 @@ class Outcome:
 def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome:
     if program.reproduction.is_served and (objection := Client(program).objection()):
         return Outcome("refused", objection)
-    gpu = GpuWatch(program.gpus, is_for_the_run=program.is_given_a_gpu) if program.gpus else None
+    gpu = None
+    if program.gpus:
+        gpu = GpuWatch(
+            program.gpus, is_for_the_run=program.is_given_a_gpu, is_shared=program.shares_gpu
+        )
     channel, their_channel = socket.socketpair()
     log, their_log = _log_pipe(program)
     limits, faults = program.limits, MachineFaults(program.variables, has_a_gpu=bool(gpu))
