@@ -47,9 +47,12 @@ def _packed(pins: Pins, version: str, names: Iterator[Path], size_bytes: int) ->
         uv(Path(sys.executable), "pip", "install", *flags, f"--target={name}", lines=pins)
         # The scripts in bin/ name this machine's Python.
         paths = (path for path in sorted(Path(name).rglob("*")) if path.is_file())
-        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        with zipfile.ZipFile(packed, "w") as archive:
             for path in paths:
                 if path.parent != Path(name, "bin"):
-                    archive.write(path, path.relative_to(name))
+                    # With no date, the pieces of one bundle also serve the next.
+                    member = zipfile.ZipInfo(str(path.relative_to(name)))
+                    member.external_attr = path.stat().st_mode << 16
+                    archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)
         packed.seek(0)
         return cut(packed, names, size_bytes)
