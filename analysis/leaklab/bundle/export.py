@@ -13,12 +13,12 @@ from pydantic_core import to_jsonable_python
 
 import leaklab
 from leaklab.bundle import CASES, MANIFEST
-from leaklab.bundle.carrying import Pins, pack, pins_of
+from leaklab.bundle.carrying import Packer, Pins, pins_of
 from leaklab.bundle.pieces import Pieces, names_beside
 from leaklab.errors import InputError
 from leaklab.files import write_atomically
 from leaklab.workflow.cells import describe_cell
-from leaklab.workflow.plan import Plan, PlannedCell
+from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun
 
 # What the runner imports, and what that starts. All of it needs Python 3.10 and pynvml alone.
 _MODULES = {
@@ -58,10 +58,9 @@ def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int)
         raise InputError(f"{path}: is no bundle, and would be lost. Choose another --output.")
     stale = list(itertools.takewhile(Path.exists, names_beside(path)))
     pins = [_pins(cell, packed=bool(python_version)) for cell in cells]
-    wanted = [one for of_cell in pins for one in of_cell.values() if one]
-    packed = pack(wanted, python_version or "", path, piece_bytes)
+    packer = Packer(path, python_version, piece_bytes)
     entries = [
-        _entry(cell, plan, python_version, {name: packed.get(one, {}) for name, one in own.items()})
+        _entry(cell, plan, python_version, own, packer)
         for cell, own in zip(cells, pins, strict=True)
     ]
     package, nvml = Path(leaklab.__file__).parent, find_spec("pynvml")
@@ -83,7 +82,7 @@ def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int)
         for name, file in files.items():
             archive.write(file, name)
     write_atomically(path, content.getvalue())
-    written = [path.with_name(name) for pieces in packed.values() for name in pieces]
+    written = [path.with_name(name) for name in packer.piece_names]
     for piece in stale[len(written) :]:
         piece.unlink()
     return written
@@ -102,8 +101,13 @@ def _pins(cell: PlannedCell, *, packed: bool) -> dict[str, Pins]:
 
 
 def _entry(
-    planned: PlannedCell, plan: Plan, python_version: str | None, carried: Mapping[str, Pieces]
+    planned: PlannedCell,
+    plan: Plan,
+    python_version: str | None,
+    pins: Mapping[str, Pins],
+    packer: Packer,
 ) -> object:
+    carried = {environment: packer.packages(own) for environment, own in pins.items()}
     case, cell = planned.folder.case, describe_cell(planned, plan.settings, bundled=True)
     if any(carried.values()):
         command = f"{cell.command} --python-version {python_version}"
@@ -115,13 +119,19 @@ def _entry(
             "python_version": python_version,
             "carried": carried,
             "environments": {arm: case.environment_of(arm) for arm in case.arms},
-            # No verdict can be reached there without NumPy, so no run stops early.
-            "runs": [
-                {"file": run.path.name, "request": replace(run.spec.request, stops="at-budget")}
-                for run in planned.runs
-            ],
+            "runs": [_run_entry(run, packer) for run in planned.runs],
         }
     )
+
+
+def _run_entry(run: PlannedRun, packer: Packer) -> dict[str, object]:
+    # No verdict can be reached there without NumPy, so no run stops early.
+    request, case = replace(run.spec.request, stops="at-budget"), run.spec.folder.case
+    built: Pieces = {}
+    if case.environments[case.environment_of(request.arm)].carries_builds and not request.skip:
+        built, modules = packer.build(run.spec)
+        request = replace(request, packages=modules)
+    return {"file": run.path.name, "request": request, "built": built}
 
 
 def _is_a_bundle(path: Path) -> bool:

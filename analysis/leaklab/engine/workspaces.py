@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from leaklab.engine.spec import RunSpec
 from leaklab.environments import cache
@@ -50,6 +51,6 @@ def cache_environment(spec: RunSpec) -> None:
         pass
 
 
-def cache_build(spec: RunSpec) -> None:
+def cache_build(spec: RunSpec) -> Path:
     with workspace_of(spec) as workspace:
-        build_folder(spec.request, workspace)
+        return build_folder(spec.request, workspace)
