@@ -105,19 +105,6 @@ class PythonArenas:
         return counters
 
 
-def read_torch() -> Dict[str, int]:
-    """PyTorch's account of its GPU memory, if the script has put it to use."""
-    cuda: Any = sys.modules.get("torch.cuda")
-    with suppress(Exception):  # it is absent, or half imported
-        if cuda.is_initialized():
-            devices = [cuda.memory_stats(device) for device in range(cuda.device_count())]
-            return {
-                f"gpu_{name}_bytes": sum(d.get(f"{name}_bytes.all.current", 0) for d in devices)
-                for name in ("allocated", "reserved")
-            }
-    return {}
-
-
 def read_arrow() -> Dict[str, int]:
     """Arrow's account of the pools that are not malloc's. They give back what they do not use."""
     arrow: Any = sys.modules.get("pyarrow.lib")

@@ -35,11 +35,12 @@ from contextlib import suppress
 from time import monotonic, sleep
 from typing import Any, Callable, Iterator, List, NoReturn, Tuple
 
-from .allocators import Malloc, PythonArenas, ThreadHeaps, libc, read_arrow, read_torch
+from .allocators import Malloc, PythonArenas, ThreadHeaps, libc, read_arrow
 from .caches import Caches
 from .census import Census
 from .digests import digest, is_digested
 from .garbage import Collector
+from .gpu_pools import read_gpu_pools
 from .new_files import NewFiles
 from .script.running import Script, Stopped
 from .script.sources import Unusable
@@ -109,7 +110,7 @@ class Reporter:
         self.new_files.note_native()
         clear_caches()
         self.collector.collect()
-        counters = read_torch()
+        counters = read_gpu_pools()
         if counters:
             self.collector.collect_our_own()  # asking leaves cycles behind
         counters.update(read_arrow())
