@@ -1,6 +1,7 @@
 # environment -> build -> measure -> judge -> trace -> aggregate -> report.
 # The settings are in leaklab.yaml, and docs/architecture.md draws the rules.
 # A failed build or run is a result and not a failed job, so the report always renders.
+# Only then does the workflow exit with a failure.
 
 from leaklab.workflow.rules import Rules
 

@@ -131,7 +131,7 @@ def _project_of(count: int, folder: Path) -> None:
             stored, spec = copies[run.spec.folder.name], run.spec
             (path,) = stored.folder.glob(f"{spec.arm}.{spec.repeat}.*.csv")
             record = json.loads(path.with_suffix(".json").read_text()) | {"case": spec.folder.name}
-            run.cell.mkdir(parents=True, exist_ok=True)
+            run.path.parent.mkdir(parents=True, exist_ok=True)
             run.path.write_text(json.dumps(record))
             shutil.copy(path, run.path.with_suffix(".csv"))
 

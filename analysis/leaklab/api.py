@@ -67,6 +67,8 @@ class Check:
     resident_growth: float | None = None
     loop: Mapping[str, Any] | None = field(default=None, hash=False)
     levels: Mapping[str, Sequence[float]] | None = field(default=None, hash=False)
+    kept_files: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Verification:
     ]
     reason: str
     share_removed: float | None
-    outputs: Literal["same", "different", "unsure", "unstable", "none"]
+    outputs: Literal["same", "different", "unsure", "unstable", "not-compared", "none"]
     before: Check
     after: Check
     question: Question = "growth"
@@ -151,5 +153,5 @@ def _specs(typed: Specs) -> list[str]:
 
 def _check(data: Mapping[str, Any]) -> Check:
     data = {**data, "rate": data["rate"] and Rate(**data["rate"])}
-    data |= {name: tuple(data[name]) for name in ("caches", "references")}
+    data |= {name: tuple(data[name]) for name in ("caches", "references", "kept_files", "notes")}
     return Check(**{key.name: data[key.name] for key in fields(Check)})

@@ -95,6 +95,9 @@ COUNTERS = {
         "Shared memory", "bytes", "Files in a tmpfs, and System V segments, that the run has made."
     ),
     "arrow_bytes": Counter("Arrow's pools", "bytes", "Live in Arrow's jemalloc and mimalloc."),
+    "allocator_unknown": Counter(
+        "Allocator unknown", "count", "1 where a test block moved no count of live memory."
+    ),
 }
 # All that a verdict can name. Reference counts are taken after the last sample, and have no curve.
 RESOURCES = COUNTERS | {
@@ -110,7 +113,10 @@ COUNTED = {
     "references": "reference",
 }
 # These are read only where the program uses what they count.
-OF_A_LIBRARY = ("arrow_bytes", *(name for name in COUNTERS if name.startswith("gpu_")))
+OF_A_LIBRARY = (
+    *("arrow_bytes", "allocator_unknown"),
+    *(name for name in COUNTERS if name.startswith("gpu_")),
+)
 
 # Together these are all private memory that a program has asked for and not given back.
 LIVE_MEMORY = ("heap_bytes", "python_bytes", "other_mapped_bytes", "child_memory_bytes")

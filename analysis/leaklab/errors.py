@@ -1,5 +1,11 @@
 """Errors that are shown as a message, never as a traceback, and their exit codes."""
 
+from typing import TypeVar
+
+from leaklab.masking import mask
+
+Value = TypeVar("Value")
+
 EXIT_LEAK = 1
 EXIT_BAD_INPUT = 2
 EXIT_INCONCLUSIVE = 3
@@ -12,6 +18,10 @@ class LeaklabError(Exception):
 
     exit_code = EXIT_FAILED
 
+    def __init__(self, *arguments: object) -> None:
+        """A message may quote what the user typed, or what a tool has printed."""
+        super().__init__(*(mask(one) if isinstance(one, str) else one for one in arguments))
+
 
 class InputError(LeaklabError):
     """The user gave something that cannot be used. The message says what to do next."""
@@ -23,4 +33,10 @@ def message_of(error: LeaklabError | OSError) -> str:
     if isinstance(error, LeaklabError):
         return str(error)
     place = f"{error.filename}: " if error.filename else ""
-    return f"{place}{error.strerror or error}. Correct that and run again."
+    return mask(f"{place}{error.strerror or error}. Correct that and run again.")
+
+
+def set_once(settings: dict[str, Value], flag: str, name: str, value: Value) -> None:
+    """Refuse a second value for a name, which would drop the first without a word."""
+    if settings.setdefault(name, value) != value:
+        raise InputError(f"{flag} gives {name} two values, and a run can have only one. Keep one.")

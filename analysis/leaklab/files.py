@@ -107,12 +107,10 @@ def hash_files(root: Path, paths: Iterable[Path]) -> str:
 
 
 @functools.cache
-def code_sha256(*parts: str, but: str = "") -> str:
+def code_sha256(*parts: str) -> str:
     """Of leaklab's own files and folders of these names."""
     root = Path(__file__).parent
-    paths = {path for part in parts for path in (root / part, *(root / part).rglob("*"))} - {
-        root / but
-    }
+    paths = {path for part in parts for path in (root / part, *(root / part).rglob("*"))}
     return hash_files(root, (path for path in paths if path.is_file() and path.suffix != ".pyc"))
 
 

@@ -1,12 +1,11 @@
 """Take what is private to a machine out of text that will be stored or published."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-SECRET_NAME = re.compile(r"TOKEN(?![A-Z])|SECRET|PASSW|CREDENTIAL|_KEY", re.IGNORECASE)
-_SHORTEST_SECRET = 8
+from leaklab.masking import mask
+
 _RULES = (
     (re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f]"), ""),
     (re.compile(r"\b[a-z][a-z0-9+.-]{0,20}://[^\s'\"<>)`]+", re.IGNORECASE), "<url>"),
@@ -17,9 +16,7 @@ _RULES = (
 
 def scrub(text: str, places: Mapping[str, Path]) -> str:
     """Replace each place by `<its name>`, and drop other paths, addresses and secrets."""
-    for name, value in os.environ.items():
-        if SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
-            text = text.replace(value, "<secret>")
+    text = mask(text)
     known = {"home": Path.home(), "cwd": Path.cwd(), **places}
     for name, path in sorted(known.items(), key=lambda item: -len(str(item[1]))):
         if len(path.parts) > 1:

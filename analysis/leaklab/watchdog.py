@@ -1,6 +1,6 @@
 """Stand between leaklab and a program that it starts, so that nothing outlives leaklab.
 
-    watchdog.py CONTROL_FD [PROGRAM_FD] [CGROUP] COMMAND...
+    watchdog.py CONTROL_FD [PROGRAM_FD] [CGROUP] [PREPARATION] COMMAND...
 
 An empty word stands for what is left out. As a subreaper this process inherits every orphan, even
 one that has left its session. When the program ends, or the control socket closes because
@@ -10,17 +10,19 @@ highest RSS, in bytes, of any process that has ended.
 """
 
 import ctypes
+import json
 import os
 import resource
+import runpy
 import select
 import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
@@ -30,16 +32,31 @@ EXIT_CANNOT_START = 127
 _libc = ctypes.CDLL(None)
 
 
+class Preparation(NamedTuple):
+    """`enter(plan)` of that Python file is called in the program's process, before it starts."""
+
+    file: Path
+    plan: object
+    descriptor: int
+    """It is open there, and the program does not inherit it."""
+
+
 def start(
-    command: Sequence[str | Path], descriptor: int | None = None, cgroup: str = "", **options: Any
+    command: Sequence[str | Path],
+    descriptor: int | None = None,
+    cgroup: str = "",
+    preparation: Preparation | None = None,
+    **options: Any,
 ) -> tuple["subprocess.Popen[bytes]", socket.socket]:
     """A watchdog for the command, and its control socket. The program inherits the `descriptor`."""
     control, theirs = socket.socketpair()
     with theirs:
-        words = (str(theirs.fileno()), str(descriptor or ""), cgroup)
+        prepared = json.dumps(preparation, default=str) if preparation else ""
+        words = (str(theirs.fileno()), str(descriptor or ""), cgroup, prepared)
+        passed = (theirs.fileno(), descriptor, preparation.descriptor if preparation else None)
         watchdog = subprocess.Popen(
             [sys.executable, "-I", "-S", __file__, *words, *command],
-            pass_fds=[theirs.fileno(), *([descriptor] if descriptor else [])],
+            pass_fds=[*filter(None, passed)],
             # Out of reach of the signals that end us, so that it is there to clean up.
             start_new_session=True,
             **options,
@@ -76,7 +93,7 @@ def descendants(ancestor: int) -> list[int]:
     return found
 
 
-def _in_the_program(cgroup: str) -> None:
+def _in_the_program(cgroup: str, prepare: Callable[[], None]) -> None:
     os.setpgid(0, 0)
     end_with_parent(signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -86,6 +103,7 @@ def _in_the_program(cgroup: str) -> None:
     if cgroup:
         with suppress(OSError):
             Path(cgroup, "cgroup.procs").write_text("0")
+    prepare()
 
 
 def _signal_all(number: int) -> None:
@@ -130,22 +148,28 @@ def _kill_all(program: "subprocess.Popen[bytes]") -> int:
 
 
 def main() -> None:
-    control, cgroup, command = int(sys.argv[1]), sys.argv[3], sys.argv[4:]
+    control, cgroup, command = int(sys.argv[1]), sys.argv[3], sys.argv[5:]
     descriptors = [int(word) for word in sys.argv[2].split()]
+    preparation = Preparation(*json.loads(sys.argv[4])) if sys.argv[4] else None
+
+    def prepare() -> None:
+        if preparation:
+            runpy.run_path(str(preparation.file))["enter"](preparation.plan)
+
     _libc.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     endings = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
     for number in endings:
         signal.signal(number, lambda *_: sys.exit(1))
     try:
         program = subprocess.Popen(
-            command, pass_fds=descriptors, preexec_fn=lambda: _in_the_program(cgroup)
+            command, pass_fds=descriptors, preexec_fn=lambda: _in_the_program(cgroup, prepare)
         )
     except OSError as error:
         print(f"{command[0]} cannot be started: {error.strerror}", file=sys.stderr)
         sys.exit(EXIT_CANNOT_START)
     try:
         signal.signal(signal.SIGUSR1, lambda *_: os.kill(program.pid, signal.SIGTERM))
-        for descriptor in descriptors:
+        for descriptor in (*descriptors, *([preparation.descriptor] if preparation else [])):
             os.close(descriptor)
         os.write(control, b"%d\n" % program.pid)
         _wait(program.pid, control)

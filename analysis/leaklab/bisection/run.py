@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from leaklab.bisection.model import Measurement, Range
 from leaklab.bisection.result import Bisection
 from leaklab.engine.judge import judge_case
+from leaklab.engine.spec import RunSpec
 from leaklab.environments import cache
 from leaklab.environments.on_demand import environment_holding
 from leaklab.environments.wheels import LocalWheel, packages_of
@@ -19,23 +20,23 @@ from leaklab.files import hash_file, hash_value
 from leaklab.results.reading import DamagedError, read_run
 from leaklab.results.runs import Package, Run, write_run
 from leaklab.scripts.advice import what_may_decide
-from leaklab.scripts.imports import local_imports, must_prefer_installed
+from leaklab.scripts.imports import local_imports, prefer_installed
 from leaklab.scripts.result import loop_sentence
-from leaklab.scripts.runs import Display, measure
+from leaklab.scripts.runs import OUTSIDE, Display, measure
 from leaklab.scripts.script import Installed, Script
 from leaklab.verdict.model import ArmVerdict
+
+_KEEP_APART = "Have the script keep its files in the working folder."
 
 
 def bisect(
     script: Script, span: Range, python: Path, display: Display, *, every: bool, fresh: bool
 ) -> Bisection:
+    script = replace(script, is_compared=True)
     points, last = _Points(script, span, python, display), len(span.points) - 1
-    for index in (0, last, *range(1, last)):
-        if fresh:
-            points.path_of(index).unlink(missing_ok=True)
-        else:
-            with suppress(DamagedError):
-                points.add(index, read_run(points.path_of(index)), measured=False)
+    for index in () if fresh else (0, last, *range(1, last)):
+        with suppress(DamagedError):
+            points.add(index, read_run(points.path_of(index)), measured=False)
     result = Bisection(script.name, span, points.found, script.folder.case.step_words)
     points.measure(0, None)
     points.measure(last, 0)
@@ -52,6 +53,7 @@ class _Points:
         self._runs: dict[int | None, Run] = {}
         self._held: dict[str, str] = {}
         """Each other package's version where it was first seen."""
+        self._leaks_twice = False
         self._folder = cache.cached("bisections", self._key(), lambda _: None)
 
     def _key(self) -> str:
@@ -97,17 +99,31 @@ class _Points:
                 ArmVerdict("not-run", "cannot be installed"), log=str(error)
             )
         else:
-            comes_first = must_prefer_installed(script.reproduction, python, packages[-1:])
-            spec = script.spec("check", Installed(python, packages, comes_first))
+            modules = prefer_installed(script.reproduction.script, python, [packages[-1].name])
+            spec = script.spec("check", Installed(python, packages, modules))
             baselines = [self._runs[baseline]] if baseline in self._runs else []
             run = measure(spec, point.label, self._display, lambda: baselines)
             run = replace(run, record=replace(run.record, packages=self._others(pins)))
             if run.record.loop and baseline is None:
                 say(loop_sentence(run.record.loop))
             self.add(index, run, measured=True)
-            if not run.record.failed:
+            if doubt := self._doubt_from_shared_state(run, index, spec):
+                self.found[index] = replace(self.found[index], verdict=doubt, advice=_KEEP_APART)
+            elif not run.record.failed:
                 write_run(self.path_of(index), run)
         say(f"{point.name} {self.found[index].verdict.reason}")
+
+    def _doubt_from_shared_state(self, run: Run, index: int, spec: RunSpec) -> ArmVerdict | None:
+        """A leak that ends with what its own run has left behind would seem fixed in the next."""
+        if self._leaks_twice or not run.shared_effect:
+            return None
+        if self.found[index].verdict.verdict != "leak":
+            return None
+        again = measure(spec, f"{self._span.points[index].label}, again", self._display)
+        verdict = judge_case(self._script.folder.case, "quick", [again]).arms["check"]
+        self._leaks_twice = verdict.verdict == "leak"
+        reason = f"leaks only in its first run, which was seen to {run.shared_effect}, {OUTSIDE}"
+        return None if self._leaks_twice else ArmVerdict("inconclusive", reason)
 
     def _others(self, pins: Sequence[str]) -> tuple[Package, ...]:
         searched = self._span.kind == "release" and canonicalize_name(self._span.name)

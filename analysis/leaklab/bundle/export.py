@@ -22,7 +22,7 @@ from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun
 
 # What the runner imports, and what that starts. All of it needs Python 3.10 and pynvml alone.
 _MODULES = {
-    "": "__init__ counters errors files scrub units watchdog",
+    "": "__init__ counters errors files masking scrub units watchdog",
     "bundle": "__init__ cells interpreters measuring pieces results runner",
     "engine": "__init__ run",
     "environments": "__init__ copies patches",
@@ -125,8 +125,11 @@ def _entry(
 
 
 def _run_entry(run: PlannedRun, packer: Packer) -> dict[str, object]:
-    # No verdict can be reached there without NumPy, so no run stops early.
-    request, case = replace(run.spec.request, stops="at-budget"), run.spec.folder.case
+    # No verdict can be reached there without NumPy, so no run stops early or is cleaned up.
+    request, case = (
+        replace(run.spec.request, stops="at-budget", removes_leaks=False),
+        run.spec.folder.case,
+    )
     built: Pieces = {}
     if case.environments[case.environment_of(request.arm)].carries_builds and not request.skip:
         built, modules = packer.build(run.spec)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from leaklab.bundle.pieces import Pieces
-from leaklab.errors import InputError
+from leaklab.errors import InputError, set_once
 from leaklab.files import find_program
 
 
@@ -21,14 +21,14 @@ class Interpreter:
 
 def named_pythons(flags: Sequence[str], entries: Sequence[Any]) -> dict[str, Path]:
     arms = dict.fromkeys(arm for entry in entries for arm in entry["environments"])
-    named = {}
+    named: dict[str, Path] = {}
     for flag in flags:
         arm, _, name = flag.partition("=")
         if arm.lower() not in arms or not name:
             raise InputError(f"--python {flag}: write ARM=PATH, with one of {', '.join(arms)}.")
         if not (found := find_program(name)):
             raise InputError(f"--python {flag}: is not a program. Give the path of a Python.")
-        named[arm.lower()] = found
+        set_once(named, "--python", arm.lower(), found)
     return named
 
 

@@ -155,6 +155,6 @@ def _plain(value: Any, key: str = "") -> Any:
     """A request, or a part of one, from its JSON."""
     if isinstance(value, list):
         return tuple(map(_plain, value))
-    if isinstance(value, dict) and key != "variables":
+    if isinstance(value, dict) and key not in ("variables", "secret_files"):
         return SimpleNamespace(**{name: _plain(part, name) for name, part in value.items()})
     return value

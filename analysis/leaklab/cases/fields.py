@@ -1,5 +1,6 @@
 """The kinds of value in a case file, and the spellings that each accepts."""
 
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -44,6 +45,13 @@ def _link(value: str) -> str:
     return value
 
 
+def _inside(value: str) -> str:
+    path = PurePosixPath(value)
+    if path.is_absolute() or ".." in path.parts:
+        raise ValueError(f"{value!r} leaves its folder; give a path below that")
+    return value
+
+
 def _variables(values: dict[str, str]) -> dict[str, str]:
     for name, value in values.items():
         if not (name.isascii() and name.isidentifier()) or "\0" in value:
@@ -59,6 +67,7 @@ AnyCase = BeforeValidator(_lower)
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[str, AnyCase, AfterValidator(_name)]
 Link = Annotated[Text, AfterValidator(_link)]
+InnerPath = Annotated[Text, AfterValidator(_inside)]
 Size = Annotated[int, Field(gt=0, lt=2**60), BeforeValidator(parse_size), _TEXT_OR_NUMBER]
 Duration = Annotated[float, Field(gt=0), BeforeValidator(parse_duration), _TEXT_OR_NUMBER]
 Repeats = Annotated[int, Field(ge=1, le=MAX_REPEATS)]

@@ -10,6 +10,7 @@ from leaklab.cases.fields import (
     AnyCase,
     Duration,
     Evidence,
+    InnerPath,
     Kind,
     Link,
     Name,
@@ -240,6 +241,8 @@ class Case(Record):
     """A program to run in place of the script. It needs `sampling`."""
     arguments: tuple[str, ...] = ()
     """Given to the script."""
+    secret_files: dict[InnerPath, Text] = Field(default_factory=dict)
+    """Files that stay out of the folder: for each name, the variable that holds its path."""
     sampling: Sampling | None = None
     loop: int | None = Field(default=None, ge=1)
     """For a script with no step(): the line of its loop, if not of the one that is found."""

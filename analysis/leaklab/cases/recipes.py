@@ -1,13 +1,12 @@
 """The parts of a case.yaml that say what an arm is made from: its packages, patches and builds."""
 
 import re
-from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from leaklab.cases.fields import AnyCase, Duration, Name, Record, Size, Text, Variables
+from leaklab.cases.fields import AnyCase, Duration, InnerPath, Name, Record, Size, Text, Variables
 
 
 class Limits(Record):
@@ -117,20 +116,12 @@ class Patch(Record):
 
     package: Text
     """The name that a Python package is imported by, or a Go module's path."""
-    file: Text
+    file: InnerPath
     """Its path in the package."""
     sha256: Annotated[str, AnyCase]
     """Of the file before the edits. Any other file is refused."""
     edits: tuple[Edit, ...]
     """An empty list makes a control: the same copy and build, of the file as it is."""
-
-    @field_validator("file")
-    @classmethod
-    def _inside(cls, file: str) -> str:
-        path = PurePosixPath(file)
-        if path.is_absolute() or ".." in path.parts:
-            raise ValueError(f"{file!r} leaves the package; give a path below its root")
-        return file
 
     @field_validator("sha256")
     @classmethod

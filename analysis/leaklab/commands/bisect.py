@@ -20,11 +20,29 @@ BAR_WIDTH = 16
 def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what to search")
     add = group.add_mutually_exclusive_group(required=True).add_argument
-    add("--package", metavar="NAME", help="a package's published releases")
-    add("--repo", metavar="FOLDER", help="the commits of a local git repository")
+    add("--package", action=options.Once, metavar="NAME", help="a package's published releases")
+    add(
+        "--repo",
+        action=options.Once,
+        metavar="FOLDER",
+        help="the commits of a local git repository",
+    )
     add = group.add_argument
-    add("--from", dest="first", required=True, metavar="V", help="the earlier version or commit")
-    add("--to", dest="last", metavar="V", help="the later one (default: the latest, or HEAD)")
+    add(
+        "--from",
+        action=options.Once,
+        dest="first",
+        required=True,
+        metavar="V",
+        help="the earlier version or commit",
+    )
+    add(
+        "--to",
+        action=options.Once,
+        dest="last",
+        metavar="V",
+        help="the later one (default: the latest, or HEAD)",
+    )
     add("--all", action="store_true", help="measure every one, and chart the rates")
     add("--pre", action="store_true", help="search pre-releases too")
     add("--yanked", action="store_true", help="search yanked releases too")
@@ -37,18 +55,20 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.bisection.run import bisect
     from leaklab.bisection.showing import bisection_comment, bisection_page
     from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
+    from leaklab.commands.output.overwriting import paths_named, sparing_what_is_used
     from leaklab.commands.output.progress import display
     from leaklab.environments import cache
     from leaklab.environments.on_demand import python_for
 
     with errors_as_json(arguments), cache.in_use():
         script, shown = options.script_from(arguments), display()
-        files = output_files(arguments, script.files)
+        files = output_files(arguments, [*script.files, *paths_named(script.words)])
         if (both := script.sides["with"]).conda or both.patches:
             raise InputError("--with: bisect takes no patch, and no package from conda. Use pip's.")
         python = python_for(script.side_of("check").python, shown.say)
         span = _range(arguments, python, both.options.indexes)
-        result = bisect(script, span, python, shown, every=arguments.all, fresh=arguments.force)
+        with sparing_what_is_used(files):
+            result = bisect(script, span, python, shown, every=arguments.all, fresh=arguments.force)
     for index in result.failed_ends:
         show_log(result.label(index), result.measurements[index].log)
     try:

@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("after", nargs="?", metavar="AFTER_FILE", help="the same from after the fix")
     add = parser.add_argument_group("where the file leaves it open").add_argument
-    add("--match", "--pattern", metavar="PATTERN", help="a log's lines, with the size in a group")
+    add("--match", metavar="PATTERN", help="a log's lines, with the size in a group")
     add("--column", metavar="NAME", help="the column, or the series, with the memory")
     add("--unit", metavar="UNIT", help="the unit of its sizes, such as MiB")
     add(

@@ -1,6 +1,7 @@
 """Turn a call of check or verify into a locked case folder."""
 
 import argparse
+import os
 import re
 import shlex
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leaklab.commands import options
-from leaklab.errors import InputError
+from leaklab.errors import EXIT_FAILED, InputError
 
 if TYPE_CHECKING:
     from leaklab.results.runs import RunRecord
@@ -27,7 +28,12 @@ def execute(arguments: argparse.Namespace) -> int:
     folder = arguments.folder.expanduser()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder}: exists already. Name a new folder, and then the script.")
-    write_case(folder, options.script_from(arguments), print)
+    secrets = write_case(folder, options.script_from(arguments), print)
+    for name in secrets.variables:
+        files = (file for file, variable in secrets.files.items() if variable == name)
+        what = next((f"the path of {file}" for file in files), "its value")
+        print(f"A secret was kept out of the case. To run it, set {name} to {what}.")
+    os.environ.update(secrets.variables)
     if failure := first_failure(folder, print):
         show_log(failure.arm, failure.log_tail)
         print(f"The case does not run yet: {failure.arm} {failure.reason}.", file=sys.stderr)
@@ -36,7 +42,7 @@ def execute(arguments: argparse.Namespace) -> int:
     place = str(folder) if len(folder.parts) > 1 else f"./{folder}"
     print(f"Describe the bug and the fix in {folder / 'case.yaml'}.")
     print(f"Then run: leaklab run {shlex.quote(place)}")
-    return 0
+    return EXIT_FAILED if failure else 0
 
 
 def _remedy(failure: "RunRecord", folder: Path) -> str:

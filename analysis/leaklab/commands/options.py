@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from leaklab.errors import InputError
+from leaklab.errors import InputError, set_once
 
 if TYPE_CHECKING:
     from leaklab.scripts.script import Script
 
 _SPEC = "a requirement or a file of them, a wheel, a folder, a git URL or conda-forge::name=1.2"
 _SIDES = ("--with", "--before", "--after")
-_OF_PIP = ("-r", "--requirement", "--requirements", "-e", "--editable", "-c", "--constraint")
+_OF_PIP = ("-r", "--requirement", "-e", "--editable", "-c", "--constraint")
 
 
 def with_pips_flags_joined(words: Sequence[str]) -> list[str]:
@@ -26,6 +26,21 @@ def with_pips_flags_joined(words: Sequence[str]) -> list[str]:
             word = f"{word}={pending.pop(0)}"
         joined.append(word)
     return joined
+
+
+class Once(argparse.Action):
+    """argparse's own would drop all values but the last, and half a request would be measured."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if getattr(namespace, self.dest) not in (None, values):
+            parser.error(f"{option_string} is given two values, and takes one. Keep one.")
+        setattr(namespace, self.dest, values)
 
 
 def _as_pips(flag: str) -> Callable[[str], str]:
@@ -43,10 +58,15 @@ def add_reproduction(parser: argparse.ArgumentParser) -> None:
         help="a script, a notebook, a Markdown file or a program",
     )
     add = parser.add_argument_group("environment").add_argument
-    add("--python", metavar="X", help="a version, or an interpreter's path (default: this one)")
+    add(
+        "--python",
+        action=Once,
+        metavar="X",
+        help="a version, or an interpreter's path (default: this one)",
+    )
     add("--with", action="append", dest="packages", metavar="SPEC", help=f"install {_SPEC}")
     for flags, value, text in (
-        (("-r", "--requirement", "--requirements"), "FILE", "install a requirements file"),
+        (("-r", "--requirement"), "FILE", "install a requirements file"),
         (("-c", "--constraint"), "FILE", "keep to a constraints file"),
         (("-e", "--editable"), "FOLDER", "the same as --with FOLDER"),
     ):
@@ -54,11 +74,36 @@ def add_reproduction(parser: argparse.ArgumentParser) -> None:
         add(*flags, action="append", dest="packages", type=kind, metavar=value, help=text)
     add("--env", action="append", metavar="NAME=VALUE", help="set an environment variable")
     add = parser.add_argument_group("for a program with no step()").add_argument
-    add("--loop", metavar="LINE", help="take the loop that starts there, and not the one found")
-    add("--request", metavar="URL", help="it is a server: each GET of this URL is a step")
-    add("--client", metavar="COMMAND", help="it is a server: each run of this command is a step")
-    add("--every", metavar="SECONDS", help="sample it by the clock (a command's default: 0.1)")
-    add("--match", metavar="PATTERN", help="take each line of output that matches for a step")
+    add(
+        "--loop",
+        action=Once,
+        metavar="LINE",
+        help="take the loop that starts there, and not the one found",
+    )
+    add(
+        "--request",
+        action=Once,
+        metavar="URL",
+        help="it is a server: each GET of this URL is a step",
+    )
+    add(
+        "--client",
+        action=Once,
+        metavar="COMMAND",
+        help="it is a server: each run of this command is a step",
+    )
+    add(
+        "--every",
+        action=Once,
+        metavar="SECONDS",
+        help="sample it by the clock (a command's default: 0.1)",
+    )
+    add(
+        "--match",
+        action=Once,
+        metavar="PATTERN",
+        help="take each line of output that matches for a step",
+    )
     add("--protocol", action="store_true", help="it reports its steps in the line protocol")
     add = parser.add_argument_group("limits").add_argument
     add("--budget", metavar="SECONDS", help="the time for stepping, in each run (default: 20)")
@@ -71,6 +116,7 @@ def add_arms(parser: argparse.ArgumentParser) -> None:
     kinds = f"{_SPEC}; or a ref of --repo, a patch, NAME=VALUE, another script, or python==3.12"
     parser.add_argument(
         "--repo",
+        action=Once,
         metavar="FOLDER",
         help="the git repository whose refs are compared (default sides: HEAD, the working tree)",
     )
@@ -94,7 +140,10 @@ def script_from(arguments: argparse.Namespace) -> "Script":
     names = ("budget", "steps", "memory", "timeout", "every", "match", "protocol", "loop")
     options = {name: flags.get(name) for name in (*names, "request", "client", "question")}
     options |= {"repo": flags["repo"]} if "before" in flags else {}
-    options |= {"env": dict(map(_pair, flags["env"] or ()))}
+    variables: dict[str, str] = {}
+    for name, value in map(_pair, flags["env"] or ()):
+        set_once(variables, "--env", name, value)
+    options |= {"env": variables}
     specs = {"with": flags["packages"], "before": flags.get("before"), "after": flags.get("after")}
     given = {flag: typed for flag, typed in specs.items() if typed}
     return make_script(arguments.script, arguments.program, arguments.python, given, options)

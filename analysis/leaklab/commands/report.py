@@ -78,6 +78,7 @@ def _report(
     from leaklab.report.render import render
     from leaklab.results.store import ConflictError, copy_into, merged
     from leaklab.tables.aggregate import write_tables
+    from leaklab.tables.closing import read_summary
     from leaklab.tables.findings import JudgedCell
     from leaklab.tables.samples import samples_of
     from leaklab.workers import workers_for
@@ -108,4 +109,4 @@ def _report(
         if earlier:
             write_history(layout, itertools.chain(judged, [current]))
     render(layout)
-    return show_outcome(layout)
+    return show_outcome(read_summary(layout), layout)

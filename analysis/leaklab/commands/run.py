@@ -2,7 +2,7 @@
 
 import argparse
 
-from leaklab.errors import InputError
+from leaklab.errors import InputError, set_once
 
 MAX_DEFAULT_CORES = 4
 DEFAULT_SLURM_JOBS = 50
@@ -55,15 +55,17 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.commands.output.audit import show_audit
     from leaklab.commands.output.report import show_outcome
     from leaklab.measure.host import require_linux, usable_cores
-    from leaklab.tables.closing import read_summary
+    from leaklab.tables.closing import read_summary, restricted
     from leaklab.workflow.launch import run_workflow
     from leaklab.workflow.settings import load_settings
 
     require_linux()
     if arguments.cores is not None and arguments.cores < 1:
         raise InputError(f"--cores {arguments.cores}: give 1 or more.")
-    flags = {"output": arguments.output, "python": dict(map(_arm_and_path, arguments.python or []))}
-    flags["explain"] = arguments.explain
+    pythons: dict[str, str] = {}
+    for arm, path in map(_arm_and_path, arguments.python or []):
+        set_once(pythons, "--python", arm.lower(), path)
+    flags = {"output": arguments.output, "python": pythons, "explain": arguments.explain}
     settings = load_settings(chosen(arguments) | {k: value for k, value in flags.items() if value})
     if arguments.audit and settings.python:
         raise InputError("An audit measures the locked environments. Remove the setting python.")
@@ -71,9 +73,10 @@ def execute(arguments: argparse.Namespace) -> int:
     cores = DEFAULT_SLURM_JOBS if arguments.slurm else min(MAX_DEFAULT_CORES, usable_cores())
     cores = arguments.cores or cores
 
-    layout = run_workflow(settings, cores, force=force, slurm=arguments.slurm)
-    code = show_outcome(layout)
-    return show_audit(read_summary(layout)) if arguments.audit else code
+    cells = run_workflow(settings, cores, force=force, slurm=arguments.slurm)
+    summary = restricted(read_summary(settings.layout), cells)
+    code = show_outcome(summary, settings.layout)
+    return show_audit(summary) if arguments.audit else code
 
 
 def _arm_and_path(text: str) -> tuple[str, str]:

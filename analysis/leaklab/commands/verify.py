@@ -11,6 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_arms(parser)
     parser.add_argument(
         "--question",
+        action=options.Once,
         choices=("growth", "peak", "retention"),
         help="does it still grow (the default), peak lower, or hold less afterwards?",
     )

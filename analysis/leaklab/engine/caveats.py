@@ -10,7 +10,8 @@ from packaging.version import InvalidVersion, Version
 
 from leaklab.cases.model import Case, Comparison
 from leaklab.results.runs import RunRecord
-from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict, curve_of
+from leaklab.results.store import StoredCell
+from leaklab.verdict.model import ArmRuns, ArmVerdict, LaterAttempt, PairVerdict, Verdicts, curve_of
 
 MOST_VERSIONS = 3
 _ONLY_THE_HOST = "with no GPU, only the host is measured."
@@ -54,6 +55,44 @@ def with_only_arm(pair: PairVerdict, arm: ArmRuns, verdict: ArmVerdict) -> PairV
     reason = f"Only {arm.name} was run{how}: it {verdict.reason}. {pair.reason}"
     counter = curve_of(verdict.families[0].counter) if verdict.families else "tree_memory_bytes"
     return replace(pair, reason=reason, counter=counter, only_arm=arm.name)
+
+
+def with_later_attempt(
+    shown: Verdicts, stored: StoredCell, later: StoredCell, found: Verdicts
+) -> Verdicts:
+    """Say how old each verdict is that a later attempt, which `found` these, did not replace."""
+
+    def attempt_at(arms: Sequence[str], pair: PairVerdict | None) -> LaterAttempt | None:
+        if all(stored.records_of(arm) == later.records_of(arm) for arm in arms):
+            return None
+        pair = pair or next(iter(found.comparisons.values()))
+        started = max((record.started for record in later.records), default="")
+        return LaterAttempt(started, pair.verdict, pair.reason)
+
+    def dated(pair: PairVerdict, arms: Sequence[str], attempt: LaterAttempt | None) -> PairVerdict:
+        if attempt is None or pair.verdict == "not-run":
+            return pair
+        day = min(record.started for arm in arms for record in stored.records_of(arm))[:10]
+        when = f", on {attempt.started[:10]}," if attempt.started else ""
+        how = "It only compiled." if later.compiled_only > stored.compiled_only else attempt.reason
+        note = f"This result is from {day}. A later attempt{when} did not replace it: {how}"
+        caveats, measured = f"{pair.caveats} {note}".strip(), pair.measured or pair.reason
+        return replace(pair, reason=f"{pair.reason} {note}", measured=measured, caveats=caveats)
+
+    case, pairs, attempts = stored.cell.definition, {}, dict[str, LaterAttempt]()
+    for name, comparison in case.comparisons.items():
+        arms = [
+            comparison.before,
+            comparison.after,
+            *([case.budget.reference] if case.budget else []),
+        ]
+        attempt = attempt_at(arms, found.comparisons.get(name))
+        pairs[name] = dated(shown.comparisons[name], arms, attempt)
+        attempts |= {name: attempt} if attempt else {}
+    newest = shown.newest
+    if newest and case.newest_arm:
+        newest = dated(newest, [case.newest_arm], attempt_at([case.newest_arm], found.newest))
+    return replace(shown, comparisons=pairs, newest=newest, later=attempts)
 
 
 def _left_the_gpu_idle(arm: ArmRuns) -> bool:

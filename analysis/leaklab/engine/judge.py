@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from leaklab.cases.fields import ScaleName
 from leaklab.cases.model import Case
-from leaklab.engine.caveats import with_caveats, with_only_arm
+from leaklab.engine.caveats import with_caveats, with_later_attempt, with_only_arm
 from leaklab.results.runs import Run, RunRecord
 from leaklab.results.store import StoredCell
 from leaklab.verdict.growth.caches import DeclaredCache
@@ -75,6 +75,13 @@ def _with_caches(question: Question, case: Case, arm: str) -> Question:
 
 def judge_cell(stored: StoredCell, runs: Sequence[Run] = ()) -> Verdicts:
     """Its `runs` are read, unless the caller has them already."""
+    verdicts = _judge_stored(stored, runs)
+    if stored.later:
+        return with_later_attempt(verdicts, stored, stored.later, _judge_stored(stored.later))
+    return verdicts
+
+
+def _judge_stored(stored: StoredCell, runs: Sequence[Run] = ()) -> Verdicts:
     case = stored.cell.definition
     if stored.has_run:
         return judge_case(case, stored.cell.scale, runs or stored.read_runs())

@@ -10,12 +10,14 @@ from datetime import datetime, timezone
 
 import leaklab
 from leaklab.counters import EVERY_STEP_UP_TO
+from leaklab.masking import mask, masked
+from leaklab.measure.counters.shared import SharedLeftovers
 from leaklab.measure.host import describe_host
 from leaklab.measure.process.pace import Pace
 from leaklab.measure.process.supervisor import Outcome, supervise
 from leaklab.measure.request import RunRequest, SetupError, Workspace
 from leaklab.measure.staging import staged
-from leaklab.results.runs import Baselines, Output, Run, RunRecord
+from leaklab.results.runs import METHOD, Baselines, Output, Run, RunRecord
 from leaklab.results.samples import Progress
 from leaklab.scrub import scrub
 
@@ -31,17 +33,27 @@ def make_run(
 ) -> Run:
     """It goes on until a leak of the `baselines` would show. A skipped one opens no workspace."""
     started, started_s = timestamp(), time.monotonic()
-    outcome = Outcome("not-run", request.skip)
+    outcome, kept = Outcome("not-run", request.skip), None
     if not request.skip:
         try:
-            with workspace as opened, staged(request, opened, progress) as (program, places):
-                outcome = supervise(replace(program, pace=_pace(request, baselines)), progress)
-            if places:
+            with workspace as opened, staged(request, opened, progress) as stage:
+                outcome = supervise(
+                    replace(stage.program, pace=_pace(request, baselines)), progress
+                )
+            kept = stage.folders.kept() if stage.folders else None
+            if places := stage.places:
                 reason, log = scrub(outcome.reason, places), scrub(outcome.log_tail, places)
                 outcome = replace(outcome, reason=reason, log_tail=log)
         except SetupError as error:
             outcome = Outcome("no-environment", error.reason, str(error))
-    return Run(_record(request, outcome, started, time.monotonic() - started_s), outcome.samples)
+    record = _record(request, outcome, started, time.monotonic() - started_s)
+    run = Run(record, outcome.samples, (), kept, mask(outcome.shared_effect))
+    if request.removes_leaks and outcome.left != SharedLeftovers():
+        from leaklab.engine.leftovers import leaks_shared_memory, remove_leaked  # they need NumPy
+
+        if leaks_shared_memory(run):
+            return replace(run, notes=tuple(remove_leaked(outcome.left)))
+    return run
 
 
 def timestamp() -> str:
@@ -69,10 +81,12 @@ def _pace(request: RunRequest, baselines: Baselines) -> Pace | None:
 
 
 def _record(request: RunRequest, outcome: Outcome, started: str, duration_s: float) -> RunRecord:
+    """All text that a program has given enters a result here, so here its secrets are masked."""
     samples = outcome.samples
     sampled = sum(sample.kind == "step" for sample in samples)
     used_gpu = any(s.counters.get(n) for s in samples for n in ("gpu_bytes", "gpu_reserved_bytes"))
     return RunRecord(
+        method=METHOD,
         leaklab=leaklab.__version__,
         case=request.case,
         target="cuda" if used_gpu else request.target,
@@ -83,20 +97,20 @@ def _record(request: RunRequest, outcome: Outcome, started: str, duration_s: flo
         started=started,
         duration_s=round(duration_s, 1),
         status=outcome.status,
-        reason=outcome.reason,
+        reason=mask(outcome.reason),
         ready=any(sample.kind != "time" for sample in samples),
         steps=outcome.steps,
         step_samples=None if sampled == outcome.steps else sampled,
         sample_rows=len(samples),
         outputs={step: Output(**digest) for step, digest in outcome.outputs.items()},
-        log_tail=outcome.log_tail,
+        log_tail=mask(outcome.log_tail),
         reproduction_sha256=request.reproduction_sha256,
         own_interpreter=request.own_interpreter,
         compiled_only=request.target == "cuda" and not (request.skip or request.has_gpu),
         host=describe_host(),
         packages=() if request.skip else request.packages,
-        caches=outcome.caches,
-        census=outcome.census,
-        loop=outcome.loop,
+        caches=masked(outcome.caches),
+        census=masked(outcome.census),
+        loop=masked(outcome.loop),
         near_limit=outcome.near_limit,
     )

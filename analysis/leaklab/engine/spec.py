@@ -6,11 +6,13 @@ from pathlib import Path
 
 from leaklab.cases.fields import ScaleName, TargetName
 from leaklab.cases.folder import CaseFolder
+from leaklab.environments.installed_first import INSTALLED_FIRST
 from leaklab.environments.lockfile import Lock
-from leaklab.files import code_sha256, hash_value
+from leaklab.files import hash_value
 from leaklab.measure.host import Machine, installed_packages, this_machine
 from leaklab.measure.process.limits import RunLimits
 from leaklab.measure.request import NO_GPU, BuildRequest, PrepareRequest, RunRequest
+from leaklab.results.runs import METHOD
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,10 @@ class RunSpec:
     """Its interpreter has no lock, but is one that leaklab made."""
     whole: bool = False
     """A script with no step(), or a command, is run once from its start to its end."""
-    installed_first: bool = False
-    """The script's folder holds a copy of a package under test, and goes last on sys.path."""
+    installed_first: tuple[str, ...] = ()
+    """Modules that are imported from the environment, wherever else a copy of them lies."""
+    is_compared: bool = False
+    """It runs in place, and must neither see the files of other runs nor show them its own."""
 
     @property
     def variables(self) -> dict[str, str]:
@@ -68,7 +72,7 @@ class RunSpec:
         cell = {"LEAKLAB_TARGET": self.target, "LEAKLAB_SCALE": self.scale}
         shared = case.shared_variables_of(arm, self.target, self.scale) | cell
         own = {"LEAKLAB_ARM": arm} | (
-            {"LEAKLAB_INSTALLED_FIRST": "1"} if self.installed_first else {}
+            {INSTALLED_FIRST: " ".join(self.installed_first)} if self.installed_first else {}
         )
         of_python = case.python_patches_of(arm)
         build = BuildRequest(
@@ -93,7 +97,10 @@ class RunSpec:
             runs_whole=self.whole,
             stops="by-itself" if self.whole and case.command else "when-clear",
             files=tuple(str(path.relative_to(folder.path)) for path in folder.files),
+            secret_files=case.secret_files,
             in_place=folder.in_memory,
+            keeps_files=folder.in_memory,
+            is_compared=self.is_compared,
             variables=self.variables | ({} if folder.in_memory else cell) | own,
             limits=RunLimits(**case.limits.model_dump()),
             steps=case.steps_of(arm, self.scale),
@@ -166,7 +173,7 @@ class RunSpec:
         steps = case.steps_of(self.arm, self.scale)
         return hash_value(
             [
-                measuring_code_sha256(with_stopping=not steps),
+                METHOD,
                 self.baselines,
                 case.question == "growth",
                 self.build_key,
@@ -179,9 +186,3 @@ class RunSpec:
                 self.variables,
             ]
         )[:10]
-
-
-def measuring_code_sha256(*, with_stopping: bool) -> str:
-    """A run with no number of steps ends by the stopping rule, which judges its growth."""
-    stopping = ("verdict/stopping.py", "verdict/columns.py", "verdict/growth")
-    return code_sha256("watchdog.py", "measure", "engine/run.py", *stopping * with_stopping)

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+from leaklab.engine.leftovers import leaks_shared_memory, remove_leaked
 from leaklab.explain.run import length_of, scrubbed, trace
+from leaklab.masking import masked
 from leaklab.measure.request import RunRequest, SetupError, Workspace
 from leaklab.measure.staging import staged
 from leaklab.results.runs import Run
@@ -21,10 +23,14 @@ def make_trace(
     length = length_of(judged.levels, request.budget_s)
     if loop := judged.record.loop:
         request = replace(request, loop=loop.line)
-        length = replace(length, past_its_end=loop.written_passes is not None)
+        length = replace(length, is_forced=bool(request.steps))
     try:
-        with workspace as opened, staged(request, opened) as (program, places):
-            found = trace(program, length, say)
+        with workspace as opened, staged(request, opened) as stage:
+            found, left = trace(stage.program, length, say)
     except SetupError:
         return Trace("none", "its environment or its input could not be made")
-    return scrubbed(found, places) if places else found
+    for note in remove_leaked(left) if leaks_shared_memory(judged) else ():
+        say(note)
+    if stage.folders and (kept := stage.folders.kept()):
+        say(f"The files that the traced run wrote are in {kept}")
+    return masked(scrubbed(found, stage.places) if stage.places else found)

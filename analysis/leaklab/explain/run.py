@@ -15,6 +15,7 @@ from leaklab.errors import LeaklabError
 from leaklab.explain.frames import FrameNames
 from leaklab.explain.heaptrack import trace_command
 from leaklab.explain.ranking import Stack, rank
+from leaklab.measure.counters.shared import SharedLeftovers
 from leaklab.measure.inside.script.sources import is_document, source_of
 from leaklab.measure.launch import scratch_folder
 from leaklab.measure.process.limits import TRACING_MEMORY_BYTES, RunLimits
@@ -32,6 +33,7 @@ TIME_FACTOR = 4
 MAX_SOURCE = 160
 # Reading the record takes about as long again.
 BUDGET_SHARE = 1 / 4
+NOTHING_LEFT = SharedLeftovers()
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,8 @@ class TraceLength:
     """At most these, which the judged run has shown to be safe."""
     step_s: float
     budget_s: float
-    past_its_end: bool = False
-    """Of the script's loop."""
+    is_forced: bool = False
+    """The script's loop is run past its end whatever its passes do."""
 
 
 def length_of(levels: Sequence[Sample], budget_s: float) -> TraceLength:
@@ -53,14 +55,18 @@ def length_of(levels: Sequence[Sample], budget_s: float) -> TraceLength:
     return TraceLength(last.step, step_s, budget_s * BUDGET_SHARE)
 
 
-def trace(program: Program, length: TraceLength, say: Callable[[str], None]) -> Trace:
+def trace(
+    program: Program, length: TraceLength, say: Callable[[str], None]
+) -> tuple[Trace, SharedLeftovers]:
     """A run that fails gives a trace with no tool, which says why."""
     reproduction, sampling = program.reproduction, program.reproduction.sampling
     if sampling and sampling.protocol:
-        return Trace("none", "a program that speaks the line protocol cannot be traced")
+        return Trace(
+            "none", "a program that speaks the line protocol cannot be traced"
+        ), NOTHING_LEFT
     if not reproduction.is_probed:
         found = trace_command(_with_room(program), length.steps, length.budget_s, say)
-        return dataclasses.replace(found, note=public(found.note))
+        return dataclasses.replace(found, note=public(found.note)), NOTHING_LEFT
     return _trace_script(program, length, say)
 
 
@@ -70,13 +76,18 @@ def _with_room(program: Program) -> Program:
     return dataclasses.replace(program, limits=RunLimits(memory, limits.processes, time))
 
 
-def _trace_script(program: Program, length: TraceLength, say: Callable[[str], None]) -> Trace:
+def _trace_script(
+    program: Program, length: TraceLength, say: Callable[[str], None]
+) -> tuple[Trace, SharedLeftovers]:
     reproduction, sampling = program.reproduction, program.reproduction.sampling
     try:
         memray, note = str(memray_for(program.python, say)), ""
     except (LeaklabError, OSError):
         memray, note = None, "memray cannot be installed for this Python"
     with scratch_folder() as scratch:
+        isolation = dataclasses.replace(
+            program.isolation, temporary=(*program.isolation.temporary, scratch)
+        )
         plan = {
             "output": str(scratch / "found.json"),
             "memray": memray,
@@ -86,7 +97,7 @@ def _trace_script(program: Program, length: TraceLength, say: Callable[[str], No
             "slow": length.step_s > length.budget_s / 2,
             "unchanged": sampling is not None,
             "loop": reproduction.loop,
-            "forced": length.past_its_end,
+            "forced": length.is_forced,
             "match": sampling and sampling.match,
             "every": sampling and sampling.every,
         }
@@ -101,17 +112,19 @@ def _trace_script(program: Program, length: TraceLength, say: Callable[[str], No
                 # Symbols are never fetched.
                 variables={**program.variables, "DEBUGINFOD_URLS": ""},
                 pace=None,
+                isolation=isolation,
             )
         )
         if outcome.status != "finished" or not (scratch / "found.json").exists():
-            return Trace("none", public(f"the traced run {outcome.reason or 'ended early'}"))
+            reason = public(f"the traced run {outcome.reason or 'ended early'}")
+            return Trace("none", reason), outcome.left
         found = json.loads((scratch / "found.json").read_bytes())
     if len(found["steps"]) < 3:
-        return Trace("none", "the traced run ended before it had made enough steps")
+        return Trace("none", "the traced run ended before it had made enough steps"), outcome.left
     linecache.clearcache()
     if is_document(name := str(reproduction.script)):
         linecache.cache[name] = (0, None, source_of(name).splitlines(keepends=True), name)
-    return _trace_of(found, public(found["note"]) or note)
+    return _trace_of(found, public(found["note"]) or note), outcome.left
 
 
 def _trace_of(found: Mapping[str, Any], note: str) -> Trace:

@@ -15,6 +15,7 @@ from leaklab.measure.launch import base_variables, places_of, scratch_copy
 from leaklab.measure.process.limits import RunLimits
 from leaklab.measure.process.program import Program, Reproduction
 from leaklab.measure.process.supervisor import supervise
+from leaklab.measure.references import resolved_variables
 from leaklab.measure.request import BuildRequest, RunRequest, SetupError, Workspace
 from leaklab.scrub import scrub
 
@@ -53,8 +54,9 @@ def built_variables(
 
 def _build(request: RunRequest, wanted: BuildRequest, workspace: Workspace, output: Path) -> None:
     with scratch_copy(workspace.folder, request.files) as scratch:
-        variables = base_variables(workspace.python, scratch, isolated=workspace.isolated)
-        variables |= {**workspace.go_variables, **wanted.variables, **request.gpu_variable}
+        variables = base_variables(workspace.python, scratch / "tmp", isolated=workspace.isolated)
+        variables |= {**workspace.go_variables, **resolved_variables(wanted.variables)}
+        variables |= request.gpu_variable
         stock = Interpreter(workspace.python, scratch / "case", variables)
         try:
             variables = _patch(wanted, workspace, stock, output / _PATCHED)

@@ -15,7 +15,10 @@ from leaklab.files import folder_locked, hash_value
 from leaklab.measure.process.program import PROBE
 from leaklab.measure.request import Workspace
 
-_SCRATCH = f"leaklab-scratch-{hash_value(platform.node())[:4]}-"
+# Each machine has its own temporary folders, since a shared TMPDIR may share no locks.
+THIS_MACHINE = hash_value(platform.node())[:4]
+OUR_TEMPORARY_FOLDERS = ("leaklab-scratch-", "leaklab-files-")
+_SCRATCH = f"leaklab-scratch-{THIS_MACHINE}-"
 # A younger folder may be one whose maker is about to lock it.
 _ABANDONED_S = 5
 
@@ -51,7 +54,7 @@ RETURNING_PAGES = {
 }
 
 
-def base_variables(python: Path, scratch: Path, *, isolated: bool) -> dict[str, str]:
+def base_variables(python: Path, temporary: Path, *, isolated: bool) -> dict[str, str]:
     """The same in every arm. A case's own variables go on top."""
     variables = {
         name: value
@@ -64,23 +67,26 @@ def base_variables(python: Path, scratch: Path, *, isolated: bool) -> dict[str, 
     }
     if isolated:
         variables["PYTHONNOUSERSITE"] = "1"
-    return variables | dict.fromkeys(_THREAD_SETTINGS, "1") | _for_measuring(python, scratch)
+    return variables | dict.fromkeys(_THREAD_SETTINGS, "1") | _for_measuring(python, temporary)
 
 
-def caller_variables(python: Path, scratch: Path, *, isolated: bool) -> dict[str, str]:
+def caller_variables(python: Path, temporary: Path, *, isolated: bool) -> dict[str, str]:
     """For a script in its author's hands: all is as under `python script.py`."""
     # pytest-cov would follow into the measured process, and keep what it records.
     variables = {k: value for k, value in os.environ.items() if not k.startswith("COV_CORE_")}
     if isolated:
         variables = {k: v for k, v in variables.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
         variables["PYTHONNOUSERSITE"] = "1"
-    return variables | _for_measuring(python, scratch)
+    ours = _for_measuring(python, temporary)
+    if tunables := variables.get("GLIBC_TUNABLES"):
+        ours["GLIBC_TUNABLES"] += f":{tunables}"
+    return variables | ours
 
 
-def _for_measuring(python: Path, scratch: Path) -> dict[str, str]:
+def _for_measuring(python: Path, temporary: Path) -> dict[str, str]:
     return {
         "PATH": f"{python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
-        "TMPDIR": str(scratch / "tmp"),
+        "TMPDIR": str(temporary),
         "PYTHONUNBUFFERED": "1",
         "PYTHONFAULTHANDLER": "1",
         # mallinfo2 counts chunks in the thread cache as live: up to 235 KiB of noise a thread.
@@ -102,7 +108,8 @@ def places_of(workspace: Workspace, scratch: Path) -> dict[str, Path]:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A throwaway folder with tmp/."""
-    _remove_abandoned()
+    for folder in abandoned_folders(f"{_SCRATCH}*"):
+        shutil.rmtree(folder, ignore_errors=True)
     with (
         tempfile.TemporaryDirectory(prefix=_SCRATCH, ignore_cleanup_errors=True) as name,
         folder_locked(Path(name)),
@@ -112,14 +119,14 @@ def scratch_folder() -> Iterator[Path]:
         yield scratch
 
 
-def _remove_abandoned() -> None:
-    """Those of killed runs. Each machine has its own, since a shared TMPDIR may share no locks."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_SCRATCH}*"):
+def abandoned_folders(pattern: str) -> Iterator[Path]:
+    """The temporary folders of killed runs, which have left them unlocked."""
+    for folder in Path(tempfile.gettempdir()).glob(pattern):
         with suppress(OSError):
             status = folder.lstat()
             if status.st_uid == os.getuid() and time.time() > status.st_mtime + _ABANDONED_S:
                 with folder_locked(folder):
-                    shutil.rmtree(folder)
+                    yield folder
 
 
 @contextmanager

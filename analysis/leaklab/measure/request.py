@@ -64,8 +64,13 @@ class RunRequest:
     runs_whole: bool = False
     """A script with no step(), or a command, is one step from its start to its end."""
     files: tuple[str, ...] = ()
+    secret_files: Mapping[str, str] = field(default_factory=dict)
     in_place: bool = False
     """It runs as its author would run it, and not in a copy of its files with set variables."""
+    keeps_files: bool = False
+    """What it leaves in its TMPDIR stays there."""
+    is_compared: bool = False
+    """It gets its own view of the working folder and the script's, where its writes are kept."""
     variables: Mapping[str, str] = field(default_factory=dict)
     limits: RunLimits
     steps: int | None
@@ -78,6 +83,8 @@ class RunRequest:
     clean_up_s: float = 0.5
     cores: int = 1
     may_only_compile: bool = False
+    removes_leaks: bool = True
+    """Shared memory that it is found to leak is removed. That needs the judge."""
     shares_gpu: bool = False
     """It takes the first GPU at once, beside any other run that is there."""
     skip: str = ""

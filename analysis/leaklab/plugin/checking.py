@@ -59,7 +59,7 @@ def check(item: pytest.Item, options: Options) -> LeakCheck:
                 "skip", f"Inconclusive: {sentence}. {_what_may_decide(run, verdict, options)}"
             )
         found = make_trace(request, workspace, run, lambda _: None)
-    lines = [f"Leak: {sentence}.", "", _curve(run, verdict), ""]
+    lines = [f"Leak: {sentence}.", *run.notes, "", _curve(run, verdict), ""]
     return LeakCheck("fail", "\n".join([*lines, *Explanation(found, verdict, WORDS).lines()]))
 
 

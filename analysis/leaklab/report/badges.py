@@ -5,7 +5,7 @@ from pathlib import Path
 
 from leaklab.files import write_atomically
 from leaklab.report.pages import templates
-from leaklab.results.layout import Layout
+from leaklab.results.layout import Layout, require_our_page
 from leaklab.tables.findings import JudgedCell
 
 _COLOURS = {"fixed": "#136c3a", "reduced": "#7d5400"}
@@ -26,6 +26,7 @@ def write_addresses(layout: Layout, pages: Mapping[str, Sequence[JudgedCell]]) -
         texts[layout.address(case)] = forward.render(page=page, case=cell.definition)
         texts[layout.badge(case)] = _badge(judged)
     for path, text in texts.items():
+        require_our_page(path)
         write_atomically(path, text)
     return set(texts)
 

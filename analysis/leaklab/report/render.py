@@ -12,7 +12,7 @@ from leaklab.report.charts.library import chart_library
 from leaklab.report.history import Point, read_history
 from leaklab.report.overview import Row, overview_page, rows_of
 from leaklab.report.pages import TracedPages, case_page
-from leaklab.results.layout import Layout, is_our_page
+from leaklab.results.layout import Layout, is_our_page, require_our_page
 from leaklab.results.runs import Host
 from leaklab.results.store import CellKey, read_cell
 from leaklab.tables.findings import JudgedCell
@@ -77,6 +77,7 @@ def _write_case(layout: Layout, case: _Case) -> _Part:
     traced = _traced_pages(layout, cells)
     for name, shown in pages.items():
         others = {Path(other).name: pages[other] for other in pages if other != name}
+        require_our_page(layout.root / name)
         write_atomically(layout.root / name, case_page(shown, traced, others, case[3]))
     records = [record for judged in cells for record in judged.stored.records]
     return _Part(

@@ -51,6 +51,7 @@ OUTPUTS = {
     "different": "The arms compute different outputs.",
     "unsure": "The outputs differ, and these runs cannot rule out chance.",
     "unstable": "Outputs vary between the runs of before, so not all of them could be compared.",
+    "not-compared": "Not all of the outputs could be compared.",
     "none": "No outputs were compared.",
 }
 

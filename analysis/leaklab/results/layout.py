@@ -10,8 +10,11 @@ from leaklab.errors import InputError
 DEFAULT_OUTPUT = "reports/latest"
 GENERATOR = '<meta name="generator" content="leaklab">'
 CELL_FILE = "cell.json"
+ATTEMPT_FILE = "attempt.json"
 TRACE_SUFFIX = ".trace.json"
-RUN_FILE = re.compile(r"(?P<arm>[\w-]+)\.(?P<repeat>\d+)\.[0-9a-f]{10}-\d+\.(json|csv|trace\.json)")
+RUN_FILE = re.compile(
+    r"(?P<stem>(?P<arm>[\w-]+)\.(?P<repeat>\d+)\.[0-9a-f]{10}-\d+)\.(json|csv|trace\.json)"
+)
 CHART_LIBRARY = "leaklab-charts.js"
 
 
@@ -68,6 +71,11 @@ class Layout:
         return self.root / "results"
 
     @property
+    def replaced(self) -> Path:
+        """Holds a folder of results for each cell that a changed case has replaced."""
+        return self.root / "replaced"
+
+    @property
     def pages(self) -> Path:
         return self.root / "cases"
 
@@ -98,9 +106,10 @@ class Layout:
         nearest = next(path for path in (self.root, *self.root.absolute().parents) if path.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise InputError(f"{nearest}: is not a folder you can write to. Choose another output.")
-        if is_our_page(self.index) or any(self.results.glob(f"*/*/*/{CELL_FILE}")):
+        require_our_page(self.index)
+        if self.index.exists() or any(self.results.glob(f"*/*/*/{CELL_FILE}")):
             return
-        require_absent(self.index, self.summary, self.samples, self.verdicts, self.arms)
+        require_absent(self.summary, self.samples, self.verdicts, self.arms)
         require_absent(self.trends, self.history, self.junit, self.benchmark, self.bencher)
 
 
@@ -108,6 +117,11 @@ def require_absent(*paths: Path) -> None:
     for path in paths:
         if path.exists():
             raise InputError(f"{path}: is not leaklab's, and would be lost. Choose another output.")
+
+
+def require_our_page(path: Path) -> None:
+    if not is_our_page(path) and path.exists() and path.stat().st_size:
+        require_absent(path)
 
 
 def trace_beside(run: Path) -> Path:

@@ -14,6 +14,11 @@ from leaklab.results.samples import Sample, samples_csv
 from leaklab.units import StepWords
 
 FORMAT = 1
+METHOD = 2
+"""The version of the measuring method. Raise it when stored runs would now be measured otherwise.
+
+Runs of another method are then made again. `workflow/first_method.py` spares those of method 1.
+"""
 Status = Literal[
     "finished",
     "refused",
@@ -36,6 +41,9 @@ class Output(Strict):
 
     exact: str
     numbers: tuple[float, ...]
+    left_out: str = ""
+    """What it does not cover, in words."""
+    version: int = 1
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,7 @@ class Host(Strict):
 @dataclass(frozen=True, kw_only=True)
 class RunRecord(Strict):
     format: Literal[1] = 1
+    method: int = 1
     leaklab: str
     case: str
     target: Literal["llvm", "cuda"]
@@ -126,6 +135,13 @@ class RunRecord(Strict):
 class Run:
     record: RunRecord
     samples: Sequence[Sample]
+    # These hold of the machine that has just made the run, and are not stored.
+    notes: tuple[str, ...] = ()
+    """Sentences on what it left in shared memory, and on what was removed."""
+    kept_files: Path | None = None
+    """The folder of what it wrote to its TMPDIR, or to its own view of the user's folders."""
+    shared_effect: str = ""
+    """Something that it did and a later run could notice, such as 'write to state.db'."""
 
     @cached_property
     def levels(self) -> list[Sample]:

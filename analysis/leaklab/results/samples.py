@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from leaklab.counters import COUNTERS, LIVE_MEMORY, LIVE_MEMORY_FROM_OUTSIDE
+from leaklab.masking import mask
 
 SampleKind = Literal["ready", "step", "phase", "time"]
 SAMPLE_COLUMNS = ("time_s", "kind", "step", "phase", *COUNTERS)
@@ -56,7 +57,7 @@ class Stall:
         others = self.longest_s and f", and no earlier step took over {self.longest_s:.2g} s"
         head = f"has been {self.place} for {self.waited_s:.0f} s{others or ''}."
         ending = f"It is ended after {self.limit_s:g} s in all, which {setting} changes."
-        return "\n    ".join([f"{head} {ending}", *self.where])
+        return mask("\n    ".join([f"{head} {ending}", *self.where]))
 
 
 Progress = Callable[[Sequence[Sample], float, Stall | None], None]

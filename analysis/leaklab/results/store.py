@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,7 +13,8 @@ from leaklab.cases.fields import Record, ScaleName, TargetName
 from leaklab.cases.model import Case
 from leaklab.errors import InputError
 from leaklab.files import encoding_of, write_atomically
-from leaklab.results.layout import CELL_FILE, RUN_FILE, Layout, trace_beside
+from leaklab.masking import mask
+from leaklab.results.layout import ATTEMPT_FILE, CELL_FILE, RUN_FILE, Layout, trace_beside
 from leaklab.results.reading import DamagedError, read_record, read_run, read_stored
 from leaklab.results.runs import Run, RunRecord, why_not_run
 from leaklab.results.traces import TraceRecord
@@ -51,6 +53,8 @@ class StoredCell:
     """In the order of `cell.runs`."""
     traces: Mapping[str, TraceRecord]
     """By arm."""
+    later: "StoredCell | None" = None
+    """A later attempt that did not replace these runs, as it failed or was not made in full."""
 
     def read_runs(self) -> list[Run]:
         runs = zip(self.cell.runs, self.records, strict=True)
@@ -84,12 +88,18 @@ class StoredCell:
         return 2 if self.compiled_only else 3
 
 
-def write_cell(folder: Path, cell: Cell) -> None:
-    write_atomically(folder / CELL_FILE, cell.model_dump_json(indent=1) + "\n")
+def write_cell(folder: Path, cell: Cell, name: str = CELL_FILE) -> None:
+    write_atomically(folder / name, cell.model_dump_json(indent=1) + "\n")
 
 
 def read_cell(folder: Path) -> StoredCell:
-    cell = read_stored(folder / CELL_FILE, Cell)
+    stored = with_runs(folder, read_stored(folder / CELL_FILE, Cell))
+    with suppress(DamagedError):  # there is none, or its runs are being made again
+        return replace(stored, later=with_runs(folder, read_stored(folder / ATTEMPT_FILE, Cell)))
+    return stored
+
+
+def with_runs(folder: Path, cell: Cell) -> StoredCell:
     runs = {folder / name: read_record(folder / name) for name in cell.runs}
     records = tuple(runs.values())
     if cell.runs and {record.arm for record in records} != cell.definition.arms.keys():
@@ -143,11 +153,16 @@ def copy_into(layout: Layout, cells: Sequence[StoredCell]) -> None:
     write_atomically(layout.rendered_by_hand, f"{time.time_ns()}\n")
     for stored, folder in moves:
         folder.mkdir(parents=True, exist_ok=True)
-        for record in (stored.folder / name for name in stored.cell.runs):
+        later = stored.later.cell if stored.later else None
+        for name in (*stored.cell.runs, *(later.runs if later else ())):
+            record = stored.folder / name
             for path in filter(
                 Path.exists, (record.with_suffix(".csv"), trace_beside(record), record)
             ):
                 write_atomically(folder / path.name, path.read_bytes())
+        (folder / ATTEMPT_FILE).unlink(missing_ok=True)
+        if later:
+            write_cell(folder, later, ATTEMPT_FILE)
         write_cell(folder, stored.cell)
 
 
@@ -168,4 +183,4 @@ def source_text(path: Path) -> str:
     """A script as a page shows it."""
     raw = path.read_bytes()
     text = raw[:MAX_SOURCE_BYTES].decode(encoding_of(raw), errors="replace").replace("\r\n", "\n")
-    return text + ("\n# (cut short)\n" if len(raw) > MAX_SOURCE_BYTES else "")
+    return mask(text, is_source=True) + ("\n# (cut short)\n" if len(raw) > MAX_SOURCE_BYTES else "")

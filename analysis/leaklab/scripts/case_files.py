@@ -3,7 +3,7 @@
 import ast
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -14,22 +14,41 @@ from leaklab.environments.wheels import Say
 from leaklab.errors import InputError
 from leaklab.files import hash_file
 from leaklab.measure.process.program import Reproduction
+from leaklab.scripts.case_secrets import CaseSecrets, holds_a_secret
 from leaklab.scripts.imports import local_imports, nodes_of
 
 
 def copy_inputs(
-    reproduction: Reproduction, installed: Collection[str], draft: Path, say: Say
+    reproduction: Reproduction,
+    installed: Collection[str],
+    draft: Path,
+    secrets: CaseSecrets,
+    say: Say,
 ) -> list[str]:
     """Returns its words as the case has them. `installed` modules are not taken from beside it."""
     script, words = reproduction.script, []
     modules = local_imports(script, installed) if script else []
+
+    def take(path: Path, name: Path) -> bool:
+        """Copy it, unless it holds a secret. Return whether it was copied."""
+        if is_secret := holds_a_secret(path):
+            if path == script:
+                raise InputError(
+                    f"{path.name}: seems to hold a password or token, which a case would publish. "
+                    "Have it read that from an environment variable, and give it with --env."
+                )
+            secrets.add_file(path, name.as_posix())
+        else:
+            copy(path, draft / name)
+        return not is_secret
+
     for path in modules:
-        copy(path, draft / path.relative_to(script.parent if script else ""))
+        take(path, path.relative_to(script.parent if script else ""))
     named: set[str] = set()
     for index, word in enumerate(reproduction.arguments):
         path = Path(word)
         if _is_ours(path) and (script or index or "/" in word):
-            copy(path, draft / path.name)
+            take(path, Path(path.name))
             word = f"./{path.name}"
         elif script or index:
             named.add(word.rpartition("=")[2])
@@ -38,7 +57,7 @@ def copy_inputs(
     folders = [Path.cwd(), *([script.parent] if script else [])]
     for name in sorted(named):
         if Path(name).parts[:1] and Path(name).parts[0].removesuffix(".py") not in installed:
-            _copy_data(name, folders, draft, say)
+            _copy_data(name, folders, draft, take, say)
     return words
 
 
@@ -61,7 +80,9 @@ def _strings_in(module: Path) -> Iterator[str]:
             yield node.value.rstrip("/")
 
 
-def _copy_data(name: str, folders: Collection[Path], draft: Path, say: Say) -> None:
+def _copy_data(
+    name: str, folders: Collection[Path], draft: Path, take: Callable[[Path, Path], bool], say: Say
+) -> None:
     """A file, a folder or a pattern, if the name is one. Hidden files may hold secrets."""
     parts = Path(name).parts
     if parts[0].lower() in ("/", *NOT_FOR_RUNS) or any(part[0] == "." for part in parts):
@@ -79,9 +100,8 @@ def _copy_data(name: str, folders: Collection[Path], draft: Path, say: Say) -> N
                 f"{MAX_FOLDER_FILES} files. If the script reads it, make it in a `prepare` script."
             )
             return
-        for path in files:
-            copy(path, draft / path.relative_to(folder))
-        say(f"copied {name}")
+        if sum(take(path, path.relative_to(folder)) for path in files):
+            say(f"copied {name}")
 
 
 def _files_named(name: str, folder: Path) -> Iterator[Path]:

@@ -1,19 +1,20 @@
-"""What a script imports from its own folder."""
+"""What a script imports from its own folder, and what it must import from its environment."""
 
 import ast
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from importlib.metadata import Distribution, distributions
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
-from leaklab.environments.sources import is_project
-from leaklab.environments.wheels import Package
+from leaklab.environments import installed_first
 from leaklab.errors import InputError
+from leaklab.files import write_atomically
 from leaklab.measure.inside.script.sources import source_of
-from leaklab.measure.process.program import Reproduction
 
+_HOOK = "_leaklab_installed_first"
+_START_HOOK = f"import {_HOOK}; {_HOOK}.activate()\n".encode()
 # Some wheels ship these by accident, and every project has its own.
 _NOT_THE_PACKAGE = ("test", "tests", "docs", "examples", "benchmarks", "scripts", "setup")
 
@@ -49,45 +50,37 @@ def imports_of(path: Path) -> set[str]:
 
 
 def installed_in(python: Path) -> list[Distribution]:
-    sites = [str(path) for path in python.parents[1].glob("lib/python*/site-packages")]
-    return [*distributions(path=sites)]
+    return [*distributions(path=[*map(str, _sites(python))])]
 
 
-def local_copies(script: Path, python: Path, compared: Sequence[Package]) -> dict[str, Path]:
-    """The modules of these packages that also lie beside the script, as in a project's root."""
-    names, folder = {canonicalize_name(p.name) for p in compared}, script.resolve().parent
-    copies: dict[str, Path] = {}
+def _sites(python: Path) -> set[Path]:
+    return {path.resolve() for path in python.parents[1].glob("lib/python*/site-packages")}
+
+
+def modules_of(python: Path, names: Iterable[str]) -> tuple[str, ...]:
+    """The outermost modules and regular packages of these distributions, by their full names."""
+    wanted, modules = {*map(canonicalize_name, names)}, set()
     for distribution in installed_in(python):
-        if canonicalize_name(distribution.name) in names:
+        if canonicalize_name(distribution.name) in wanted:
             lines = (distribution.read_text("RECORD") or "").splitlines()
-            files = {line.partition(",")[0] for line in lines}
-            modules = {file.split("/")[0].split(".")[0] for file in files}
-            for module in sorted(modules - {"", *_NOT_THE_PACKAGE}):
-                # A namespace package takes its parts from any folder of its name.
-                marker = f"{module}/__init__.py"
-                is_namespace = not {marker, f"{module}.py"} & files
-                for local in (f"{module}.py", marker, *[module] * is_namespace):
-                    if (folder / local).exists() and not is_project(folder / local):
-                        copies.setdefault(module, Path(local))
-    return copies
+            files = {PurePosixPath(line.partition(",")[0]) for line in lines}
+            for file in (file for file in files if file.suffix in (".py", ".so")):
+                packages = (p for p in reversed(file.parents) if p / "__init__.py" in files)
+                parts = next(packages, file.with_name(file.name.partition(".")[0] or "-")).parts
+                if parts and all(map(str.isidentifier, parts)) and parts[0] not in _NOT_THE_PACKAGE:
+                    modules.add(".".join(parts))
+    return tuple(sorted(modules))
 
 
-def must_prefer_installed(
-    reproduction: Reproduction, python: Path, compared: Sequence[Package]
-) -> bool:
-    """A script's folder comes first on sys.path, where a copy would have both arms run one code.
-
-    The probe can put the folder last, unless the script sets the path itself or runs without it.
-    """
-    script = reproduction.script
-    if script is None or not (copies := local_copies(script, python, compared)):
-        return False
-    if script.stem in copies:
+def prefer_installed(script: Path | None, python: Path, names: Iterable[str]) -> tuple[str, ...]:
+    """Prepare the environment to import these distributions from itself. Return their modules."""
+    modules = modules_of(python, names)
+    if script and script.stem in modules:
         raise InputError(f"{script.name}: has the name of the module under test. Rename it.")
-    if not reproduction.is_probed or b"sys.path" in script.read_bytes():
-        module, local = min(copies.items())
-        raise InputError(
-            f"{local} lies beside {script.name}, so both arms would import it in place of the "
-            f"installed {module}. Move the script to another folder, and leave sys.path alone."
-        )
-    return True
+    source = Path(installed_first.__file__).read_bytes()
+    for site in _sites(python) if modules else ():
+        files = {site / f"{_HOOK}.py": source, site / f"{_HOOK}.pth": _START_HOOK}
+        for path, content in files.items():
+            if not (path.exists() and path.read_bytes() == content):
+                write_atomically(path, content)
+    return modules

@@ -1,5 +1,6 @@
 """Make the environment of a script's arm, and name what it has."""
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,10 +18,12 @@ from leaklab.environments.on_demand import (
 )
 from leaklab.environments.wheels import LocalWheel, Package, Say, with_extras
 from leaklab.errors import InputError, LeaklabError
-from leaklab.scripts.imports import installed_in, must_prefer_installed
+from leaklab.masking import mask
+from leaklab.scripts.imports import installed_in, prefer_installed
 from leaklab.scripts.script import Installed, Script
 
 MOST_NAMED = 6
+_CONDA_NAME = re.compile(r"[^\w.-]")
 
 
 def install(script: Script, arm: str, say: Say) -> Installed:
@@ -44,8 +47,9 @@ def install(script: Script, arm: str, say: Say) -> Installed:
         raise LeaklabError(
             f"{typed or arm}: cannot be installed; check the names and versions.\n{error}"
         ) from None
-    compared = under_test(script, arm, packages) if arm != "check" else []
-    return Installed(python, packages, must_prefer_installed(reproduction, python, compared))
+    tested = packages if arm == "check" else under_test(script, arm, packages)
+    names = [package.name for package in tested] + [_CONDA_NAME.split(s)[0] for s in side.conda]
+    return Installed(python, packages, prefer_installed(reproduction.script, python, names))
 
 
 def under_test(script: Script, arm: str, packages: Sequence[Package]) -> list[Package]:
@@ -78,7 +82,8 @@ def names_of(script: Script, arm: str, installed: Installed) -> tuple[str, ...]:
         names[MOST_NAMED - 1 :] = [f"{len(names) - MOST_NAMED + 1} more"]
     names += [path.name for path in (*side.patches, side.program) if path]
     for flag in (flag for flag in (arm, "with") if flag in script.sides):
-        names += [f"{key}={value}" for key, value in script.sides[flag].variables.items()]
+        variables = script.sides[flag].variables
+        names += [f"{key}={mask(value, key)}" for key, value in variables.items()]
         if python := script.sides[flag].python:
             names.append(f"Python {python if is_version(python) else version_of(installed.python)}")
     return tuple(names)

@@ -26,16 +26,18 @@ from leaklab.files import hash_file
 from leaklab.measure.process.program import Reproduction
 from leaklab.results.runs import RunRecord
 from leaklab.scripts.case_files import copy, copy_inputs
-from leaklab.scripts.imports import local_copies, local_imports
-from leaklab.scripts.installing import install, packages_for, under_test
+from leaklab.scripts.case_secrets import CaseSecrets
+from leaklab.scripts.imports import local_imports
+from leaklab.scripts.installing import install, packages_for
 from leaklab.scripts.script import Script
 from leaklab.scripts.sides import ARMS, Side
 
 TRIAL_STEPS, TRIAL_S = 2, 60
 
 
-def write_case(folder: Path, given: Script, say: Say) -> None:
-    """The folder appears whole or not at all."""
+def write_case(folder: Path, given: Script, say: Say) -> CaseSecrets:
+    """The folder appears whole or not at all. Return what was kept out of it."""
+    secrets = CaseSecrets()
     if (given.options.steps or 0) > MAX_STEPS:
         raise InputError(f"--steps: a case has up to {MAX_STEPS:,}. Use --budget for more.")
     folder.absolute().parent.mkdir(parents=True, exist_ok=True)
@@ -48,13 +50,14 @@ def write_case(folder: Path, given: Script, say: Say) -> None:
         text = io.StringIO()
         yaml = YAML(pure=True)
         yaml.width = 100
-        yaml.dump(_definition(given, draft, say), text)
+        yaml.dump(_definition(given, draft, secrets, say), text)
         (draft / "case.yaml").write_text(text.getvalue(), encoding="utf-8")
         case = load_folder(draft)
         for key, environment in case.case.environments.items():
             say(f"locking {key}")
             write_lock(case.lock_path(key), solve(environment, draft))
         draft.replace(folder)
+    return secrets
 
 
 def first_failure(path: Path, say: Say) -> RunRecord | None:
@@ -72,7 +75,7 @@ def first_failure(path: Path, say: Say) -> RunRecord | None:
     return None
 
 
-def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
+def _definition(given: Script, draft: Path, secrets: CaseSecrets, say: Say) -> dict[str, Any]:
     options, compares = given.options, "before" in given.specs
     sides = {name: given.side_of(name) for name in (ARMS if compares else ("main",))}
     if patches := [path.name for side in sides.values() for path in side.patches]:
@@ -83,7 +86,7 @@ def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
         side.refuse_options("in a case")
         version = version_named(side.python)
         packages = packages_for(given, name, version, say)
-        environments[name] = _environment(side, version, packages, draft)
+        environments[name] = _environment(side, version, packages, draft, secrets)
         built = [p.described(whole=True) for p in packages if isinstance(p, LocalWheel)]
         for arm in ([name] if compares else ARMS) if built else ():
             arms[arm]["description"] = "; ".join(built)
@@ -91,7 +94,7 @@ def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
     for arm in (arm for arm in sides if sides[arm].program):
         if not given.reproduction.script:
             raise InputError(f"--{arm}: the arms of a case share one command. Give it once.")
-        own = _reproduction(given.reproduction_of(arm), installed, draft, say)
+        own = _reproduction(given.reproduction_of(arm), installed, draft, secrets, say)
         arms[arm]["script"] = own["script"]
     released = all(isinstance(source, Requirement) for source in given.sources(*ARMS))
     evidence = ("released" if released else "patched") if compares else "script"
@@ -101,12 +104,14 @@ def _definition(given: Script, draft: Path, say: Say) -> dict[str, Any]:
     fix = "What the fix does." + (
         "" if compares else " The script can tell the arms by LEAKLAB_ARM."
     )
+    reproduction = _reproduction(given.reproduction, installed, draft, secrets, say)
     return {
         "title": f"A leak in {given.name}",
         "bug": {"summary": "What goes wrong."},
         "fix": {"summary": fix},
         "question": "growth",
-        **_reproduction(given.reproduction, installed, draft, say),
+        **reproduction,
+        **({"secret_files": secrets.files} if secrets.files else {}),
         "environments": environments,
         "arms": arms,
         "comparisons": {"fix": {"evidence": evidence}},
@@ -129,25 +134,33 @@ def _installed_beside(given: Script, arm: str, say: Say) -> set[str]:
     script = given.reproduction_of(arm).script
     if not script or local_imports(script) == [script] or not given.side_of(arm).has_packages:
         return set()
-    found = install(given, arm, say)
-    return set(local_copies(script, found.python, under_test(given, arm, found.packages)))
+    return {module.partition(".")[0] for module in install(given, arm, say).modules}
 
 
 def _reproduction(
-    reproduction: Reproduction, installed: Collection[str], draft: Path, say: Say
+    reproduction: Reproduction,
+    installed: Collection[str],
+    draft: Path,
+    secrets: CaseSecrets,
+    say: Say,
 ) -> dict[str, Any]:
-    script, words = reproduction.script, copy_inputs(reproduction, installed, draft, say)
+    script, sampling = reproduction.script, reproduction.sampling
+    words = secrets.in_words(copy_inputs(reproduction, installed, draft, secrets, say))
     keys: dict[str, Any] = (
         {"script": script.name, "arguments": words} if script else {"command": words}
     )
     keys["loop"] = reproduction.loop
-    if reproduction.sampling:
-        keys["sampling"] = reproduction.sampling.model_dump(exclude_defaults=True)
+    if sampling:
+        keys["sampling"] = sampling.model_dump(exclude_defaults=True)
+        if sampling.client:
+            keys["sampling"]["client"] = secrets.in_shell(sampling.client)
+        if sampling.request:
+            keys["sampling"]["request"] = secrets.in_words([sampling.request])[0]
     return {key: value for key, value in keys.items() if value}
 
 
 def _environment(
-    side: Side, version: str, packages: Sequence[Package], draft: Path
+    side: Side, version: str, packages: Sequence[Package], draft: Path, secrets: CaseSecrets
 ) -> dict[str, Any]:
     wheels = []
     for package in packages:
@@ -164,6 +177,6 @@ def _environment(
         conda=tuple(side.conda),
         pip=tuple(pip_requirements(packages)),
         wheels=tuple(wheels),
-        variables=side.variables,
+        variables=secrets.in_variables(side.variables),
     )
     return environment.model_dump(mode="json", exclude_defaults=True)

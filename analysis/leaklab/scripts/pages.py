@@ -7,6 +7,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from leaklab.explain.run import scrubbed
+from leaklab.masking import mask, masked_words
 from leaklab.measure.host import installed_packages
 from leaklab.measure.inside.script.sources import is_document, source_of
 from leaklab.measure.process.program import Reproduction
@@ -53,7 +54,7 @@ def script_page(result: ScriptResult) -> str:
             chart=chart,
             public=public,
             scrubbed=lambda found: dataclasses.replace(found, trace=scrubbed(found.trace, {})),
-            command=public(shlex.join(reproduction.arguments)),
+            command=public(shlex.join(masked_words(reproduction.arguments))),
             sources={path: _source(path) for path in scripts if path and path.is_file()},
             packages=packages,
             changes=package_changes(packages[0], packages[-1]),
@@ -63,4 +64,6 @@ def script_page(result: ScriptResult) -> str:
 
 
 def _source(path: Path) -> str:
-    return source_of(str(path)).strip() if is_document(str(path)) else source_text(path)
+    if is_document(str(path)):
+        return mask(source_of(str(path)).strip(), is_source=True)
+    return source_text(path)

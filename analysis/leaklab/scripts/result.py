@@ -134,6 +134,8 @@ class ScriptResult:
             "unseen": verdict.unseen,
             "log_tail": record.log_tail if record.failed else None,
             "loop": record.loop and {"line": record.loop.line, "text": record.loop.text},
+            "kept_files": [str(run.kept_files) for run in arm.runs if run.kept_files],
+            "notes": [note for run in arm.runs for note in run.notes],
             "levels": {level.name: level.runs for level in verdict.levels} or None,
             **(explanation if self.explains else {}),
         }
@@ -145,6 +147,7 @@ def loop_sentence(loop: Loop) -> str:
         text += f", which was run past its {counted(loop.written_passes, 'pass')}"
     if loop.ended and loop.objection:
         text += f"; it was not run longer, as {loop.objection}"
+        text += " (--steps N runs it longer)" if loop.can_go_on else ""
     if loop.others:
         flags = " or ".join(f"--loop {line}" for line in loop.others[:3])
         text += f". It has other loops, which were not measured: try {flags}"

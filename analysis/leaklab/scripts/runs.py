@@ -28,10 +28,11 @@ from leaklab.scripts.script import Installed, Script
 from leaklab.scripts.sides import Side
 from leaklab.units import StepWords
 from leaklab.verdict.behaviour import compare_outputs
-from leaklab.verdict.model import ArmRuns, Verdicts
+from leaklab.verdict.model import ArmRuns, PairVerdict, Verdicts
 
 # Runs of each arm for a question other than growth, which are doubled while it is undecided.
 LEVEL_REPEATS = (3, 6)
+OUTSIDE = "outside its own view of the working folder"
 
 
 class Display:
@@ -52,6 +53,7 @@ def run_script(script: Script, display: Display, *, explain: bool = False) -> Sc
             f"{script.name}: cannot be traced with --protocol. `leaklab check` gives its verdict."
         )
     case = script.folder.case
+    script = replace(script, is_compared=explain or bool(case.comparisons))
     # A check in the caller's Python needs no cache, and works where none can be written.
     installs = script.python or any(side != Side() for side in script.sides.values())
     with cache.in_use() if installs else nullcontext():
@@ -92,7 +94,36 @@ def _ask_growth(
     if case.comparisons and verdicts.comparisons["fix"].outputs == "unsure":
         reruns = _before_again(script.spec("before", environments["before"], 2), runs, display)
         verdicts = judge_case(case, "quick", [*runs.values()], reruns)
+    if case.comparisons:
+        again = script.spec("before", environments["before"], 2)
+        pair = verdicts.comparisons["fix"]
+        if doubt := _doubt_from_shared_state(pair, again, runs, display):
+            reason = f"{doubt} {pair.reason}"
+            pair = replace(pair, verdict="inconclusive", reason=reason, share_removed=None)
+            verdicts = replace(verdicts, comparisons={"fix": pair})
     return [*runs.values()], verdicts
+
+
+def _doubt_from_shared_state(
+    pair: PairVerdict, before_again: RunSpec, runs: Mapping[str, Run], display: Display
+) -> str:
+    """Say how a file or a server outside the working folder may have decided the verdict.
+
+    The after arm starts from whatever the before arm has left there. So a fix counts only if the
+    before arm still leaks when it is given the same start.
+    """
+    before, after = runs["before"].shared_effect, runs["after"].shared_effect
+    if pair.verdict == "not-reproduced" and after and not before:
+        return f"The after arm was seen to {after}, {OUTSIDE}, which the before arm may have read."
+    if pair.verdict in ("fixed", "reduced") and before:
+        again = measure(before_again, "before, again", display)
+        verdicts = judge_case(before_again.folder.case, "quick", [again, runs["after"]])
+        if verdicts.comparisons["fix"].verdict not in ("fixed", "reduced"):
+            return (
+                f"The before arm was seen to {before}, {OUTSIDE}. Run again after that, it "
+                f"{verdicts.arms['before'].reason}, so the fix may not be the cause."
+            )
+    return ""
 
 
 def _ask_level(
@@ -118,16 +149,23 @@ def measure(
     request = replace(spec.request, steps=steps or spec.request.steps)
     with display.watch(label, spec.folder.case.step_words) as progress:
         run = make_run(request, workspace_of(spec), progress, baselines)
+    _tell_leftovers(run, label, display)
     if run.record.status == "refused":
         name = Path(request.script).name if request.script else request.case
         raise InputError(f"{name}: {run.record.reason}.")
     return run
 
 
+def _tell_leftovers(run: Run, label: str, display: Display) -> None:
+    kept = [f"The files that it wrote are in {run.kept_files}"] if run.kept_files else []
+    for note in (*run.notes, *kept):
+        display.say(f"{label}: {note}")
+
+
 def _side_by_side(case: Case, specs: Mapping[str, RunSpec], display: Display) -> dict[str, Run]:
     """Both runs, or none where the machine has no room or they may have been in each other's way.
 
-    They share a folder and the machine's ports, so a failure or other outputs prove nothing here.
+    They share the machine's ports, so a failure or other outputs prove nothing here.
     """
     machine = specs["before"].machine
     # A clock's rates depend on the machine's load, and a server is likely to want its port.
@@ -145,7 +183,9 @@ def _side_by_side(case: Case, specs: Mapping[str, RunSpec], display: Display) ->
             shown(levels, elapsed_s, stall)
 
         with display.watch("before", case.step_words) as shown:
-            return make_run(specs["before"].request, workspace_of(specs["before"]), progress)
+            run = make_run(specs["before"].request, workspace_of(specs["before"]), progress)
+        _tell_leftovers(run, "before", display)
+        return run
 
     with ThreadPoolExecutor(1) as pool:
         before = pool.submit(run_before)

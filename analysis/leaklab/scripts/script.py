@@ -21,8 +21,9 @@ from leaklab.engine.spec import RunSpec
 from leaklab.environments import cache
 from leaklab.environments.sources import Source
 from leaklab.environments.wheels import Package, Say, packages_of
-from leaklab.errors import InputError
+from leaklab.errors import InputError, set_once
 from leaklab.files import hash_file
+from leaklab.masking import remember
 from leaklab.measure.host import require_linux
 from leaklab.measure.process.limits import default_limits
 from leaklab.measure.process.program import Reproduction
@@ -57,8 +58,8 @@ class Installed:
     python: Path
     packages: Sequence[Package] = ()
     """Those that were asked for."""
-    comes_first: bool = False
-    """Before the script's folder, which has a copy of one of them."""
+    modules: tuple[str, ...] = ()
+    """Those under test, which no copy elsewhere may stand in for."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class Script:
     """What was typed for --with, --before and --after."""
     sides: Mapping[str, Side]
     options: Options
+    is_compared: bool = False
+    """It is run more than once, and every run must start from the same files."""
 
     def sources(self, *flags: str) -> list[Source]:
         return [
@@ -109,6 +112,14 @@ class Script:
         """Those that were named, which no output may replace."""
         named = (path for s in self.sides.values() for path in (s.program, *s.patches, *s.files))
         return [path for path in (self.reproduction.script, *named) if path]
+
+    @property
+    def words(self) -> list[str]:
+        """All text that its runs are handed."""
+        sampling = self.options.sampling
+        load = filter(None, (sampling.client, sampling.request)) if sampling else ()
+        values = (value for arm in ARMS for value in self.side_of(arm).variables.values())
+        return [*self.reproduction.arguments, *load, *values]
 
     @property
     def has_runner(self) -> bool:
@@ -155,7 +166,8 @@ class Script:
             *(folder, "llvm", "quick", arm, repeat, python),
             isolated=isolated,
             whole=self.runs_whole,
-            installed_first=installed.comes_first,
+            installed_first=installed.modules,
+            is_compared=self.is_compared,
         )
 
 
@@ -168,6 +180,9 @@ def make_script(
 ) -> Script:
     """Without a script, the arguments are a command. An option that is None has its default."""
     require_linux()
+    remember({}, arguments)
+    remember({}, [text for typed in specs.values() for text in typed])
+    remember({}, [str(options.get(name)) for name in ("client", "request")])
     given = {
         name: value for name, value in options.items() if value is not None and value is not False
     }
@@ -206,8 +221,18 @@ def make_script(
         sides,
         checked,
     )
+    remember(checked.env)
+    _refuse_two_values(made)
     _refuse_conflicts(made)
     return made
+
+
+def _refuse_two_values(made: Script) -> None:
+    both = made.sides["with"]
+    for name, value in both.variables.items():
+        set_once(dict(made.options.env), "--env with --with", name, value)
+    if made.python and both.python not in (None, made.python):
+        raise InputError("--python and --with name two Pythons. Keep one.")
 
 
 def _refuse_conflicts(made: Script) -> None:

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from leaklab.environments.git import Clone
 from leaklab.environments.sources import Project, is_project, parse_source, project_at
-from leaklab.errors import InputError, LeaklabError
+from leaklab.errors import InputError, LeaklabError, set_once
 from leaklab.measure.inside.script.sources import MARKDOWN, NOTEBOOKS
 from leaklab.scripts.requirement_files import Requirements, is_a_file_of_requirements
 
 ARMS = ("before", "after")
 SCRIPTS, NODE_SCRIPTS = (".py", *NOTEBOOKS, *MARKDOWN), (".js", ".mjs", ".cjs")
 _VARIABLE = re.compile(r"([A-Z_][A-Z\d_]*)=(?!=)(.*)", re.DOTALL)
-_PYTHON = re.compile(r"(?:conda-forge::|conda:)?python ?(?:==?|@)? ?(\d[\d.]*)", re.IGNORECASE)
-_CONDA = re.compile(r"(?:conda-forge::?|conda:)(.+)", re.IGNORECASE)
+_PYTHON = re.compile(r"(?:conda-forge::)?python ?(?:==?|@)? ?(\d[\d.]*)", re.IGNORECASE)
+_CONDA = re.compile(r"conda-forge::(.+)", re.IGNORECASE)
 _MAY_BE_A_REF = re.compile(r"[^-./~=<>:][^=<>:\s]*")
 # uv takes several in one word. A comma also stands between extras, and between versions.
 _BETWEEN_REQUIREMENTS = re.compile(r",\s*(?=[A-Za-z])(?![^\[]*\])")
@@ -90,7 +90,7 @@ def _add(side: Side, flag: str, text: str, clone: Clone | None, near: Sequence[P
     if text.startswith("-"):
         _add_option(side, text)
     elif variable := _VARIABLE.fullmatch(text):
-        side.variables[variable[1]] = variable[2]
+        set_once(side.variables, f"--{flag}", variable[1], variable[2])
     elif (version := _PYTHON.fullmatch(text)) or ("/" in text and _is_python(path)):
         _only_one(side.python, flag, "Python")
         side.python = version[1] if version else text

@@ -7,6 +7,7 @@ Outcome = Literal["as expected", "changed", "broken", "failed", "undecided", "sk
 
 def outcome_of(entry: Any, failures: Any) -> tuple[Outcome, str]:
     """Of one comparison in summary.json, with the reason."""
+    entry = entry | (entry["later_attempt"] or {})  # an older result is no answer to an audit
     arms = [arm["arm"] for arm in (entry["before"], entry["after"], *entry["controls"])]
     own = [
         failure

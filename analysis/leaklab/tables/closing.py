@@ -1,6 +1,7 @@
 """The last line of a run. It needs summary.json alone, so that a call with no work is quick."""
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 from leaklab.errors import LeaklabError
@@ -13,6 +14,14 @@ def read_summary(layout: Layout) -> Any:
         return json.loads(layout.summary.read_bytes())
     except (OSError, ValueError):
         raise LeaklabError(f"{layout.summary}: cannot be read. Delete it and run again.") from None
+
+
+def restricted(summary: Any, cells: Collection[tuple[str, ...]]) -> Any:
+    """To these cases, scales and targets. A report also holds what earlier calls have measured."""
+    return summary | {
+        part: [e for e in summary[part] if (e["case"], e["scale"], e["target"]) in cells]
+        for part in ("comparisons", "failures")
+    }
 
 
 def failed_cases(summary: Any) -> list[str]:

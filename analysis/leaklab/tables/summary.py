@@ -15,12 +15,13 @@ Entry = dict[str, Any]
 
 
 def failure_entries(stored: StoredCell) -> list[Entry]:
-    failed = (record for record in stored.records if record.failed)
+    failed = (record for record in (stored.later or stored).records if record.failed)
     return [{key: getattr(record, key) for key in _FAILURE_KEYS} for record in failed]
 
 
 def comparison_entry(judged: JudgedCell, finding: Finding) -> Entry:
     cell, comparison, pair = judged.stored.cell, finding.comparison, finding.pair
+    later = judged.verdicts.later.get(finding.name)
     return {
         "case": cell.case,
         "target": cell.target,
@@ -38,6 +39,7 @@ def comparison_entry(judged: JudgedCell, finding: Finding) -> Entry:
         "before": _arm(judged, comparison.before),
         "after": _arm(judged, comparison.after),
         "controls": [_arm(judged, name) for name in judged.controls],
+        "later_attempt": later and asdict(later),
         "newest": judged.newest and asdict(judged.newest),
     }
 

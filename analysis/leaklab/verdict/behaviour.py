@@ -1,5 +1,6 @@
 """Do two arms compute the same thing?"""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,8 @@ from leaklab.verdict.model import Agreement, ArmRuns
 RELATIVE_TOLERANCE = 1e-4
 # Near zero, rounding errors are set by the size of the output's other numbers.
 TOLERANCE_OF_LARGEST = 1e-5
+# Digests of version 1 have this for every object that is no number, text, container or array.
+_UNKNOWN_TYPE = hashlib.sha256(b"object").hexdigest()[:16]
 
 Outputs = dict[int, Output]
 
@@ -26,6 +29,8 @@ def compare_outputs(before: ArmRuns, after: ArmRuns) -> tuple[Agreement, int]:
     news = [record.outputs for record in after.records]
     reached = min(before.steps, after.steps)
     steps = sorted({step for outputs in (*olds, *news) for step in outputs if step <= reached})
+    if len({output.version for outputs in (*olds, *news) for output in outputs.values()}) > 1:
+        return "not-compared", 0
 
     def agree(step: int, runs: Sequence[Outputs]) -> bool:
         return all(_same(first.get(step), outputs.get(step)) for outputs in runs)
@@ -36,7 +41,21 @@ def compare_outputs(before: ArmRuns, after: ArmRuns) -> tuple[Agreement, int]:
         return ("different" if stable == steps and len(olds) > 1 else "unsure"), differing[0]
     if stable != steps:
         return "unstable", 0
-    return ("same" if steps else "none"), 0
+    return ("not-compared" if left_out(before, after) else "same" if steps else "none"), 0
+
+
+def left_out(before: ArmRuns, after: ArmRuns) -> str:
+    """What the digests of their outputs do not cover, if anything."""
+    outputs = [one for r in (*before.records, *after.records) for one in r.outputs.values()]
+    if len({output.version for output in outputs}) > 1:
+        return "everything, as the runs were made by different releases of leaklab"
+    if any(map(is_of_an_unknown_type, outputs)):
+        return "objects of an unknown type"
+    return next(filter(None, (output.left_out for output in outputs)), "")
+
+
+def is_of_an_unknown_type(output: Output) -> bool:
+    return output.exact == _UNKNOWN_TYPE
 
 
 def _extended(rerun: RunRecord, first: Outputs) -> Outputs:

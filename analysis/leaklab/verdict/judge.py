@@ -8,7 +8,7 @@ from functools import partial
 from leaklab.results.runs import RunRecord
 from leaklab.units import StepWords
 from leaklab.verdict import budget, levels, retention
-from leaklab.verdict.behaviour import compare_outputs
+from leaklab.verdict.behaviour import compare_outputs, left_out
 from leaklab.verdict.growth.caches import DeclaredCache
 from leaklab.verdict.growth.pairs import compare_growth
 from leaklab.verdict.growth.question import judge_growth
@@ -116,6 +116,9 @@ def judge_pair(
     if outputs == "different":
         reason = f"After computes something else, first in step {step}. {pair.reason}"
         return dataclasses.replace(pair, verdict="breaks-behaviour", reason=reason)
+    if outputs == "not-compared":
+        reason = f"{pair.reason} Of the outputs, this was not compared: {left_out(before, after)}."
+        return dataclasses.replace(pair, reason=reason)
     if outputs == "unsure" and pair.verdict in ("fixed", "reduced"):
         doubt = f"The outputs differ in step {step}, and these runs cannot rule out chance."
         return dataclasses.replace(pair, verdict="inconclusive", reason=f"{doubt} {pair.reason}")

@@ -1,6 +1,6 @@
 """What goes into a verdict, and what comes out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from leaklab.cases.outcomes import DecidedVerdict
@@ -24,7 +24,7 @@ Shape = Literal[
     "fragmentation",
     "bounded",
 ]
-Agreement = Literal["same", "different", "unsure", "unstable", "none"]
+Agreement = Literal["same", "different", "unsure", "unstable", "not-compared", "none"]
 
 
 @dataclass(frozen=True)
@@ -197,6 +197,15 @@ class PairVerdict:
 
 
 @dataclass(frozen=True)
+class LaterAttempt:
+    """What a comparison came to in an attempt that did not replace the result that is shown."""
+
+    started: str
+    verdict: PairOutcome
+    reason: str
+
+
+@dataclass(frozen=True)
 class Verdicts:
     """Of one case on one target, by name."""
 
@@ -205,3 +214,5 @@ class Verdicts:
     threshold_bytes: int | None = None
     newest: PairVerdict | None = None
     """From the release with the bug to the newest, where the case has an arm for that."""
+    later: dict[str, LaterAttempt] = field(default_factory=dict)
+    """By comparison."""

@@ -10,13 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from leaklab.environments import cache
-from leaklab.results.layout import CELL_FILE, trace_beside
-from leaklab.results.reading import DamagedError, read_stored, refuse_later_format
-from leaklab.results.runs import is_final
-from leaklab.results.store import Cell
-from leaklab.results.traces import TraceRecord
+from leaklab.results.reading import refuse_later_format
+from leaklab.results.runs import METHOD, is_final
 from leaklab.workflow.calls import forced_file
-from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, last_attempts
+from leaklab.workflow.first_method import lacks_something
+from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, attempts_in
 
 
 def with_retries(plan: Plan, *, force: bool) -> Plan:
@@ -24,16 +22,36 @@ def with_retries(plan: Plan, *, force: bool) -> Plan:
     with suppress(OSError, ValueError):
         forced = set(json.loads(forced_file(plan.layout).read_bytes()))
 
-    def retried(run: PlannedRun) -> PlannedRun:
-        stale = force and str(run.path) not in forced
-        if run.path.exists() and (stale or not _stands(run)):
-            return replace(run, attempt=run.attempt + 1)
-        return run
+    def chosen(run: PlannedRun) -> PlannedRun:
+        if not run.attempts:
+            return run
+        attempts = [p for p in run.attempts if str(p) in forced] if force else run.attempts
+        standing = [one for path in attempts if _stands(one := replace(run, path=path))]
+        measured = [one for one in standing if not one.is_skipped]
+        return (measured or standing or [_again(run)])[-1]
 
     for cell in plan.cells:
         _refuse_later_formats(cell)
-    cells = (replace(cell, runs=tuple(map(retried, cell.runs))) for cell in plan.cells)
-    return replace(plan, cells=tuple(cells))
+    cells = (replace(cell, runs=tuple(map(chosen, cell.runs))) for cell in plan.cells)
+    return replace(plan, cells=tuple(map(_with_comparable_outputs, cells)))
+
+
+def _again(run: PlannedRun) -> PlannedRun:
+    return replace(run, path=run.next_attempt)
+
+
+def _with_comparable_outputs(cell: PlannedCell) -> PlannedCell:
+    """Outputs can be compared only among runs of one method, so the older ones are made again."""
+    arms = cell.folder.case.compared_arms
+    runs = [run for run in cell.runs if run.spec.arm in arms and not run.spec.skip_reason]
+    records = {run.path: run.stored() for run in runs}
+    older = {path for path, r in records.items() if r and r.method != METHOD}
+    if older == records.keys():
+        return cell
+    stale = {
+        path for path, record in records.items() if path in older and record and record.outputs
+    }
+    return replace(cell, runs=tuple(_again(r) if r.path in stale else r for r in cell.runs))
 
 
 def _refuse_later_formats(cell: PlannedCell) -> None:
@@ -48,24 +66,15 @@ def _stands(run: PlannedRun) -> bool:
         return False
     if not record.was_run:
         return bool(run.spec.skip_reason)
+    if lacks_something(run.spec, record) and not run.spec.skip_reason:
+        return False
     return is_final(record.status, record.ready)
-
-
-def drop_damaged(plan: Plan) -> None:
-    """Snakemake takes any file that exists for done."""
-    files: dict[Path, type] = {cell.path / CELL_FILE: Cell for cell in plan.cells}
-    files |= {trace_beside(run.path): TraceRecord for run in plan.runs}
-    for path in filter(Path.exists, files):
-        try:
-            read_stored(path, files[path])
-        except DamagedError:
-            path.unlink()
 
 
 def status_file(folder: Path, key: str, *, retry: bool) -> Path:
     """Of a cache entry, in a folder named as its section. It is empty unless the entry failed."""
-    attempt = last_attempts(folder, f"{key}-*.status").get(key, 1)
-    path = folder / f"{key}-{attempt}.status"
+    path = attempts_in(folder, f"{key}-*.status").get(key, [folder / f"{key}-1.status"])[-1]
+    attempt = int(path.stem.rpartition("-")[2])
     if retry and path.exists() and (path.read_bytes() or not cache.is_cached(folder.name, key)):
         return folder / f"{key}-{attempt + 1}.status"
     return path

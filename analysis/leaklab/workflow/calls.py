@@ -35,6 +35,11 @@ def forced_file(layout: Layout) -> Path:
     return work_folder(layout) / "forced.json"
 
 
+def asked_file(layout: Layout) -> Path:
+    """Tells `leaklab run` the cells that its settings came to."""
+    return work_folder(layout) / "asked.json"
+
+
 def show(line: str) -> None:
     """One write, so that the lines of parallel jobs stay whole. No run is lost over one."""
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Write down a cell with its case as it was, drop the runs that it replaces, and judge it."""
+"""Describe a cell with its case as it was, store it, and judge it."""
 
 import json
 import shlex
@@ -8,29 +8,28 @@ from pathlib import Path
 
 from leaklab.cases.archive import bundled_root
 from leaklab.cases.folder import CaseFolder
-from leaklab.cases.model import Case
+from leaklab.engine.judge import judge_cell
 from leaklab.engine.run import make_run
 from leaklab.engine.workspaces import workspace_of
 from leaklab.environments.lockfile import Lock
 from leaklab.files import write_atomically
-from leaklab.results.layout import RUN_FILE, trace_beside
+from leaklab.results.layout import trace_beside
 from leaklab.results.reading import read_record
 from leaklab.results.runs import write_run
-from leaklab.results.store import Cell, read_cell, source_text, write_cell
-from leaklab.scrub import SECRET_NAME, public
+from leaklab.results.store import Cell, read_cell, source_text
+from leaklab.workflow.definitions import public_definition
+from leaklab.workflow.keeping import store_cell
 from leaklab.workflow.plan import PlannedCell, traced_runs
 from leaklab.workflow.settings import Settings
 
 _SOURCE_SUFFIXES = (".py", ".go", ".c", ".cc", ".cpp", ".h", ".rs", ".sh")
 
 
-def _store(planned: PlannedCell, settings: Settings) -> None:
+def _record_skipped(planned: PlannedCell) -> None:
     for run in (run for run in planned.runs if run.is_skipped):
         stored = run.stored()
         if stored is None or stored.reason != run.spec.skip_reason:
             write_run(run.path, make_run(run.spec.request_here(), workspace_of(run.spec)))
-    write_cell(planned.path, describe_cell(planned, settings))
-    _drop_replaced(planned)
 
 
 def describe_cell(planned: PlannedCell, settings: Settings, *, bundled: bool = False) -> Cell:
@@ -41,7 +40,7 @@ def describe_cell(planned: PlannedCell, settings: Settings, *, bundled: bool = F
         case=planned.folder.name,
         scale=settings.scale,
         target=planned.target,
-        definition=_without_private(planned.folder),
+        definition=public_definition(planned.folder.case),
         sources=_sources(planned.folder),
         command=(_bundle_commands if bundled else _run_command)(planned, settings),
         runs=tuple(run.path.name for run in planned.runs),
@@ -54,25 +53,6 @@ def _newer_release(planned: PlannedCell) -> str | None:
     arm = planned.folder.case.newest_arm
     used = (run.spec.environment for run in planned.runs if run.spec.arm == arm)
     return next((lock.newer for lock in used if isinstance(lock, Lock)), None)
-
-
-def _without_private(folder: CaseFolder) -> Case:
-    definition = folder.case.model_dump()
-    for section in ("environments", "arms", "targets", "scales"):
-        for entry in definition[section].values():
-            entry["variables"] = {
-                name: "<secret>" if SECRET_NAME.search(name) else public(value)
-                for name, value in entry["variables"].items()
-            }
-            if entry.get("interpreter"):
-                entry["interpreter"] = Path(entry["interpreter"]).name
-    commands = [(definition, "command"), (definition, "arguments")]
-    owners = (*definition["arms"].values(), *definition["environments"].values())
-    builds = (owner["build"] for owner in (definition, *owners))
-    commands += [(build, "command") for build in builds if build]
-    for owner, key in commands:
-        owner[key] = [public(word) for word in owner[key]]
-    return Case.model_validate(definition)
 
 
 def _sources(folder: CaseFolder) -> dict[str, str]:
@@ -121,20 +101,9 @@ def _bundle_commands(planned: PlannedCell, settings: Settings) -> str:
     return shlex.join(["leaklab", "bundle", *_choices(planned, settings, extras)])
 
 
-def _drop_replaced(planned: PlannedCell) -> None:
-    """Repeats beyond the planned ones stay, for when they are asked for again."""
-    current = {(run.spec.arm, run.spec.repeat): run.path.stem for run in planned.runs}
-    for path in planned.path.iterdir():
-        found = RUN_FILE.fullmatch(path.name)
-        stem = path.stem.removesuffix(".trace")
-        if found and current.get((found["arm"], int(found["repeat"])), stem) != stem:
-            path.unlink()
-
-
 def judge(planned: PlannedCell, settings: Settings, output: Path) -> None:
     """The judge rule's job."""
-    from leaklab.engine.judge import judge_cell  # NumPy is slow to import
-
-    _store(planned, settings)
+    _record_skipped(planned)
+    store_cell(planned, describe_cell(planned, settings), settings.layout)
     verdicts = asdict(judge_cell(read_cell(planned.path)))
     write_atomically(output, json.dumps(verdicts, default=lambda of_numpy: of_numpy.item()))

@@ -11,6 +11,7 @@ from leaklab.environments.lockfile import Lock
 from leaklab.results.layout import CELL_FILE, trace_beside
 from leaklab.workflow.attempts import status_file
 from leaklab.workflow.calls import work_folder
+from leaklab.workflow.keeping import damaged_files
 from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, traced_runs
 
 _RULES = ("environment", "build", "measure", "judge")
@@ -41,7 +42,9 @@ class Graph:
         pending = [run for run in runs if not run.path.exists()]
         wanted = (*(p for run in pending for p in (run.path, *self._set_up(run))), *self.verdicts)
         self.pending = [run.path for run in pending]
+        self.damaged = {cell.path: damaged_files(cell) for cell in plan.cells}
         self._to_make = {path for path in (*wanted, *self.traces) if not path.exists()}
+        self._to_make.update(*self.damaged.values())
 
     def cell(self, wildcards: Wildcards) -> PlannedCell:
         return self._cells[str(wildcards.get("case")), wildcards.get("target")]  # type: ignore[index]

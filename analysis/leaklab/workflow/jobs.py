@@ -37,7 +37,7 @@ def arguments_of(run: PlannedRun, baselines: Sequence[Path]) -> list[str]:
     """The words from which a job makes the run's spec again."""
     spec, machine = run.spec, run.spec.machine
     flags = {"target": spec.target, "scale": spec.scale, "arm": spec.arm, "repeat": spec.repeat}
-    flags |= {"cores": machine.cores, "gpus": machine.gpus, "run": run.path}
+    flags |= {"cores": machine.cores, "gpus": machine.gpus, "run": run.path, "name": spec.name}
     if isinstance(spec.environment, Path):
         flags["python"] = spec.environment
     words = [str(spec.folder.path.absolute()), *(f"--{k}={value}" for k, value in flags.items())]
@@ -45,6 +45,8 @@ def arguments_of(run: PlannedRun, baselines: Sequence[Path]) -> list[str]:
         *words,
         "--extras",
         *spec.extras,
+        "--baseline-names",
+        *spec.baselines,
         "--baselines",
         *(str(p.absolute()) for p in baselines),
     ]
@@ -53,13 +55,15 @@ def arguments_of(run: PlannedRun, baselines: Sequence[Path]) -> list[str]:
 def _spec(job: Namespace) -> RunSpec:
     folder = load_folder(job.folder).on(job.target)
     environment = job.python or read_lock(folder, folder.case.environment_of(job.arm))
-    baselines = tuple(path.stem.rpartition("-")[0] for path in job.baselines)
+    baselines = tuple(job.baseline_names)
     cell, machine = (folder, job.target, job.scale), Machine(job.cores, 0, job.gpus)
     spec = RunSpec(*cell, job.arm, job.repeat, environment, (*job.extras,), machine, baselines)
     if spec.target == "cuda" and not spec.uses_gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # a node's GPU is not ours unless we asked
     # On a cluster the job's own Snakemake plans again, and only the output has the first name.
-    if not (job.output if job.rule in ("measure", "trace") else job.run).name.startswith(spec.name):
+    is_stored = job.output.name.startswith(f"{job.run.stem}.") and job.run.exists()
+    is_renamed = job.rule in ("measure", "trace") and not job.output.name.startswith(spec.name)
+    if job.name != spec.name or (is_renamed and not is_stored):
         raise LeaklabError(f"{folder.path}: has changed since the workflow started. Run again.")
     return spec
 
@@ -91,7 +95,8 @@ def _fill_cache(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> No
     assert isinstance(lock, Lock)
     name = f"environment {spec.folder.case.environment_of(spec.arm)}"
     doing = f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}"
-    make, is_cached = cache_environment, cache.is_cached("environments", lock.key)
+    make: Callable[[RunSpec], object] = cache_environment
+    is_cached = cache.is_cached("environments", lock.key)
     if job.rule == "build":
         name, doing = spec.arm_label, "building"
         make, is_cached = cache_build, cache.is_cached("builds", spec.build_key)
@@ -129,7 +134,7 @@ def _measure(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
     with room_held(job.output.parent, RESULT_BYTES):
         run = make_run(request, workspace, progress, lambda: baselines)
     write_run(job.output, run)
-    say(progress_line(run.record, words))
+    say(" ".join([progress_line(run.record, words) + "." * bool(run.notes), *run.notes]))
 
 
 def _trace(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:

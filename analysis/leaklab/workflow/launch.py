@@ -13,9 +13,8 @@ from leaklab.cases.archive import bundled_root
 from leaklab.errors import EXIT_BAD_INPUT, InputError, LeaklabError
 from leaklab.files import hash_value, require_room, write_atomically
 from leaklab.measure.process import cgroup
-from leaklab.results.layout import Layout
 from leaklab.watchdog import end_with_parent
-from leaklab.workflow.calls import ERROR_PREFIX, WORK, forced_file
+from leaklab.workflow.calls import ERROR_PREFIX, WORK, asked_file, forced_file
 from leaklab.workflow.settings import Settings
 
 LOG_TAIL_LINES = 15
@@ -23,8 +22,13 @@ LOG_TAIL_LINES = 15
 INTERRUPT_GRACE_S = 30
 
 
-def run_workflow(settings: Settings, at_once: int, *, force: bool, slurm: bool) -> Layout:
-    """Jobs print their progress to standard output. Snakemake's own account is in its log."""
+def run_workflow(
+    settings: Settings, at_once: int, *, force: bool, slurm: bool
+) -> set[tuple[str, ...]]:
+    """Return the case, scale and target of each cell that was asked for.
+
+    Jobs print their progress to standard output. Snakemake's own account is in its log.
+    """
     if slurm and not find_spec("snakemake_executor_plugin_slurm"):
         raise LeaklabError("--slurm needs leaklab's slurm extra: pip install 'leaklab[slurm]'")
     if slurm and shlex.quote(sys.executable) != sys.executable:
@@ -55,7 +59,7 @@ def run_workflow(settings: Settings, at_once: int, *, force: bool, slurm: bool) 
         last = "FAILED: the workflow stopped. Snakemake's log is in .snakemake/log."
         raise LeaklabError("\n".join([*(dict.fromkeys(ours) or lines[-LOG_TAIL_LINES:]), last]))
     forced_file(layout).unlink(missing_ok=True)
-    return layout
+    return {*map(tuple, json.loads(asked_file(layout).read_bytes()))}
 
 
 def _call(command: list[str], *, slurm: bool) -> tuple[int, list[str]]:

@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -26,27 +25,28 @@ from leaklab.results.layout import Layout
 from leaklab.results.reading import DamagedError, read_record
 from leaklab.results.runs import RunRecord
 from leaklab.workflow.cluster import NodeKind, choose, node_kinds
+from leaklab.workflow.first_method import runs_of_method_1
 from leaklab.workflow.settings import Settings
 
 _EnvironmentOf = Callable[[CaseFolder, str], Lock | Path]
-# Released flags. What they turned on in the archive is on by default.
-_EXTRAS_WITH_NO_EFFECT = ("compiled-tvm", "cuda")
 
 
 @dataclass(frozen=True)
 class PlannedRun:
     spec: RunSpec
-    attempt: int
-    cell: Path
+    path: Path
+    attempts: tuple[Path, ...]
+    """Those that are stored, the oldest first. They may include `path`."""
 
-    @cached_property
-    def path(self) -> Path:
-        return self.cell / f"{self.spec.name}-{self.attempt}.json"
+    @property
+    def next_attempt(self) -> Path:
+        numbers = (int(path.stem.rpartition("-")[2]) for path in self.attempts)
+        return self.path.with_name(f"{self.spec.name}-{max(numbers, default=0) + 1}.json")
 
     @property
     def is_skipped(self) -> bool:
-        """It cannot be made and replaces no result, so it is not worth a job of its own."""
-        if not self.spec.skip_reason or self.attempt > 1:
+        """It cannot be made, so it is not worth a job of its own."""
+        if not self.spec.skip_reason:
             return False
         record = self.stored()
         return record is None or not record.was_run
@@ -69,6 +69,11 @@ class PlannedCell:
     machine: Machine
     runs: tuple[PlannedRun, ...] = ()
     not_run: str = ""
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Its case, scale and target."""
+        return self.path.parts[-3:]
 
 
 @dataclass(frozen=True)
@@ -140,8 +145,7 @@ def _plan(
     kinds: Sequence[NodeKind] = (),
 ) -> Plan:
     for extra in settings.extras:
-        if extra not in _EXTRAS_WITH_NO_EFFECT:
-            _require_known(extra, folders)
+        _require_known(extra, folders)
     cells = [
         _cell(folder.on(target), target, settings, layout, environment_of, kinds)
         for folder in folders
@@ -211,8 +215,12 @@ def _cell(
             RunSpec(folder, target, scale, arm, n, environment, settings.extras, machine, baselines)
             for n in range(1, (settings.repeats or case.repeats_of(arm, scale)) + 1)
         ]
-    attempts = last_attempts(path)
-    runs = (PlannedRun(s, attempts.get(s.name, 1), path) for arm in case.arms for s in specs[arm])
+    older = runs_of_method_1(path, [spec for own in specs.values() for spec in own])
+    stored, runs = attempts_in(path), []
+    for spec in (spec for arm in case.arms for spec in specs[arm]):
+        attempts = (*filter(None, [older.get(spec.name)]), *stored.get(spec.name, ()))
+        last = attempts[-1] if attempts else path / f"{spec.name}-1.json"
+        runs.append(PlannedRun(spec, last, attempts))
     return PlannedCell(folder, target, path, machine, tuple(runs))
 
 
@@ -249,6 +257,10 @@ def memory_bytes_of(case: Case, arm: str) -> int:
     return max(limits.memory for limits in (case.limits, *(b.limits for b in case.builds_of(arm))))
 
 
-def last_attempts(folder: Path, pattern: str = "*-*.json") -> dict[str, int]:
-    names = (path.stem.rpartition("-") for path in folder.glob(pattern))
-    return dict(sorted((stem, int(number)) for stem, _, number in names if number.isdecimal()))
+def attempts_in(folder: Path, pattern: str = "*-*.json") -> dict[str, list[Path]]:
+    """The files named NAME-NUMBER, by name and in the order of their numbers."""
+    parts = ((*path.stem.rpartition("-"), path) for path in folder.glob(pattern))
+    found: dict[str, list[Path]] = {}
+    for _, name, path in sorted((int(n), name, p) for name, _, n, p in parts if n.isdecimal()):
+        found.setdefault(name, []).append(path)
+    return found

@@ -6,7 +6,8 @@ import os
 import shlex
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,22 +17,31 @@ from snakemake.exceptions import WorkflowError
 
 from leaklab.cases.archive import warnings_of
 from leaklab.engine.spec import RunSpec
+from leaklab.errors import EXIT_FAILED, InputError
 from leaklab.files import code_sha256, hash_value, write_atomically
 from leaklab.measure.host import require_linux, this_machine
-from leaklab.results.layout import trace_beside
+from leaklab.results.layout import CELL_FILE, trace_beside
 from leaklab.results.reading import read_stored
-from leaklab.results.store import read_cell
-from leaklab.tables.closing import closing_line, read_summary
+from leaklab.results.store import StoredCell, read_cell
+from leaklab.tables.closing import closing_line, read_summary, restricted
 from leaklab.units import counted
 from leaklab.verdict.model import Verdicts
 from leaklab.workers import killed_worker_as_error, workers_for
 from leaklab.workflow import resources
-from leaklab.workflow.attempts import drop_damaged, with_retries
-from leaklab.workflow.calls import STARTER_VARIABLE, calling, forced_file, show, without_traceback
+from leaklab.workflow.attempts import with_retries
+from leaklab.workflow.calls import (
+    STARTER_VARIABLE,
+    asked_file,
+    calling,
+    forced_file,
+    show,
+    without_traceback,
+)
 from leaklab.workflow.cells import judge
 from leaklab.workflow.cluster import MIB
 from leaklab.workflow.graph import Graph, Wildcards
 from leaklab.workflow.jobs import arguments_of
+from leaklab.workflow.keeping import keep_a_copy
 from leaklab.workflow.plan import make_plan
 from leaklab.workflow.settings import load_settings
 
@@ -40,6 +50,8 @@ _JUDGE = (
     "engine/judge.py",
     "engine/caveats.py",
     "workflow/cells.py",
+    "workflow/definitions.py",
+    "masking.py",
     "counters.py",
     "units.py",
 )
@@ -55,19 +67,22 @@ class Rules(Graph):
         command = settings.pop("run", {})  # from `leaklab run`
         self._workers: Executor | None = None
         self._of_the_judge = ExitStack()
-        self._force = command.get("force", False)
+        self._force, self._is_a_command = command.get("force", False), bool(command)
+        self._has_results = False
         slurm = "on_slurm" in workflow.global_resources.keys() or workflow.remote_exec  # noqa: SIM118
         with without_traceback():
             require_linux()
             plan = make_plan(load_settings(settings), slurm=slurm)
             if is_main:
                 plan = with_retries(plan, force=self._force)
-                drop_damaged(plan)
             super().__init__(plan, lambda: workflow.dag_settings.forcerun, retry=is_main)
         layout = self.layout = plan.layout
         self.tables = [layout.samples, layout.verdicts, layout.arms, layout.trends, layout.summary]
         self.tables += [layout.junit, layout.benchmark, layout.bencher]
         self.rendered_by_hand = [*filter(Path.exists, [layout.rendered_by_hand])]
+        self._asked = {cell.key for cell in plan.cells}
+        self._other_cells = sorted({*layout.results.glob(f"*/*/*/{CELL_FILE}")} - {*self.cells})
+        self._call, self._has_failed_before = uuid.uuid4().hex, self._must_fail
         warnings = warnings_of(cell.folder for cell in plan.cells)
         if is_main and not command:
             sys.stderr.write(warnings)
@@ -75,6 +90,8 @@ class Rules(Graph):
             runs = [run.path for run in plan.runs if not run.spec.skip_reason]
             work = f"{sum(not path.exists() for path in runs)} of {counted(len(runs), 'run')}"
             show(f"{warnings}{work} to measure, {command['jobs']} at a time.")
+            with without_traceback():
+                write_atomically(asked_file(layout), json.dumps([*self._asked]))
         machine = this_machine()
         for name, most in {"mem_mb": machine.memory_bytes // MIB, "gpu": machine.gpus}.items():
             if most and not slurm and name not in workflow.global_resources.keys():  # noqa: SIM118
@@ -95,13 +112,27 @@ class Rules(Graph):
                 write_atomically(forced, json.dumps([str(run.path) for run in self.plan.runs]))
             else:
                 forced.unlink(missing_ok=True)
+            jobs = self._workflow.dag.needrun_jobs()
+            outputs = {Path(path) for job in jobs for path in job.output}
+            self._has_results = bool(outputs & {*self.runs, self.layout.summary})
+            for run in (run for run in self.plan.runs if run.path in outputs):
+                keep_a_copy(run)
 
     def finish(self) -> None:
         for thread in threading.enumerate():
             if isinstance(thread, threading.Timer):
                 thread.cancel()  # or Python waits a second for the scheduler's next wake-up
         if self.layout.summary.exists():
-            print(closing_line(read_summary(self.layout), self.layout), file=sys.stderr)
+            summary = restricted(read_summary(self.layout), self._asked)
+            print(closing_line(summary, self.layout), file=sys.stderr)
+        if self._has_results and self._must_fail:
+            sys.exit(EXIT_FAILED)
+
+    @property
+    def _must_fail(self) -> bool:
+        """A failed run is a result to Snakemake. `leaklab run` has exit codes of its own."""
+        records = () if self._is_a_command else (run.stored() for run in self.plan.runs)
+        return any(record and record.failed for record in records)
 
     def arguments(self, wildcards: Wildcards, output: object) -> list[str]:
         """Snakemake does not track a param that takes `output`, and these may change freely."""
@@ -128,7 +159,8 @@ class Rules(Graph):
         cell, settings = self.cell(wildcards), self.plan.settings
         return hash_value(
             [
-                code_sha256(*_JUDGE, but="verdict/stopping.py"),  # that is in the runs' names
+                code_sha256(*_JUDGE),
+                self.damaged[cell.path] and self._call,
                 [cell.folder.case.model_dump(mode="json"), cell.folder.files_sha256],
                 [[run.path.name, run.spec.skip_reason] for run in cell.runs],
                 [settings.repeats, settings.explain, settings.python, cell.machine.gpus],
@@ -138,7 +170,10 @@ class Rules(Graph):
     def aggregate_sha256(self, wildcards: Wildcards) -> str:
         traces = {*self.traces, *filter(Path.exists, map(trace_beside, self.runs))}
         files = [*map(str, self.cells), *sorted(map(str, traces))]
-        return hash_value([code_sha256("tables", "explain/explanation.py"), files])
+        others = [[str(path), path.stat().st_mtime_ns] for path in self._other_cells]
+        # With nothing to do, Snakemake would not come to `finish`.
+        again = self._has_failed_before and self._call
+        return hash_value([code_sha256("tables", "explain/explanation.py"), files, others, again])
 
     def report_sha256(self, wildcards: Wildcards) -> str:
         return code_sha256("__init__.py", "report", "explain/changes.py")
@@ -154,6 +189,7 @@ class Rules(Graph):
                 judge(*arguments)
 
     def aggregate(self) -> None:
+        from leaklab.engine.judge import judge_cell
         from leaklab.tables.aggregate import write_tables  # pandas is slow to import
         from leaklab.tables.findings import JudgedCell
 
@@ -161,7 +197,24 @@ class Rules(Graph):
         with _as_a_failed_job():
             cells = (read_cell(cell.path) for cell in self.plan.cells)
             verdicts = (read_stored(path, Verdicts) for path in self.verdicts)
-            write_tables(self.layout, map(JudgedCell, cells, verdicts))
+            judged = [*map(JudgedCell, cells, verdicts)]
+            if others := [*_readable(path.parent for path in self._other_cells)]:
+                with workers_for(len(others)) as workers:
+                    judged += map(JudgedCell, others, workers.map(judge_cell, others))
+                judged.sort(key=lambda one: one.stored.key[:2])
+            write_tables(self.layout, judged)
+
+
+def _readable(folders: Iterable[Path]) -> Iterator[StoredCell]:
+    """A cell that this call was not asked for must not stop it."""
+    for folder in folders:
+        try:
+            stored = read_cell(folder)
+            stored.read_runs()
+        except InputError as error:
+            show(f"Left out of the report: {error}")
+        else:
+            yield stored
 
 
 @contextmanager

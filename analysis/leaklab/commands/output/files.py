@@ -5,10 +5,11 @@ import json
 import os
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from leaklab.commands.output.overwriting import would_lose_data
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import write_atomically
 from leaklab.results.runs import FORMAT
@@ -26,8 +27,9 @@ def errors_as_json(arguments: argparse.Namespace) -> Iterator[None]:
         raise
 
 
-def output_files(arguments: argparse.Namespace, inputs: Sequence[Path] = ()) -> dict[str, Path]:
+def output_files(arguments: argparse.Namespace, inputs: Iterable[Path] = ()) -> dict[str, Path]:
     """Refused now, and not after the run."""
+    taken = {path.resolve() for path in inputs} - {Path(os.devnull)}
     files: dict[str, Path] = {}
     for kind in ("csv", "html", "markdown"):
         if (name := getattr(arguments, kind, None)) is None:
@@ -40,12 +42,16 @@ def output_files(arguments: argparse.Namespace, inputs: Sequence[Path] = ()) -> 
             or not os.access(path if path.exists() else parent, os.W_OK)
         ):
             raise InputError(f"--{kind} {name}: is not a file that can be written. Choose another.")
-        taken = [*inputs, *files.values()]
-        if path.suffix.lower() == ".py" or path.resolve() in [other.resolve() for other in taken]:
+        if path.suffix.lower() == ".py" or path.resolve() in taken:
             raise InputError(
                 f"--{kind} {name}: would overwrite a script, input or output. Choose another."
             )
+        if would_lose_data(path):
+            raise InputError(
+                f"--{kind} {name}: is not leaklab's, and would be lost. Choose another."
+            )
         files[kind] = path
+        taken.add(path.resolve())
     return files
 
 

@@ -11,7 +11,7 @@ from leaklab.commands.output.terminal import print_table
 from leaklab.errors import EXIT_FAILED
 from leaklab.report.words import name_of
 from leaklab.results.layout import Layout
-from leaklab.tables.closing import closing_line, failed_cases, read_summary
+from leaklab.tables.closing import closing_line, failed_cases
 
 if TYPE_CHECKING:  # pandas is slow to import, and a run with no work does not need it
     from leaklab.report.changes import Change
@@ -20,8 +20,7 @@ LOG_LINES = 10
 _STYLES = {"fixed": "green", "reduced": "yellow", "inconclusive": "", "not-run": "dim"}
 
 
-def show_outcome(layout: Layout) -> int:
-    summary = read_summary(layout)
+def show_outcome(summary: Any, layout: Layout) -> int:
     print()
     print_table(["case", "target", "verdict", "evidence", "why"], map(_row, summary["comparisons"]))
     print()

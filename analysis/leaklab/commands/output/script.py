@@ -9,6 +9,7 @@ from pathlib import Path
 
 from leaklab.commands.options import script_from
 from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
+from leaklab.commands.output.overwriting import paths_named, sparing_what_is_used
 from leaklab.commands.output.progress import display
 from leaklab.results.samples import samples_csv
 from leaklab.scripts.advice import after_a_failure, what_may_decide
@@ -23,8 +24,9 @@ CURVE_WIDTH, MOST_RUNS = 48, 12
 def run_and_show(arguments: argparse.Namespace, *, explain: bool = False) -> int:
     with errors_as_json(arguments):
         script = script_from(arguments)
-        files = output_files(arguments, script.files)
-        result = run_script(script, display(), explain=explain)
+        files = output_files(arguments, [*script.files, *paths_named(script.words)])
+        with sparing_what_is_used(files):
+            result = run_script(script, display(), explain=explain)
     return show(arguments, result, files)
 
 

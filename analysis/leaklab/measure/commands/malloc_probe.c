@@ -12,12 +12,48 @@
 
 /* Above the descriptors that a program uses or closes. It is kept across an exec. */
 #define CHANNEL 1000
+#define TEST_BYTES 65536
 
 struct totals {
     size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keepcost;
 };
 static struct totals (*read_totals)(void);
+static int (*mallctl)(const char *, void *, size_t *, void *, size_t);
 static ino_t channel_inode;
+
+struct account {
+    size_t live, free;
+};
+
+static struct account ask_glibc(void) {
+    struct totals heap = read_totals ? read_totals() : (struct totals){0};
+    return (struct account){heap.uordblks + heap.hblkhd, heap.fordblks};
+}
+
+static size_t jemalloc_statistic(const char *name) {
+    size_t value = 0, size = sizeof value;
+    return mallctl && mallctl(name, &value, &size, NULL, 0) == 0 ? value : 0;
+}
+
+static struct account ask_jemalloc(void) {
+    size_t epoch = 1; /* writing it renews the statistics */
+    if (mallctl)
+        mallctl("epoch", NULL, NULL, &epoch, sizeof epoch);
+    size_t live = jemalloc_statistic("stats.allocated");
+    size_t mapped = jemalloc_statistic("stats.mapped") + jemalloc_statistic("stats.retained");
+    return (struct account){live, mapped - live};
+}
+
+/* The one whose count moves with malloc, or none. */
+static struct account (*ask)(void);
+
+static int sees_malloc(struct account (*candidate)(void)) {
+    size_t before = candidate().live;
+    void *volatile block = malloc(TEST_BYTES);
+    int moved = candidate().live >= before + TEST_BYTES / 2;
+    free(block);
+    return moved;
+}
 
 static ino_t socket_inode(int descriptor) {
     struct stat status;
@@ -30,11 +66,12 @@ static void *answer(void *unused) {
     while (read(CHANNEL, line, 1) == 1 && socket_inode(CHANNEL) == channel_inode) {
         if (line[0] != '?')
             continue;
-        struct totals heap = read_totals();
+        struct account heap = ask ? ask() : (struct account){0};
         int length = snprintf(
             line, sizeof line,
-            "{\"event\":\"step\",\"counters\":{\"heap_bytes\":%zu,\"free_heap_bytes\":%zu}}\n",
-            heap.uordblks + heap.hblkhd, heap.fordblks);
+            ask ? "{\"event\":\"step\",\"counters\":{\"heap_bytes\":%zu,\"free_heap_bytes\":%zu}}\n"
+                : "{\"event\":\"step\",\"counters\":{\"allocator_unknown\":1}}\n",
+            heap.live, heap.free);
         send(CHANNEL, line, length, MSG_NOSIGNAL);
     }
     return unused;
@@ -49,8 +86,10 @@ __attribute__((constructor)) static void start(void) {
     if (!socket_inode(CHANNEL) && socket_inode(atoi(given)))
         dup2(atoi(given), CHANNEL);
     channel_inode = socket_inode(CHANNEL);
-    if (!read_totals || !channel_inode)
+    if (!channel_inode)
         return;
+    mallctl = (int (*)(const char *, void *, size_t *, void *, size_t))dlsym(RTLD_DEFAULT, "mallctl");
+    ask = sees_malloc(ask_glibc) ? ask_glibc : sees_malloc(ask_jemalloc) ? ask_jemalloc : NULL;
     sigset_t all, before;
     pthread_t thread;
     sigfillset(&all);

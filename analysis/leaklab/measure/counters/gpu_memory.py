@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pynvml
 
+from leaklab.measure.counters.descriptors import open_files
 from leaklab.measure.counters.gpu import Gpu
 
 # The kernel gives the first namespace of process ids this fixed number: PROC_PID_INIT_INO.
@@ -20,10 +21,9 @@ _UNKNOWN = {"gpu_unknown": 1}
 class GpuWatch:
     """Made before the program starts, so that it knows who was on the GPUs already."""
 
-    def __init__(
-        self, watched: Sequence[Gpu], *, is_for_the_run: bool = False, is_shared: bool = False
-    ) -> None:
-        self._watched, self._is_for_the_run, self._is_shared = watched, is_for_the_run, is_shared
+    def __init__(self, watched: Sequence[Gpu], *, is_shared: bool = False) -> None:
+        """Where other runs come and go, a process that is new to a GPU need not be ours."""
+        self._watched, self._is_shared = watched, is_shared
         self._used: set[str] = set()
         self._earlier = {pid for sizes in self._listed().values() for pid in sizes}
         self._in_container = True
@@ -33,33 +33,22 @@ class GpuWatch:
     def read(self, pids: Collection[int]) -> dict[str, int]:
         by_gpu = self._listed()
         everyone = {pid for sizes in by_gpu.values() for pid in sizes}
-        if all_answer := len(by_gpu) == len(self._watched):
+        if len(by_gpu) == len(self._watched):
             self._earlier &= everyone
         # On the host an id is one process, even if it came before the watch.
         new = everyone - self._earlier if self._in_container else everyone
         ours = [pid for pid in pids if pid in new]
         if not ours:
-            users = {pid: files for pid in pids if (files := _device_files(pid))}
+            users = [*filter(_has_a_gpu_open, pids)]
             if self._in_container and not self._is_shared and 0 < len(new) <= len(users):
                 ours = [*new]  # some drivers show a container the host's ids
-            elif users and not (all_answer and self._only_look(users, everyone)):
+            elif users:
                 return _UNKNOWN
         sizes = [size[pid] for size in by_gpu.values() for pid in ours if pid in size]
         self._used |= {uuid for uuid, size in by_gpu.items() if size.keys() & ours}
         if self._used - by_gpu.keys() or min(sizes, default=0) < 0:
             return _UNKNOWN
         return {"gpu_bytes": sum(sizes)}
-
-    def _only_look(self, users: Mapping[int, set[str]], everyone: Collection[int]) -> bool:
-        """PyTorch opens the GPUs to count them, also for work on the CPU.
-
-        NVML lists each process that has a context, but in a container, under WSL2 and under MPS.
-        """
-        if self._is_for_the_run or self._in_container:
-            return False
-        if any(_read(pid, "comm").startswith(b"nvidia-cuda-mps") for pid in everyone):
-            return False
-        return all("dxg" not in users[pid] and b"/libtorch" in _read(pid, "maps") for pid in users)
 
     def _listed(self) -> dict[str, Mapping[int, int]]:
         """Each process's bytes, for each GPU that answers; below zero where they are not told."""
@@ -74,17 +63,5 @@ class GpuWatch:
         return by_gpu
 
 
-def _read(pid: int, name: str) -> bytes:
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/{name}").read_bytes()
-    return b""
-
-
-def _device_files(pid: int) -> set[str]:
-    names = set()
-    with suppress(OSError):
-        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-            with suppress(OSError):
-                if found := _DEVICE_FILE.search(str(descriptor.readlink())):
-                    names.add(found[1])
-    return names
+def _has_a_gpu_open(pid: int) -> bool:
+    return any(_DEVICE_FILE.search(file.target) for file in open_files(pid))

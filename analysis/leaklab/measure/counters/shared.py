@@ -1,22 +1,43 @@
 """Shared memory that outlives its process: files in a tmpfs, and System V segments.
 
-Only what the run is known to have made is counted and removed.
+Only what the run is known to have made is counted. Of that, only the objects of `shm_open` and the
+segments can ever be removed: a file that was written by its path may be anybody's data.
 """
 
 import ctypes
 import os
-import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-SHM = Path("/dev/shm")
-# Elsewhere than in /dev/shm, fewer new files than these are taken for the program's output.
-PILE_OF_FILES = 8
+from leaklab.measure.inside.new_files import SHARED_MEMORY_OBJECT
+
 IPC_RMID = 0
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+
+
+@dataclass(frozen=True)
+class SharedLeftovers:
+    """What a run has left in shared memory."""
+
+    objects: tuple[Path, ...] = ()
+    segments: tuple[int, ...] = ()
+    files: tuple[Path, ...] = ()
+
+    def __add__(self, other: "SharedLeftovers") -> "SharedLeftovers":
+        return SharedLeftovers(
+            self.objects + other.objects, self.segments + other.segments, self.files + other.files
+        )
+
+    def remove_objects_and_segments(self) -> None:
+        for path in self.objects:
+            with suppress(OSError):
+                path.unlink()
+        for number in self.segments:
+            ctypes.CDLL(None).shmctl(number, IPC_RMID, None)
 
 
 class SharedMemory:
@@ -24,6 +45,7 @@ class SharedMemory:
         """The probe appends the path of each new file and folder to `notes`."""
         self.notes, self._read_bytes = notes, 0
         self._paths: set[Path] = set()
+        self._objects: set[Path] = set()
         self._older_segments = {number for number, _, _ in _segments()}
         self.pids: set[int] = set()
         """All that the run's processes have had."""
@@ -33,15 +55,10 @@ class SharedMemory:
         pages = sum(max(1, -(-size // _PAGE_BYTES)) for size in sizes)
         return {"shared_bytes": pages * _PAGE_BYTES, "shared_files": len(sizes)}
 
-    def remove(self) -> None:
-        elsewhere = [path for path in self._files() if not path.is_relative_to(SHM)]
-        for path in self._paths:
-            if path.is_relative_to(SHM) or len(elsewhere) >= PILE_OF_FILES:
-                shutil.rmtree(path, ignore_errors=True)
-                with suppress(OSError):
-                    path.unlink()
-        for number in self._own_segments():
-            ctypes.CDLL(None).shmctl(number, IPC_RMID, None)
+    def leftovers(self) -> SharedLeftovers:
+        files = self._files().keys()
+        objects, others = files & self._objects, files - self._objects
+        return SharedLeftovers(tuple(objects), tuple(self._own_segments()), tuple(others))
 
     def _files(self) -> dict[Path, int]:
         """Their sizes. A name that is gone is forgotten, since another program may use it next."""
@@ -49,8 +66,10 @@ class SharedMemory:
             stream.seek(self._read_bytes)
             new = stream.read().rpartition(b"\0")
         self._read_bytes += len(new[0] + new[1])
-        names = {name for name in new[0].split(b"\0") if os.path.lexists(name)}
-        self._paths |= {Path(os.fsdecode(name)) for name in names}
+        for note in new[0].split(b"\0"):
+            if os.path.lexists(name := note.removeprefix(SHARED_MEMORY_OBJECT)):
+                self._paths.add(path := Path(os.fsdecode(name)))
+                self._objects |= {path} if name != note else set()
         sizes, pending = {}, list(self._paths)
         for path in pending:
             try:
@@ -61,6 +80,7 @@ class SharedMemory:
                     sizes[path] = status.st_size
             except OSError:
                 self._paths.discard(path)
+                self._objects.discard(path)
         return sizes
 
     def _own_segments(self) -> dict[int, int]:
@@ -83,8 +103,4 @@ def _segments() -> Iterator[tuple[int, int, int]]:
 def shared_memory() -> Iterator[SharedMemory]:
     """Its notes have no name of their own, so that a kill leaves none behind."""
     with tempfile.TemporaryFile() as notes:
-        shared = SharedMemory(Path(f"/proc/{os.getpid()}/fd/{notes.fileno()}"))
-        try:
-            yield shared
-        finally:
-            shared.remove()
+        yield SharedMemory(Path(f"/proc/{os.getpid()}/fd/{notes.fileno()}"))

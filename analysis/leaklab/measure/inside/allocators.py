@@ -5,39 +5,91 @@ import os
 import re
 import sys
 from contextlib import suppress
-from typing import Any, Dict
+from typing import Any, Callable, Dict
 
 # Calls through PyDLL keep the GIL, so no Python thread allocates in the middle of a sample.
 libc = ctypes.PyDLL(None, use_errno=True)
 
 
+# At the start, each counter must move when so many blocks are allocated.
+TEST_BLOCKS, TEST_MALLOC_BYTES, TEST_OBJECT_BYTES = 64, 1000, 200
+
+
 class Malloc:
-    """glibc's own account of the heap, over all arenas."""
+    """The account of the heap that is kept by whichever allocator serves `malloc`."""
 
     FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
 
     def __init__(self) -> None:
-        self.wide = hasattr(libc, "mallinfo2")
-        self.call = getattr(libc, "mallinfo2" if self.wide else "mallinfo", None)
-        width = ctypes.c_size_t if self.wide else ctypes.c_uint
+        readers = [
+            self._mallinfo("mallinfo2", ctypes.c_size_t),
+            self._mallinfo("mallinfo", ctypes.c_uint),  # an old glibc's, or tcmalloc's
+            _read_jemalloc,
+        ]
+        seeing = next(filter(self._sees_malloc, readers), None)
+        self.is_known = seeing is not None
+        self.read: Callable[[], Dict[str, int]] = seeing or dict
+
+    def _mallinfo(self, name: str, width: Any) -> Callable[[], Dict[str, int]]:
+        call = getattr(libc, name, None)
+        if call is None:
+            return dict
 
         class Info(ctypes.Structure):
-            _fields_ = [(name, width) for name in self.FIELDS.split()]
+            _fields_ = [(field, width) for field in self.FIELDS.split()]
 
-        if self.call is not None:
-            self.call.restype = Info
+        def read() -> Dict[str, int]:
+            if width is ctypes.c_uint and not self._fits_32_bits():
+                return {}
+            info = call()
+            return {"heap_bytes": info.uordblks + info.hblkhd, "free_heap_bytes": info.fordblks}
 
-    def read(self) -> Dict[str, int]:
-        if self.call is None or not (self.wide or self._fits_32_bits()):
-            return {}
-        info = self.call()
-        return {"heap_bytes": info.uordblks + info.hblkhd, "free_heap_bytes": info.fordblks}
+        call.restype = Info
+        return read
+
+    @staticmethod
+    def _sees_malloc(read: Callable[[], Dict[str, int]]) -> bool:
+        malloc, free = libc["malloc"], libc["free"]
+        malloc.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+        before = read().get("heap_bytes", 0)
+        blocks = [malloc(TEST_MALLOC_BYTES) for _ in range(TEST_BLOCKS)]
+        rise = read().get("heap_bytes", 0) - before
+        for block in blocks:
+            free(block)
+        return rise >= TEST_BLOCKS * TEST_MALLOC_BYTES / 2
 
     @staticmethod
     def _fits_32_bits() -> bool:
-        """Before glibc 2.33 the fields wrap around at 4 GiB."""
+        """The fields of `mallinfo` wrap around at 4 GiB."""
         with open("/proc/self/statm", "rb") as statm:
             return int(statm.read().split()[5]) * os.sysconf("SC_PAGE_SIZE") < 2**32
+
+
+def _read_jemalloc() -> Dict[str, int]:
+    if not hasattr(libc, "mallctl"):
+        return {}
+    value, size = ctypes.c_uint64(1), ctypes.c_size_t(8)
+
+    def ask(name: bytes) -> int:
+        failed = libc.mallctl(name, ctypes.byref(value), ctypes.byref(size), None, None)
+        return 0 if failed else value.value
+
+    libc.mallctl(b"thread.tcache.flush", None, None, None, None)  # it counts as live
+    libc.mallctl(b"epoch", None, None, ctypes.byref(value), size)  # which renews the statistics
+    live, mapped = ask(b"stats.allocated"), ask(b"stats.mapped") + ask(b"stats.retained")
+    return {"heap_bytes": live, "free_heap_bytes": mapped - live}
+
+
+def sees_python_objects(read: Callable[[], Dict[str, int]]) -> bool:
+    """Whether `read` counts them. A free-threaded Python keeps them in an allocator of its own."""
+
+    def live_bytes() -> int:
+        counters = read()
+        return counters.get("python_bytes", 0) + counters.get("heap_bytes", 0)
+
+    before = live_bytes()
+    objects = [bytes(TEST_OBJECT_BYTES) for _ in range(TEST_BLOCKS)]
+    return live_bytes() - before >= len(objects) * TEST_OBJECT_BYTES / 2
 
 
 class ThreadHeaps:

@@ -1,6 +1,6 @@
 """Write down each file that this process makes in a tmpfs, where a file is memory.
 
-The supervisor counts and removes these files and no others, so a name must be certain.
+The supervisor counts these files and no others, so a name must be certain.
 """
 
 import ctypes
@@ -15,6 +15,8 @@ from typing import Any, Tuple
 from .allocators import libc
 
 SHM = b"/dev/shm"
+# Starts the note of a file that `shm_open` has made.
+SHARED_MEMORY_OBJECT = b"shm_open:"
 # From linux/fanotify.h. Since Linux 5.13 these need no privilege, unless a container forbids them.
 FAN_CLOEXEC, FAN_NONBLOCK, FAN_REPORT_DFID_NAME = 0x1, 0x2, 0xC00
 FAN_MARK_ADD, FAN_CREATE, FAN_ONDIR, AT_FDCWD = 0x1, 0x100, 0x40000000, -100
@@ -50,21 +52,22 @@ class NewFiles:
 
         def shm_open(path: str, flags: int, mode: int = 0o777) -> Any:
             if flags & os.O_CREAT:
-                self._note_if_new(os.path.join(SHM, os.fsencode(path).lstrip(b"/")))
+                name = os.fsencode(path).lstrip(b"/")
+                self._note_if_new(os.path.join(SHM, name), SHARED_MEMORY_OBJECT)
             return real_shm_open(path, flags, mode)
 
         sys.addaudithook(on_event)
         module: Any = importlib.import_module("_posixshmem")
         real_shm_open, module.shm_open = module.shm_open, shm_open
 
-    def _note_if_new(self, path: Any) -> None:
+    def _note_if_new(self, path: Any, kind: bytes = b"") -> None:
         with suppress(OSError, TypeError, ValueError):
             path = os.fsencode(path)
             in_memory = (
                 os.path.isabs(path) and os.stat(os.path.dirname(path)).st_dev in self.devices
             )
             if in_memory and not os.path.lexists(path):
-                self._note(os.path.normpath(path))
+                self._note(os.path.normpath(path), kind)
 
     def note_native(self) -> None:
         """The kernel tells a process which of the new files are its own."""
@@ -81,10 +84,10 @@ class NewFiles:
                     self._note(os.path.join(SHM, name))
                 start += length or size
 
-    def _note(self, path: bytes) -> None:
+    def _note(self, path: bytes, kind: bytes = b"") -> None:
         """What lies in the working folder is the user's output."""
         if not path.startswith(self.folder) or self.folder == b"//":
             with suppress(OSError):
                 notes = os.open(self.notes, os.O_WRONLY | os.O_APPEND)
-                os.write(notes, path + b"\0")
+                os.write(notes, kind + path + b"\0")
                 os.close(notes)

@@ -18,6 +18,7 @@ bounded caches, `exact` has a count do all of its steps and a loop go on to them
 one step of a script with no step(), and a number is the line of the loop to take.
 """
 
+import atexit
 import ctypes
 import errno
 import fcntl
@@ -35,7 +36,7 @@ from contextlib import suppress
 from time import monotonic, sleep
 from typing import Any, Callable, Iterator, List, NoReturn, Tuple
 
-from .allocators import Malloc, PythonArenas, ThreadHeaps, libc, read_arrow
+from .allocators import Malloc, PythonArenas, ThreadHeaps, libc, read_arrow, sees_python_objects
 from .caches import Caches
 from .census import Census
 from .digests import digest, is_digested
@@ -86,6 +87,9 @@ class Reporter:
         self.malloc = Malloc()
         self.thread_heaps = ThreadHeaps()
         self.arenas = PythonArenas()
+        self.knows_its_allocators = self.malloc.is_known and sees_python_objects(
+            lambda: {**self.malloc.read(), **self.arenas.read()}
+        )
         self.new_threads = NewThreads()
         self.new_files = NewFiles(os.environ.pop("LEAKLAB_NEW_FILES"), HIGH_DESCRIPTOR)
         self.collector = Collector(self.live_bytes)
@@ -118,6 +122,8 @@ class Reporter:
         counters.update(self.thread_heaps.read())
         counters.update(self.malloc.read())
         counters.update(self.arenas.read())
+        if not self.knows_its_allocators:
+            counters["allocator_unknown"] = 1
         counters.update(self.collector.read(ends_step=event != "phase"))
         details.update(more() if more else {})
         return self.ask(event, counters=counters, cost_s=monotonic() - began_s, **details)
@@ -196,6 +202,7 @@ class Stepper:
     def run_loop(self, script: Script) -> None:
         """Here the script is in control, and the batches are asked for from within its loop."""
         self.described = script.loop
+        self.may_freeze = False  # a run that freezing distorts is made again, passes and all
         batches, last, deadline = self.batches(None), 0, 0.0
 
         def passed() -> None:
@@ -326,8 +333,7 @@ class Stepper:
 
 
 def load_script(path: str, reporter: Reporter) -> Script:
-    place = len(sys.path) if os.environ.pop("LEAKLAB_INSTALLED_FIRST", "") else 0
-    sys.path.insert(place, os.path.dirname(os.path.realpath(path)))
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     try:
         return Script(path)
     except Unusable as error:
@@ -358,7 +364,15 @@ def run_script(script: Script, stepper: Stepper, options: List[str]) -> None:
         script.run_steps(stepper.run)
 
 
+def wait_for_the_resource_tracker() -> None:
+    """It removes a script's shared memory once the script has ended, unless it is killed first."""
+    module: Any = sys.modules.get("multiprocessing.resource_tracker")
+    with suppress(Exception):
+        module._resource_tracker._stop()
+
+
 def main() -> None:
+    atexit.register(wait_for_the_resource_tracker)
     reporter = Reporter(int(os.environ.pop("LEAKLAB_FD")))
     answer_on(reporter.descriptor)
     options, path = sys.argv[1].split(","), sys.argv[2]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from leaklab.measure.counters.gpu import Gpu
+from leaklab.measure.isolation.guard import Isolation
 from leaklab.measure.process.limits import RunLimits
 from leaklab.measure.process.pace import Pace
 
@@ -58,8 +59,8 @@ class Program:
     """Those that load it. A server's client must not have them."""
     gpus: tuple[Gpu, ...] = ()
     """Those to watch."""
-    is_given_a_gpu: bool = False
     shares_gpu: bool = False
+    isolation: Isolation = field(default_factory=Isolation)
     clean_up_s: float = 0.5
     """For one that is stopped wherever it happens to be. It is not judged on its clean-up."""
 

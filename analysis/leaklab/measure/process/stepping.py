@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from leaklab.measure.inside.census import DRIFT_INTERVALS
+from leaklab.measure.isolation.effects import Effects
 from leaklab.measure.process.caches import CacheLengths, Conversation
 from leaklab.measure.process.drivers import Driver
 from leaklab.measure.process.program import Program
@@ -22,8 +23,15 @@ class StepDriver(Driver):
 
     may_end_itself = False
 
-    def __init__(self, program: Program, recorder: Recorder, say: Callable[[bytes], None]) -> None:
+    def __init__(
+        self,
+        program: Program,
+        recorder: Recorder,
+        say: Callable[[bytes], None],
+        effects: Effects | None,
+    ) -> None:
         super().__init__(program, recorder, say)
+        self._effects = effects
         self._lengths = CacheLengths()
         self._is_exact = bool(program.pace and program.pace.steps)
         self._closing: Conversation | None = None
@@ -40,8 +48,12 @@ class StepDriver(Driver):
 
     def _on_event(self, message: Any) -> None:
         recorder, event = self._recorder, message["event"]
+        if self._effects and self._effects.has_refused and event == "step":
+            message["ending"] = "cut"  # the script may have caught the error, and gone on
         self._has_no_more_steps |= bool(message.get("ending"))
         if loop := message.get("loop"):
+            if self._effects and self._effects.objection and self._has_no_more_steps:
+                loop |= {"objection": self._effects.objection, "can_go_on": True}
             loop |= {"others": tuple(loop["others"]), "ended": self._has_no_more_steps}
             recorder.loop = Loop(**loop)
         if event == "output":
@@ -49,6 +61,8 @@ class StepDriver(Driver):
             recorder.outputs[int(message["number"])] = {
                 "exact": str(output["exact"]),
                 "numbers": [float(number) for number in output["numbers"]],
+                "left_out": str(output["left_out"]),
+                "version": int(output["version"]),
             }
         elif event == "phase":
             recorder.sample("phase", message["counters"], message["name"])

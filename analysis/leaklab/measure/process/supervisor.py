@@ -16,7 +16,8 @@ from typing import Any
 
 from leaklab.measure.counters.gpu_memory import GpuWatch
 from leaklab.measure.counters.proc import ProcessTree
-from leaklab.measure.counters.shared import SharedMemory, shared_memory
+from leaklab.measure.counters.shared import SharedLeftovers, SharedMemory, shared_memory
+from leaklab.measure.isolation.guard import Guard
 from leaklab.measure.process import cgroup
 from leaklab.measure.process.drivers import MAX_LINE_BYTES, Driver, ProtocolDriver, UnchangedDriver
 from leaklab.measure.process.failures import MachineFaults
@@ -52,16 +53,15 @@ class Outcome:
     census: Census | None = None
     loop: Loop | None = None
     near_limit: NearLimit | None = None
+    left: SharedLeftovers = field(default_factory=SharedLeftovers)
+    shared_effect: str = ""
 
 
 def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome:
     if program.reproduction.is_served and (objection := Client(program).objection()):
         return Outcome("refused", objection)
-    gpu = None
-    if program.gpus:
-        gpu = GpuWatch(
-            program.gpus, is_for_the_run=program.is_given_a_gpu, is_shared=program.shares_gpu
-        )
+    gpu = GpuWatch(program.gpus, is_shared=program.shares_gpu) if program.gpus else None
+    guard = Guard(program.isolation)
     channel, their_channel = socket.socketpair()
     log, their_log = _log_pipe(program)
     limits, faults = program.limits, MachineFaults(program.variables, has_a_gpu=bool(gpu))
@@ -76,6 +76,7 @@ def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome
                 program.command,
                 their_channel.fileno(),
                 str(group or ""),
+                guard.preparation,
                 cwd=program.folder,
                 env={
                     **program.variables,
@@ -87,23 +88,27 @@ def supervise(program: Program, progress: Progress = lambda *_: None) -> Outcome
                 stdout=their_log,
                 stderr=their_log,
             )
-        with watchdog, control:
-            watch = _Watch(program, watchdog, log, channel, control, gpu, shared)
+        with guard.answering(watchdog.pid), watchdog, control:
+            watch = _Watch(program, watchdog, log, channel, control, gpu, shared, guard)
             with closing(watch.driver):
                 outcome = watch.run(progress, group, faults)
+        left = shared.leftovers()
     if watch.driver.distorted:
-        return supervise(dataclasses.replace(program, may_freeze=False), progress)
-    return outcome
+        outcome = supervise(dataclasses.replace(program, may_freeze=False), progress)
+    effect = guard.shared_effect or outcome.shared_effect
+    return dataclasses.replace(outcome, left=left + outcome.left, shared_effect=effect)
 
 
-def _driver_for(program: Program, recorder: Recorder, say: Callable[[bytes], None]) -> Driver:
+def _driver_for(
+    program: Program, recorder: Recorder, say: Callable[[bytes], None], guard: Guard
+) -> Driver:
     sampling = program.reproduction.sampling
     if program.reproduction.is_served:
         return (LoadDriver if program.pace else TracedLoadDriver)(program, recorder, say)
     if program.pace is None:
         return Driver(program, recorder, say)
     if sampling is None:
-        return StepDriver(program, recorder, say)
+        return StepDriver(program, recorder, say, guard.effects)
     return (ProtocolDriver if sampling.protocol else UnchangedDriver)(program, recorder, say)
 
 
@@ -127,6 +132,7 @@ class _Watch:
         control: socket.socket,
         gpu: GpuWatch | None,
         shared: SharedMemory,
+        guard: Guard,
     ) -> None:
         self._program, self._watchdog = program, watchdog
         self._log, self._channel, self._control = log, channel, control
@@ -138,7 +144,7 @@ class _Watch:
         self._tree = ProcessTree(watchdog.pid, self._main_pid or 0, gpu, shared)
         self._every_step = bool(program.pace and program.pace.every_step)
         self._recorder = Recorder(self._tree, every_pss=self._every_step)
-        self.driver = _driver_for(program, self._recorder, self._say)
+        self.driver = _driver_for(program, self._recorder, self._say, guard)
         self._unchanged = isinstance(self.driver, UnchangedDriver)
         self._teardown_counts = self._every_step and not self._unchanged
         is_probed = program.reproduction.is_probed

@@ -138,7 +138,10 @@ def _judge(
     needed = curves.with_arrow(memory_counters(samples))
     needed += [name for name in LIVE_ELSEWHERE if (samples[name] > 0).any()]
     is_python = not np.isnan(samples["python_blocks"]).all()
+    is_counted = not (samples["allocator_unknown"] > 0).any()
     memory, parts = judge_memory(needed, curves.judge, knows_its_allocators=is_python)
+    if memory and not is_counted:
+        memory = _by_pages_alone(memory, curves)
     on_device = gpu_counters(samples, on_gpu=on_gpu)
     apart = {name: curves.judge(name) for name in (*HANDLES, *on_device)}
     unseen = tuple(name for name, trend in apart.items() if trend is None)
@@ -149,6 +152,8 @@ def _judge(
         return unreadable
     if "heap_bytes" not in needed:
         unseen = ("heap_bytes", *unseen)
+    elif not is_counted:
+        unseen = ("python_bytes", *unseen)
     others = [trend for trend in (*apart.values(), curves.judge("file_mappings")) if trend]
     memory, bounded = caches.less_declared(memory, declared, steps)
     parts = [memory] if bounded else parts
@@ -181,6 +186,17 @@ def _judge(
         families[0].verdict, "", steps, tuple(families), (*parts, *others), unseen, observed
     )
     return dataclasses.replace(arm, reason=reason_for(arm, words))
+
+
+def _by_pages_alone(memory: Trend, curves: _Curves) -> Trend:
+    """An allocator that gives no account may have room for a leak in all of its pages."""
+    if memory.verdict != "no-leak":
+        return memory
+    blocks = curves.judge("python_blocks")
+    if blocks and blocks.verdict == "leak":
+        return dataclasses.replace(memory, verdict="inconclusive", shape="slight", settled=False)
+    room = max(np.nanmax(run["anon_resident_bytes"]) / run["step"][-1] for run in curves.runs)
+    return dataclasses.replace(memory, detectable=memory.detectable + float(room))
 
 
 def _outgrows_the_heap(run: Columns) -> bool:

@@ -38,6 +38,7 @@ _SIZES = {
     "other_mapped_bytes": _Sizes(4096, 4096, 2**29),
     "gpu_allocated_bytes": _EXACT,
     "arrow_bytes": _EXACT,
+    "python_blocks": _Sizes(16, 64, 2**23),
     "uncollected_bytes": _EXACT,
     "shared_bytes": _Sizes(3 * 4096, 4096, 2**29),
     # The driver hands out device memory in pages of 2 MiB.

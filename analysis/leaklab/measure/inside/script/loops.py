@@ -17,7 +17,6 @@ _REPORTING = re.compile(
     r"(p?print|report|show|display|log)(_\w*)?$|(debug|info|warning|set_postfix|set_description)$"
 )
 _TAKING = re.compile(r"pop|read|recv|fetch|get_nowait$|__next__$|acquire$")
-_ELSEWHERE = re.compile(r"\b[a-z][a-z0-9+]+://(?!localhost\b|127\.|0\.0\.0\.0|\[::1\]|/)")
 
 
 def _walk(nodes: Iterable[Any], stop: Any = ()) -> Iterator[Any]:
@@ -174,8 +173,6 @@ class Loops:
         for source in map(_taken_from, nodes):
             if source and source not in own and source not in self._imported():
                 return f"it may use up {source}", True
-        if any(map(_ELSEWHERE.search, _texts([self._tree]))):
-            return "it may call on another machine", True
         return "", True
 
     def _imported(self) -> Set[str]:

@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 import types
+from contextlib import suppress
 from typing import Any, Callable, Dict, Iterator
 
 from .loops import Loops, has_step, is_endless
@@ -18,6 +19,9 @@ from .sources import TOP_LEVEL_AWAIT, Unusable, is_document, place_of, source_of
 # A built-in, so that the script's own names stay as they are.
 HOOKS = "_leaklab_passes"
 CO_COROUTINE = 0x80
+# No process has these ids. The supervisor takes a signal to one as a message, and answers it.
+FIRST_PASS, MAY_GO_ON = 2**31 - 1, 2**31 - 2
+UNWATCHED = "this machine does not show whether its passes change files or call other programs"
 
 
 class Stopped(BaseException):
@@ -35,6 +39,7 @@ class Script:
         self.path, self.source = path, ""
         self._flags = TOP_LEVEL_AWAIT if is_document(path) else 0
         self.loop: Dict[str, Any] = {}
+        self._forced = False
         try:
             self.source = source_of(path)
             self._tree: Any = self._compile(self.source, ast.PyCF_ONLY_AST)
@@ -84,6 +89,7 @@ class Script:
             "objection": objection,
             "can_go_on": is_possible,
         }
+        self._forced = forced
         goes_on = is_possible and (forced or not objection)
         _add_calls(self._tree, loop, goes_on, loop in loops.inner)
         self._code = self._compile(self._tree)
@@ -133,7 +139,7 @@ class Script:
 
         Either may raise Stopped.
         """
-        passes = vars(builtins)[HOOKS] = _Passes(self.loop, passed, ended)
+        passes = vars(builtins)[HOOKS] = _Passes(self.loop, passed, ended, self._forced)
         try:
             try:
                 self.run_as_main()
@@ -161,9 +167,13 @@ class _Passes:
     """What the loop calls. A forked child runs the loop as it is written."""
 
     def __init__(
-        self, loop: Dict[str, Any], passed: Callable[[], None], ended: Callable[[bool], None]
+        self,
+        loop: Dict[str, Any],
+        passed: Callable[[], None],
+        ended: Callable[[bool], None],
+        forced: bool,
     ) -> None:
-        self._loop, self._passed, self._ended = loop, passed, ended
+        self._loop, self._passed, self._ended, self._forced = loop, passed, ended, forced
         self._lock = threading.Lock()
         self.pid, self.count, self._stopped = os.getpid(), 0, False
 
@@ -180,6 +190,9 @@ class _Passes:
                 raise
 
     def begin(self) -> None:
+        if not self.count:
+            with suppress(OSError):
+                os.kill(FIRST_PASS, 0)
         self.count += 1
         self._call(self._passed)
 
@@ -194,6 +207,12 @@ class _Passes:
     def goes_on(self) -> bool:
         if not self.count or os.getpid() != self.pid:
             return False
+        if not (self._forced or "written_passes" in self._loop):
+            try:
+                os.kill(MAY_GO_ON, 0)
+            except OSError:  # if the supervisor has refused, it fills in why
+                self._loop["objection"] = UNWATCHED
+                return False
         self._loop.setdefault("written_passes", self.count)
         return True
 

@@ -1,0 +1,59 @@
+"""Keep --csv, --html and --markdown from replacing a file of the user's."""
+
+import ctypes
+import os
+import re
+import select
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from leaklab.results.layout import is_our_page
+
+IN_MODIFY, IN_OPEN = 0x2, 0x20
+_SAMPLES_HEADER = b"arm,time_s,kind,step,"
+_COMMENT_START, _COMMENT_END = b"### leaklab: ", b"</sub>\n"
+_MOST_COMMENT_BYTES = 2**22
+
+
+def would_lose_data(path: Path) -> bool:
+    """Whether it holds anything but an earlier output of leaklab's."""
+    if path == Path("/dev/stdout") or not path.is_file() or is_our_page(path):
+        return False
+    with suppress(OSError), path.open("rb") as stream:
+        text = stream.read(_MOST_COMMENT_BYTES)
+        is_comment = text.startswith(_COMMENT_START) and text.endswith(_COMMENT_END)
+        return bool(text) and not (is_comment or text.startswith(_SAMPLES_HEADER))
+    return True
+
+
+def paths_named(words: Iterable[str]) -> set[Path]:
+    """Whatever in a run's arguments, variables or client may be the name of a file."""
+    parts = {part for word in words for part in (word, *re.split(r"""[\s=,:;<>@'"]+""", word))}
+    return {Path(os.path.realpath(part)) for part in parts if part and "\0" not in part}
+
+
+@contextmanager
+def sparing_what_is_used(files: dict[str, Path]) -> Iterator[None]:
+    """Give an output another name if, within the block, its file is opened or comes into being."""
+    libc, watches = ctypes.CDLL(None), {}
+    existing = {kind for kind, path in files.items() if path.exists()}
+    try:
+        for kind in existing:
+            if files[kind].is_file() and files[kind] != Path("/dev/stdout"):
+                watches[kind] = libc.inotify_init1(os.O_CLOEXEC)
+                libc.inotify_add_watch(watches[kind], bytes(files[kind]), IN_OPEN | IN_MODIFY)
+        yield
+        opened = select.select([fd for fd in watches.values() if fd >= 0], [], [], 0)[0]
+        for kind, path in files.items():
+            is_new = kind not in existing and path.exists()
+            if is_new or watches.get(kind) in opened or would_lose_data(path):
+                names = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+                files[kind] = next(name for name in names if not os.path.lexists(name))
+                print(f"{path} was in use during the run, and is left as it is.", file=sys.stderr)
+    finally:
+        for descriptor in watches.values():
+            with suppress(OSError):
+                os.close(descriptor)
