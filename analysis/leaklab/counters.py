@@ -19,7 +19,8 @@ class Counter:
     def noun(self) -> str:
         """The label within a sentence."""
         return " ".join(
-            word if word.isupper() or "'" in word else word.lower() for word in self.label.split()
+            word if word.isupper() or "'" in word or word == "Python" else word.lower()
+            for word in self.label.split()
         )
 
 
@@ -111,6 +112,7 @@ COUNTED = {
     "children": "child process",
     "file_mappings": "file mapping",
     "references": "reference",
+    "python_blocks": "Python object",
 }
 # These are read only where the program uses what they count.
 OF_A_LIBRARY = (

@@ -23,7 +23,9 @@ _SECRET_WORD = re.compile(
     r"|(db|pg)pass|pw|pat|creds|auth|authorization|bearer|cookie|dsn|webhook|sig|signature"
 )
 # A name that ends in one of these says something about a secret, and holds none.
-_ABOUT_A_SECRET = re.compile(r"file|path|dir|sock(et)?|name|type|limit|count|size|length|mode")
+_ABOUT_A_SECRET = re.compile(
+    r"file|path|dir|sock(et)?|name|type|limit|count|size|length|mode|error"
+)
 _KEYS_OF_DATA = re.compile(r"sort|cache|primary|foreign|partition|group|row|index|dict|public")
 _HARMLESS = re.compile(
     r"(?i)|\d{1,3}|true|false|yes|no|on|off|none|null|<secret>.*|\$[{A-Z_].*|\*+"
@@ -70,10 +72,11 @@ def is_secret_name(name: str) -> bool:
     words = [word.lower() for word in _WORD.findall(name)]
     if not words or name in ("PWD", "OLDPWD") or _ABOUT_A_SECRET.fullmatch(words[-1]):
         return False
-    if words == ["key"] or words == ["pass"]:  # in lower case and alone, these are Python's
-        return name.lstrip("_") not in ("key", "pass")
-    is_key = "key" in words[1:] and not _KEYS_OF_DATA.fullmatch(words[words.index("key", 1) - 1])
-    return is_key or words[-1] == "pass" or any(map(_SECRET_WORD.fullmatch, words))
+    if name.lstrip("_") in ("key", "pass"):  # in lower case and alone, these are Python's
+        return False
+    *kinds, last = words[:-1] if words[-2:] in (["key", "id"], ["key", "base"]) else words
+    is_key = last == "key" and not (kinds and _KEYS_OF_DATA.fullmatch(kinds[-1]))
+    return is_key or last == "pass" or any(map(_SECRET_WORD.fullmatch, words))
 
 
 def secrets_in(text: str, name: str = "", *, is_source: bool = False) -> list[Secret]:

@@ -8,7 +8,7 @@ from leaklab.masking import mask
 
 _RULES = (
     (re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f]"), ""),
-    (re.compile(r"\b[a-z][a-z0-9+.-]{0,20}://[^\s'\"<>)`]+", re.IGNORECASE), "<url>"),
+    (re.compile(r"\b[a-z][a-z0-9+.-]{0,20}://(?:<secret>|[^\s'\"<>)`])+", re.IGNORECASE), "<url>"),
     # Of any other absolute path, the last part says enough.
     (re.compile(r"(?<![\w>./)\]])(?:/[\w.+@~-]+)+/(?=[\w.+@~-])"), "<path>/"),
 )

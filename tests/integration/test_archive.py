@@ -61,7 +61,7 @@ def test_pull_request_7960_ends_tvms_loss_of_the_weights_in_each_build(tmp_path,
 
 @pytest.mark.slow
 def test_tvms_patch_and_dropping_its_factory_both_save_a_copy_and_only_one_is_safe(tmp_path):
-    flags = ("--target", "llvm", "--repeats", 2, "--extra", "compiled-tvm", "--extra", "cuda")
+    flags = ("--target", "llvm", "--repeats", 2)
     assert leaklab("run", "tvm-param-retention", *flags, cwd=tmp_path).returncode == 0
     fix, workaround = entries_on_llvm(tmp_path / "reports/latest").values()
     assert (fix["verdict"], fix["after"]["verdict"]) == ("breaks-behaviour", "no-leak")

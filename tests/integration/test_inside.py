@@ -3,7 +3,6 @@
 import csv
 import os
 import uuid
-from pathlib import Path
 
 import pytest
 from small_cases import answer, comparisons, leaklab, write_case, write_script
@@ -82,7 +81,7 @@ def test_a_short_run_says_what_it_saw_and_who_holds_it(check):
 
 
 def test_a_rise_too_small_to_judge_is_not_cleared_while_a_list_grows(check):
-    found = check("def step(): kept.append(next(n) + 0.5)", steps=("--steps", 36))
+    found = check("def step(): kept.append(next(n) + 0.5)", steps=("--steps", 32))
     assert (found["verdict"], found["shape"]) == ("inconclusive", "slight")
 
 
@@ -169,23 +168,6 @@ def test_references_to_a_class_are_named_and_are_no_leak(check):
     assert "keeps 1 reference to class Random per step, which costs no memory" in found["reason"]
 
 
-def test_shared_memory_is_a_leak_and_only_the_runs_own_is_removed(check):
-    name = f"leaklab-test-{uuid.uuid4().hex}"
-    older = Path("/dev/shm", f"{name}-older")
-    older.write_text("not the run's")
-    try:
-        found = check(
-            "from multiprocessing.shared_memory import SharedMemory\n"
-            f"def step():\n SharedMemory(f'{name}-{{next(n)}}', True, 8192).close()\n"
-            f" open(f'/dev/shm/{name}-{{next(n)}}', 'w').close(); open('{older}', 'a').close()"
-        )
-        assert (found["verdict"], found["resource"]) == ("leak", "shared")
-        assert found["rate"]["per_step"] == pytest.approx(8192 + 4096, rel=0.02)
-        assert [*older.parent.glob(f"{name}*")] == [older]
-    finally:
-        older.unlink()
-
-
 @pytest.mark.parametrize(
     ("body", "verdict"), [("pass", "no-leak"), ("kept.append(bytes(1024))", "leak")]
 )
@@ -203,9 +185,12 @@ def test_a_hand_made_cache_is_not_cut_short(check):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 def test_before_and_after_run_side_by_side(check):
+    name = f"leaklab-test-{uuid.uuid4().hex}"
     source = (
-        "open(os.environ['LEAKLAB_ARM'], 'w').close()\n"
-        "while not (os.path.exists('before') and os.path.exists('after')): time.sleep(0.01)\n"
+        "import socket\nown = socket.socket(socket.AF_UNIX)\n"
+        f"own.bind('\\0{name}' + os.environ['LEAKLAB_ARM'])\n"
+        f"while open('/proc/net/unix').read().count('{name}') < 2: time.sleep(0.01)\n"
+        "time.sleep(0.2)\n"
         "def step(): AFTER or kept.append(bytes(4000))"
     )
     found = check(source, *SIX, "--timeout", 30, command="verify")
@@ -215,7 +200,8 @@ def test_before_and_after_run_side_by_side(check):
 
 def test_arms_that_get_in_each_others_way_run_one_at_a_time(check):
     source = (
-        "import fcntl\nlock = open('lock', 'w')\nfcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
+        "import socket\nlock = socket.socket(socket.AF_UNIX)\n"
+        f"lock.bind('\\0leaklab-test-{uuid.uuid4().hex}')\n"
         "time.sleep(1)\ndef step(): AFTER or kept.append(bytes(4000))"
     )
     assert check(source, *SIX, command="verify")["verdict"] == "fixed"

@@ -86,7 +86,7 @@ def test_a_cancelled_timer_ends_before_the_sample(run):
 def test_an_idle_step_moves_no_live_counter(run):
     _, samples = run("pass", steps=50)
     assert samples[-1].counters.keys() >= {
-        name for name in COUNTERS if not name.startswith(("gpu", "arrow"))
+        name for name in COUNTERS if not name.startswith(("gpu", "arrow", "allocator"))
     }
     for counter in ("heap_bytes", "python_bytes", "other_mapped_bytes", "descriptors"):
         assert abs(rate(samples, counter)) < 16

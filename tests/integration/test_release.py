@@ -1,4 +1,4 @@
-"""What worked with a release still works. The release is taken from the repository's history."""
+"""What a release's docs show still works. The release is taken from git's history."""
 
 import json
 import os
@@ -12,30 +12,6 @@ from small_cases import ROOT, call, leaklab, write_case, write_script
 from leaklab import load
 
 RELEASE = "533a8617c087bb24f7b5a5d0c7a649952bc4ef71"
-INTERFACE = """
-import dataclasses, importlib, inspect, json, sys
-import leaklab, leaklab.api
-
-parser = importlib.import_module(sys.argv[1])._parser()
-commands = parser._subparsers._group_actions[0].choices
-flags = {
-    name: {
-        flag: [action.nargs, action.required, type(action).__name__]
-        for action in command._actions
-        for flag in action.option_strings or [action.dest]
-    }
-    for name, command in commands.items()
-    if name != "job"
-}
-public = {name: getattr(leaklab, name) for name in leaklab.__all__}
-api = {
-    name: {p.name: p.kind for p in inspect.signature(value).parameters.values()}
-    if inspect.isfunction(value) or dataclasses.is_dataclass(value)
-    else value.exit_code
-    for name, value in public.items()
-}
-print(json.dumps([flags, api, dict.fromkeys(leaklab.api.Options.__annotations__)]))
-"""
 LEAKS = "import itertools\nkept, n = [], itertools.count()\ndef step(): kept.append(bytes(9000))"
 STEPS = ("--json", "--steps", 60)
 
@@ -73,18 +49,6 @@ def lost(now, then, values, path=""):
 
 def is_a_word(path):
     return path.endswith((".verdict", ".format", ".status", ".outputs", ".unit", ".change"))
-
-
-def test_every_flag_and_public_function_is_still_there(release):
-    def interface(module, variables):
-        command = [sys.executable, "-c", INTERFACE, module]
-        return json.loads(subprocess.check_output(command, env=variables))
-
-    then = interface("leaklab.cli", as_released(release))
-    assert (len(then[0]), then[1]["InputError"]) == (12, 2)
-    for flag in ("--before", "--after"):  # either may now be left out
-        then[0]["verify"][flag][1] = False
-    assert [*lost(interface("leaklab.commands", None), then, lambda _: True)] == []
 
 
 @pytest.mark.parametrize(

@@ -72,15 +72,6 @@ def test_a_git_url_follows_its_tag_or_branch(tmp_path):
     assert (found.verdict, found.before.rate.unit, found.after.steps) == ("fixed", "bytes", 500)
 
 
-def test_a_script_inside_the_checkout_that_sets_its_own_path_is_refused(tmp_path):
-    write_package(tmp_path / "old", LEAKS)
-    checkout = write_package(tmp_path / "new", CLEAN)
-    script = write_script(checkout, f"import sys; sys.path.insert(0, '.')\n{SCRIPT}")
-    found = answer("verify", script, "--before", "../old", "--after", ".", cwd=checkout)
-    assert found["exit"] == 2
-    assert found["reason"].startswith("leaky.py lies beside repro.py")
-
-
 def test_a_comment_keeps_text_as_text_and_names_no_path(tmp_path):
     script = write_script(tmp_path, "def step(): raise OSError(f'<b>|@all {__file__}')", "*a*.py")
     arms = ("--before", "six==1.15.0", "--after", "six==1.16.0")

@@ -75,7 +75,7 @@ def load(folder, content, name="case.yaml"):
         (GO.replace("build:", "#"), "environments.old.go: is only used by a build"),
         (GO.replace("command: [a]\n", ""), "environments.old.python: is missing"),
         (GO.replace("package: a.b/c", "package: a.b/d"), "no Go module 'a.b/d'; did you mean"),
-        (GO.replace("c.go", "../c.go"), "'../c.go' leaves the package"),
+        (GO.replace("c.go", "../c.go"), "'../c.go' leaves its folder"),
         (GO.replace(SHA256, "abc"), "sha256: is not a SHA-256"),
         (GO.replace("go: [a.b/c@v1.0.0]", "python: 3"), "is no top-level Python package"),
         (PATCHED.replace("c.go", "c.CPP"), "patches.0.file: has no effect until it is compiled"),

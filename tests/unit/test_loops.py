@@ -69,7 +69,7 @@ def test_the_loop_that_is_meant_is_chosen(source):
         ("def work(): next(rows)\nfor _ in range(9): work()", "it may use up rows"),
         (
             "URL = 'https://example.org'\nfor _ in range(9): get(URL)",
-            "it may call on another machine",
+            "",
         ),
         ("for row in rows: work(row)", "it does not count its passes"),
     ],

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from leaklab.commands.output.files import show_log
-    from leaklab.scripts.new_case import first_failure, write_case
+    from leaklab.scripts.new.case import first_failure, write_case
 
     folder = arguments.folder.expanduser()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):

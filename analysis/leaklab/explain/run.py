@@ -85,9 +85,7 @@ def _trace_script(
     except (LeaklabError, OSError):
         memray, note = None, "memray cannot be installed for this Python"
     with scratch_folder() as scratch:
-        isolation = dataclasses.replace(
-            program.isolation, temporary=(*program.isolation.temporary, scratch)
-        )
+        ours = (*program.isolation.scratch, scratch)
         plan = {
             "output": str(scratch / "found.json"),
             "memray": memray,
@@ -107,12 +105,15 @@ def _trace_script(
             dataclasses.replace(
                 _with_room(program),
                 reproduction=Reproduction(
-                    TRACER, words, sampling if reproduction.is_served else None
+                    TRACER,
+                    words,
+                    sampling if reproduction.is_served else None,
+                    url=reproduction.url,
                 ),
                 # Symbols are never fetched.
                 variables={**program.variables, "DEBUGINFOD_URLS": ""},
                 pace=None,
-                isolation=isolation,
+                isolation=dataclasses.replace(program.isolation, scratch=ours),
             )
         )
         if outcome.status != "finished" or not (scratch / "found.json").exists():

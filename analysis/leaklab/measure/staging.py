@@ -71,7 +71,8 @@ def staged(
         isolation = Isolation(
             own.overlays if own else (),
             own.private if own else (),
-            (temporary, scratch),
+            temporary,
+            (scratch,),
             _what_to_watch(request, script),
         )
         # A script in its author's hands chooses its GPUs itself.
@@ -115,10 +116,10 @@ def staged(
 
 def _reproduction(request: RunRequest, script: Path | None) -> Reproduction:
     arguments, sampling = tuple(map(resolved, request.arguments)), request.sampling
+    url = resolved(sampling.request or "") if sampling else ""
     remember({}, arguments)
-    if sampling:
-        remember({}, [resolved(sampling.request or ""), sampling.client or ""])
-    return Reproduction(script, arguments, sampling, request.loop)
+    remember({}, [url, sampling.client or ""] if sampling else [])
+    return Reproduction(script, arguments, sampling, request.loop, url)
 
 
 def _folders_for(

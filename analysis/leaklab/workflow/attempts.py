@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from leaklab.engine.first_method import lacks_something
 from leaklab.environments import cache
 from leaklab.results.reading import refuse_later_format
 from leaklab.results.runs import METHOD, is_final
 from leaklab.workflow.calls import forced_file
-from leaklab.workflow.first_method import lacks_something
 from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, attempts_in
 
 

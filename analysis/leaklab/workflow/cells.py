@@ -13,11 +13,11 @@ from leaklab.engine.run import make_run
 from leaklab.engine.workspaces import workspace_of
 from leaklab.environments.lockfile import Lock
 from leaklab.files import write_atomically
+from leaklab.results.definitions import public_definition
 from leaklab.results.layout import trace_beside
 from leaklab.results.reading import read_record
 from leaklab.results.runs import write_run
 from leaklab.results.store import Cell, read_cell, source_text
-from leaklab.workflow.definitions import public_definition
 from leaklab.workflow.keeping import store_cell
 from leaklab.workflow.plan import PlannedCell, traced_runs
 from leaklab.workflow.settings import Settings

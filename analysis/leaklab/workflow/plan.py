@@ -16,6 +16,7 @@ from leaklab.cases.documents import suggestion
 from leaklab.cases.fields import ScaleName, TargetName
 from leaklab.cases.folder import CaseFolder
 from leaklab.cases.model import Case
+from leaklab.engine.first_method import runs_of_method_1
 from leaklab.engine.spec import RunSpec
 from leaklab.environments.lockfile import Lock, read_lock
 from leaklab.errors import InputError
@@ -25,7 +26,6 @@ from leaklab.results.layout import Layout
 from leaklab.results.reading import DamagedError, read_record
 from leaklab.results.runs import RunRecord
 from leaklab.workflow.cluster import NodeKind, choose, node_kinds
-from leaklab.workflow.first_method import runs_of_method_1
 from leaklab.workflow.settings import Settings
 
 _EnvironmentOf = Callable[[CaseFolder, str], Lock | Path]

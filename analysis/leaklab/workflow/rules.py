@@ -50,7 +50,7 @@ _JUDGE = (
     "engine/judge.py",
     "engine/caveats.py",
     "workflow/cells.py",
-    "workflow/definitions.py",
+    "results/definitions.py",
     "masking.py",
     "counters.py",
     "units.py",

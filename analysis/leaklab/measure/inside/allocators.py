@@ -12,7 +12,7 @@ libc = ctypes.PyDLL(None, use_errno=True)
 
 
 # At the start, each counter must move when so many blocks are allocated.
-TEST_BLOCKS, TEST_MALLOC_BYTES, TEST_OBJECT_BYTES = 64, 1000, 200
+TEST_BLOCKS, TEST_MALLOC_BYTES, TEST_OBJECT_BYTES = 256, 1000, 200
 
 
 class Malloc:
@@ -51,12 +51,7 @@ class Malloc:
     def _sees_malloc(read: Callable[[], Dict[str, int]]) -> bool:
         malloc, free = libc["malloc"], libc["free"]
         malloc.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
-        before = read().get("heap_bytes", 0)
-        blocks = [malloc(TEST_MALLOC_BYTES) for _ in range(TEST_BLOCKS)]
-        rise = read().get("heap_bytes", 0) - before
-        for block in blocks:
-            free(block)
-        return rise >= TEST_BLOCKS * TEST_MALLOC_BYTES / 2
+        return _moves(read, lambda: malloc(TEST_MALLOC_BYTES), free, TEST_MALLOC_BYTES)
 
     @staticmethod
     def _fits_32_bits() -> bool:
@@ -82,14 +77,23 @@ def _read_jemalloc() -> Dict[str, int]:
 
 def sees_python_objects(read: Callable[[], Dict[str, int]]) -> bool:
     """Whether `read` counts them. A free-threaded Python keeps them in an allocator of its own."""
+    return _moves(read, lambda: bytes(TEST_OBJECT_BYTES), lambda _: None, TEST_OBJECT_BYTES)
 
+
+def _moves(
+    read: Callable[[], Dict[str, int]], allocate: Callable[[], Any], free: Any, size_bytes: int
+) -> bool:
     def live_bytes() -> int:
         counters = read()
         return counters.get("python_bytes", 0) + counters.get("heap_bytes", 0)
 
+    live_bytes()  # a first reading allocates buffers of its own
     before = live_bytes()
-    objects = [bytes(TEST_OBJECT_BYTES) for _ in range(TEST_BLOCKS)]
-    return live_bytes() - before >= len(objects) * TEST_OBJECT_BYTES / 2
+    blocks = [allocate() for _ in range(TEST_BLOCKS)]
+    rise = live_bytes() - before
+    for block in blocks:
+        free(block)
+    return rise >= TEST_BLOCKS * size_bytes / 2
 
 
 class ThreadHeaps:

@@ -31,10 +31,17 @@ _MOST_ADDRESS_BYTES = 128
 class Effects:
     """Each effect is a phrase with no subject, such as 'write to data.db'."""
 
-    def __init__(self, root_pid: int, temporary: Sequence[Path], private: Sequence[Path]) -> None:
-        """Passes may do anything below `temporary`. No other run sees the `private` folders."""
+    def __init__(
+        self,
+        root_pid: int,
+        temporary: Path | None,
+        scratch: Sequence[Path],
+        private: Sequence[Path],
+    ) -> None:
+        """The folders are those of `guard.Isolation`."""
         self._root_pid, self._peers = root_pid, Peers(root_pid)
-        self._temporary, self._private = temporary, private
+        self._scratch, self._private = scratch, private
+        self._temporary = (*scratch, *filter(None, [temporary]))
         self._shared = ""
         self.objection = ""
         """Why the loop was not run past its end, or no further."""
@@ -44,7 +51,7 @@ class Effects:
         self._made_in_passes: set[Path] = set()
         self._made_unasked: set[Path] = set()
         self._truncated: set[Path] = set()
-        self._scratch_folders: set[Path] = set()
+        self._used_folders: set[Path] = set()
         """Those in which the written passes made files."""
         self._strangers: dict[str, str] = {}
         """By the name that /proc has for a socket."""
@@ -126,7 +133,8 @@ class Effects:
         return effect if flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND) else ""
 
     def _create(self, call: Call, path: Path) -> str:
-        if _NO_FILE.match(str(path)) or self._is_of_the_passes(path):
+        is_ours = any(map(path.is_relative_to, self._scratch))
+        if is_ours or _NO_FILE.match(str(path)) or self._is_of_the_passes(path):
             return ""
         if _mode(call.pid, path) is not None or _mode(call.pid, path.parent) is None:
             return ""  # the call fails by itself
@@ -134,8 +142,8 @@ class Effects:
             self._made_in_set_up.add(path)
             return ""
         if not self._past_the_end:  # whether it lasts is known when the written passes end
-            self._scratch_folders.add(path.parent)
-        elif self._is_temporary(path) or path.parent in self._scratch_folders:
+            self._used_folders.add(path.parent)
+        elif self._is_temporary(path) or path.parent in self._used_folders:
             self._made_unasked.add(path)
         else:
             return f"create {path.name}"

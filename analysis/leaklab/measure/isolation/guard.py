@@ -26,8 +26,10 @@ class Isolation:
     """See `enter.mount_overlays`."""
     private: tuple[Path, ...] = ()
     """The folders whose changes no other run sees."""
-    temporary: tuple[Path, ...] = ()
-    """The folders in which a loop's passes may do anything."""
+    temporary: Path | None = None
+    """The run's TMPDIR, in which a loop's passes may do anything."""
+    scratch: tuple[Path, ...] = ()
+    """leaklab's own folders, which are removed after the run."""
     watches: Watched = "nothing"
 
 
@@ -68,8 +70,9 @@ class Guard:
         if not listeners:
             yield
             return
-        isolation = self._isolation
-        effects = self.effects = Effects(watchdog_pid, isolation.temporary, isolation.private)
+        folders = self._isolation
+        effects = Effects(watchdog_pid, folders.temporary, folders.scratch, folders.private)
+        self.effects = effects
         stop, stopping = os.pipe()
         arguments = (listeners[0], stop, effects.answer)
         thread = threading.Thread(target=syscalls.serve, args=arguments, daemon=True)

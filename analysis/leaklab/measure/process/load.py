@@ -20,7 +20,6 @@ from urllib.parse import quote, urlsplit
 from leaklab.measure.process.drivers import UnchangedDriver
 from leaklab.measure.process.program import Program
 from leaklab.measure.process.recorder import Recorder
-from leaklab.measure.references import resolved
 
 ANSWER_WITHIN_S, RETRY_S = 120, 0.05
 # A client that waits for its server gets this long to show that none is there yet.
@@ -42,7 +41,7 @@ class Client:
     def __init__(self, program: Program) -> None:
         sampling = program.reproduction.sampling
         assert sampling is not None
-        self._url, self._command = resolved(sampling.request or ""), sampling.client
+        self._url, self._command = program.reproduction.url, sampling.client
         self._program = program
         self._running: subprocess.Popen[bytes] | None = None
         self._lock, self.closed = threading.Lock(), False

@@ -28,6 +28,8 @@ class Reproduction:
     """None for a script with a step() or a loop."""
     loop: int | None = None
     """The line of the loop to take, where it is not left to the probe."""
+    url: str = ""
+    """That of `sampling.request`, with its secrets filled in."""
 
     @property
     def is_probed(self) -> bool:

@@ -138,10 +138,15 @@ def _judge(
     needed = curves.with_arrow(memory_counters(samples))
     needed += [name for name in LIVE_ELSEWHERE if (samples[name] > 0).any()]
     is_python = not np.isnan(samples["python_blocks"]).all()
-    is_counted = not (samples["allocator_unknown"] > 0).any()
     memory, parts = judge_memory(needed, curves.judge, knows_its_allocators=is_python)
-    if memory and not is_counted:
-        memory = _by_pages_alone(memory, curves)
+    is_uncounted = any(run["allocator_unknown"][-1] > 0 for run in runs)
+    # Where only Python's objects lie in such an allocator, it still tells how many there are.
+    hides_objects = is_uncounted and is_python and "heap_bytes" in needed
+    if memory and is_uncounted and not hides_objects:
+        memory = _by_pages_alone(memory, runs)
+    elif memory and hides_objects:
+        pages = curves.judge("other_resident_bytes") or memory
+        memory = dataclasses.replace(memory, detectable=memory.detectable + pages.detectable)
     on_device = gpu_counters(samples, on_gpu=on_gpu)
     apart = {name: curves.judge(name) for name in (*HANDLES, *on_device)}
     unseen = tuple(name for name, trend in apart.items() if trend is None)
@@ -152,9 +157,12 @@ def _judge(
         return unreadable
     if "heap_bytes" not in needed:
         unseen = ("heap_bytes", *unseen)
-    elif not is_counted:
+    elif hides_objects:
         unseen = ("python_bytes", *unseen)
     others = [trend for trend in (*apart.values(), curves.judge("file_mappings")) if trend]
+    blocks = curves.judge("python_blocks") if hides_objects else None
+    if blocks and blocks.verdict == "leak" and memory.verdict == "no-leak":
+        others.append(dataclasses.replace(blocks, verdict="inconclusive", shape="slight"))
     memory, bounded = caches.less_declared(memory, declared, steps)
     parts = [memory] if bounded else parts
     if curves.subtracted:
@@ -188,15 +196,11 @@ def _judge(
     return dataclasses.replace(arm, reason=reason_for(arm, words))
 
 
-def _by_pages_alone(memory: Trend, curves: _Curves) -> Trend:
+def _by_pages_alone(memory: Trend, runs: Sequence[Columns]) -> Trend:
     """An allocator that gives no account may have room for a leak in all of its pages."""
-    if memory.verdict != "no-leak":
-        return memory
-    blocks = curves.judge("python_blocks")
-    if blocks and blocks.verdict == "leak":
-        return dataclasses.replace(memory, verdict="inconclusive", shape="slight", settled=False)
-    room = max(np.nanmax(run["anon_resident_bytes"]) / run["step"][-1] for run in curves.runs)
-    return dataclasses.replace(memory, detectable=memory.detectable + float(room))
+    room = max(np.nanmax(run["tree_memory_bytes"]) / run["step"][-1] for run in runs)
+    hidden = float(room) if memory.verdict == "no-leak" else 0
+    return dataclasses.replace(memory, detectable=memory.detectable + hidden)
 
 
 def _outgrows_the_heap(run: Columns) -> bool:

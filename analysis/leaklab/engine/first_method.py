@@ -12,12 +12,12 @@ from pathlib import Path
 from leaklab.cases.model import Case
 from leaklab.engine.spec import RunSpec
 from leaklab.environments.lockfile import Lock
+from leaklab.results.definitions import public_definition
 from leaklab.results.layout import CELL_FILE
 from leaklab.results.reading import DamagedError, read_record, read_stored
 from leaklab.results.runs import RunRecord
 from leaklab.results.store import Cell
 from leaklab.verdict.behaviour import is_of_an_unknown_type
-from leaklab.workflow.definitions import public_definition
 
 # Method 1 did not test its counters, and these can put another allocator under them.
 _ALLOCATOR_VARIABLES = ("LD_PRELOAD", "PYTHONMALLOC")

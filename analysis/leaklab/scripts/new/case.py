@@ -25,10 +25,10 @@ from leaklab.errors import InputError
 from leaklab.files import hash_file
 from leaklab.measure.process.program import Reproduction
 from leaklab.results.runs import RunRecord
-from leaklab.scripts.case_files import copy, copy_inputs
-from leaklab.scripts.case_secrets import CaseSecrets
 from leaklab.scripts.imports import local_imports
 from leaklab.scripts.installing import install, packages_for
+from leaklab.scripts.new.files import copy, copy_inputs
+from leaklab.scripts.new.secrets import CaseSecrets
 from leaklab.scripts.script import Script
 from leaklab.scripts.sides import ARMS, Side
 

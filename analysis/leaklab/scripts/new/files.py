@@ -14,8 +14,8 @@ from leaklab.environments.wheels import Say
 from leaklab.errors import InputError
 from leaklab.files import hash_file
 from leaklab.measure.process.program import Reproduction
-from leaklab.scripts.case_secrets import CaseSecrets, holds_a_secret
 from leaklab.scripts.imports import local_imports, nodes_of
+from leaklab.scripts.new.secrets import CaseSecrets, holds_a_secret
 
 
 def copy_inputs(
