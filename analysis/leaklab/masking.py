@@ -29,11 +29,12 @@ _ABOUT_A_SECRET = re.compile(
 _KEYS_OF_DATA = re.compile(r"sort|cache|primary|foreign|partition|group|row|index|dict|public")
 _HARMLESS = re.compile(
     r"(?i)|\d{1,3}|true|false|yes|no|on|off|none|null|<secret>.*|\$[{A-Z_].*|\*+"
+    r"|=\d+(\.[\w*]+)*"  # the rest of secretstorage==3.3
 )
 
 _QUOTED = r"""(?:"(?P<value>[^"\n]*)"|'(?P<value1>[^'\n]*)')"""
 _BARE = r"""(?P<value2>[^\s"'&;,]+)"""
-_NAME = r"(?<![\w.-])(?P<name>[?&]?-{0,2}[A-Za-z_][\w.-]{0,63})"
+_NAME = r"(?P<name>(?:[?&]|(?<![\w.-])-{0,2})[A-Za-z_][\w.-]{0,63})"
 _CERTAIN = (
     rf"""{_NAME}["']?\]?[ \t]*[=:][ \t]*{_QUOTED}""",
     r"://[^\s/:@]{0,99}:(?P<value>[^\s/]{1,999}|(?!\d+/)[^\s@]{1,999})@",
@@ -50,7 +51,7 @@ _LIKELY = (
     r"""(?i)(?<![\w.-])(?P<name>[\w-]{1,63}): +(?!bearer |basic |token )(?P<value>[^\s"',]+)""",
     rf"(?<!\S)(?P<name>--?[A-Za-z][\w.-]{{2,63}}) +(?!-)(?:{_QUOTED}|{_BARE})",
     r"""(?<!\S)(?:-u|--user|--proxy-user)[ =]*["']?[^\s:]{1,99}:(?P<value>[^\s"']+)""",
-    r"(?i)\b(?:password|pwd)=\{(?P<value>[^}]+)\}",
+    r"(?i)\b(?:password|pwd)=(?P<value>\{[^}]+\})",
     rf"\b(?:mysql\w*|mariadb|sshpass|mongo\w*)\b.{{0,200}}? -p ?(?:{_QUOTED}|{_BARE})",
     rf"\bredis-\w+\b.{{0,200}}? -a (?:{_QUOTED}|{_BARE})",
 )

@@ -8,6 +8,8 @@ int cuDeviceGet(int *device, int number) {
     return number > 1;
 }
 
+int cuCtxGetDevice(int *device) { return *device = 0; }
+
 int cuDeviceGetUuid(char *uuid, int device) {
     memset(uuid, device ? 0xaa : 0xbb, 16);
     return 0;

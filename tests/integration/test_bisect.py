@@ -94,9 +94,17 @@ def test_a_leak_that_comes_and_goes_names_no_release(index, tmp_path):
     assert (remembered["verdict"], remembered["found"]) == ("comes-and-goes", None)
 
 
-def test_an_edited_script_is_measured_again(index, tmp_path):
+def test_runs_are_reused_until_the_script_its_files_or_its_variables_change(index, tmp_path):
     index.add("1", LEAKS)
     index.add("2")
+    source = "import leaky, os\nstep = leaky.work if os.getenv('ON') or open('on').read() else int"
+    write_script(tmp_path, source)
+    (tmp_path / "on").write_text("yes")
+    assert index.bisect("--from", "1", "--html=page.html")["verdict"] == "fixed"
+    assert "measuring" not in index.bisect("--from", "1")["stderr"]
+    (tmp_path / "on").write_text("")
+    assert index.bisect("--from", "1")["verdict"] == "alike"
+    index.variables["ON"] = "yes"
     assert index.bisect("--from", "1")["verdict"] == "fixed"
     write_script(tmp_path, "def step(): pass")
     assert index.bisect("--from", "1")["verdict"] == "alike"

@@ -182,5 +182,5 @@ def test_new_says_what_to_add_to_a_case_that_cannot_run(tmp_path):
     (tmp_path / "part1.bin").write_text("1")
     script = write_script(tmp_path, "def step(): open(f'part{1}.bin').close()")
     done = leaklab("new", "mine", script, "--python=3.12", *SHORT, cwd=tmp_path)
-    assert "The case does not run yet" in done.stderr
+    assert (done.returncode, "The case does not run yet" in done.stderr) == (4, True)
     assert "Copy part1.bin into mine" in done.stderr

@@ -78,6 +78,19 @@ def test_a_bundles_results_merge_into_a_report(tmp_path, elsewhere):
     assert record["host"]["cores"] >= 1
 
 
+def test_jobs_are_runs_at_the_same_time(tmp_path, elsewhere):
+    meets = f"""
+    import time
+    open({str(tmp_path)!r} + "/" + os.environ["LEAKLAB_ARM"], "w").close()
+    while not {{"before", "after"}} <= set(os.listdir({str(tmp_path)!r})):
+        time.sleep(0.05)
+"""
+    write_case(tmp_path / "repros/case", NATIVE_LEAK + meets)
+    assert leaklab("bundle", "--repeats", 1, cwd=tmp_path).returncode == 0
+    done = elsewhere("--jobs", "2", "--minutes", "1")
+    assert (done.returncode, done.stdout.count(" steps in ")) == (0, 2)
+
+
 def test_one_interpreter_never_stands_for_two_releases_unless_it_is_named(tmp_path, elsewhere):
     write_case(
         tmp_path / "repros/case",
@@ -112,6 +125,9 @@ def test_real_releases_travel_in_pieces_that_come_one_a_call(tmp_path, elsewhere
     (tmp_path / "at home").mkdir()
     pieces = sorted(p.rename(tmp_path / "at home" / p.name) for p in tmp_path.glob("*.piece*"))
     assert len(pieces) == 4
+    assert leaklab("bundle", *flags, "--output=again/b.pyz", cwd=tmp_path).returncode == 0
+    again = sorted(tmp_path.glob("again/*.piece*"))
+    assert [piece.read_bytes() for piece in again] == [piece.read_bytes() for piece in pieces]
     assert max(piece.stat().st_size for piece in pieces) == 128 * 1024
     if sys.version_info[:2] != (3, 12):
         assert "are for Python 3.12" in elsewhere(python=sys.executable).stderr
@@ -162,7 +178,7 @@ def test_a_call_that_is_out_of_time_is_resumed_from_its_zip_alone(tmp_path, else
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["gotch-goroutine-leak"], "an installed Python cannot replace"),
+        (["gotch-goroutine-leak", "--target=llvm"], "an installed Python cannot replace"),
         (["tvm-cuda-oom", "--output", "mine.txt"], "mine.txt: is no bundle, and would be lost"),
         (["tvm-cuda-oom", "--python-version", "python3"], "write one like 3.12"),
         (["tvm-cuda-oom", "--piece-size", "32"], "give 64KiB or more"),

@@ -89,3 +89,9 @@ def test_a_mistyped_extra_is_refused_and_another_cases_is_not(project):
     assert "there is no extra 'risk'; did you mean 'risky'?" in done.stderr
     write_case(project / "repros/plain", scales={"quick": {"steps": 9, "repeats": 1}})
     assert leaklab("run", "plain", "--extra", "risky", cwd=project).returncode == 0
+
+
+def test_an_extra_that_no_case_has_is_refused_whatever_its_name(project):
+    for name in ("cuda", "compiled-tvm"):
+        done = leaklab("run", "--extra", name, cwd=project)
+        assert (done.returncode, f"there is no extra {name!r}" in done.stderr) == (2, True)

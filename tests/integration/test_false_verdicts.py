@@ -114,7 +114,9 @@ def test_no_python_of_a_run_imports_the_checkout_in_place_of_its_arm(tmp_path, s
         {start}
     """
     arms = ("--before", old, "--after", new, "--steps=200")
-    assert answer("verify", write_script(tmp_path, source), *arms, cwd=tmp_path)["verdict"] == "fixed"
+    assert (
+        answer("verify", write_script(tmp_path, source), *arms, cwd=tmp_path)["verdict"] == "fixed"
+    )
 
 
 def allocator(package, library):
@@ -127,12 +129,14 @@ def test_jemalloc_is_asked_for_its_own_account(tmp_path):
     found = answer("verify", script, "--after", jemalloc, "--steps=200", cwd=tmp_path)
     assert found["verdict"] == "not-fixed"
     assert found["after"]["rate"]["per_step"] == pytest.approx(1024, rel=0.05)
-    found = answer("verify", script, "--env", jemalloc, "--after=FIX=1", "--steps=200", cwd=tmp_path)
+    found = answer(
+        "verify", script, "--env", jemalloc, "--after=FIX=1", "--steps=200", cwd=tmp_path
+    )
     assert found["verdict"] == "fixed"
 
 
 def test_an_allocator_with_no_account_claims_no_precision(tmp_path):
-    flags = ("--after", allocator("mimalloc", "libmimalloc.so"), "--steps=200")
+    flags = ("--after", allocator("tbb", "libtbbmalloc_proxy.so.2"), "--steps=200")
     found = answer("verify", write_script(tmp_path, MALLOCS), *flags, cwd=tmp_path)
     assert (found["verdict"], found["after"]["unseen"]) == ("inconclusive", ["heap_bytes"])
     assert found["after"]["detectable_per_step"] > 1000

@@ -39,9 +39,8 @@ ALLOCATOR = """
 
 
 @pytest.fixture
-def gpu(tmp_path, monkeypatch):
-    folder = tmp_path / "gpu"
-    folder.mkdir()
+def gpu(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("gpu")  # outside the working folder, which each run has apart
     (folder / str(os.getpid())).write_text(str(999 * MIB))  # somebody else's work
     monkeypatch.setenv("GPU_FOLDER", str(folder))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/absent_gpu"))
@@ -192,6 +191,38 @@ def test_a_process_that_is_not_listed_is_not_taken_for_fixed(gpu, tmp_path, devi
     assert found["reason"] == "After has GPU memory that cannot be read here."
     assert "--env CUDA_VISIBLE_DEVICES=\n" in found["stderr"]
     assert on_the_gpu(tmp_path, source, "--env=CUDA_VISIBLE_DEVICES=")["verdict"] == "no-leak"
+
+
+def test_pytorch_with_a_gpu_open_and_not_listed_is_not_taken_to_hold_nothing(gpu, tmp_path):
+    source = (ON_THE_GPU + ALLOCATOR).replace("hold(held)\n", "pass\n")
+    found = on_the_gpu(tmp_path, source.replace("lambda: True", "lambda: False"))
+    assert (found["verdict"], found["exit"]) == ("inconclusive", 3)
+
+
+POOLS = {
+    "jax": """
+    device_0 = types.SimpleNamespace(
+        memory_stats=lambda: {"bytes_in_use": held, "pool_bytes": 400 << 20}
+    )
+    sys.modules["jax"] = types.SimpleNamespace(local_devices=lambda backend: [device_0])
+    sys.modules["jax._src.xla_bridge"] = types.SimpleNamespace(backends_are_initialized=lambda: 1)
+    """,
+    "cupy": """
+    import ctypes
+    ctypes.CDLL(str(folder / "libcuda.so.1"))
+    pool = types.SimpleNamespace(used_bytes=lambda: held, total_bytes=lambda: 400 << 20)
+    sys.modules["cupy"] = types.SimpleNamespace(get_default_memory_pool=lambda: pool)
+    """,
+}
+
+
+@pytest.mark.parametrize("library", POOLS)
+def test_a_leak_that_fits_in_a_librarys_pool_is_seen(gpu, tmp_path, library):
+    driver = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", gpu / "libcuda.so.1"]
+    subprocess.run([*driver, ROOT / "tests/absent_gpu/libcuda.c"], check=True)
+    found = on_the_gpu(tmp_path, ON_THE_GPU.replace("hold(held)\n", "hold(0)\n") + POOLS[library])
+    assert (found["verdict"], found["resource"]) == ("leak", "gpu_allocated")
+    assert found["rate"]["per_step"] == pytest.approx(4 * MIB)
 
 
 def test_what_only_the_allocator_tells_gives_no_negative_bytes(gpu, tmp_path):

@@ -111,3 +111,8 @@ def test_a_script_with_a_password_in_it_makes_no_case(tmp_path, secret):
     script = write_script(tmp_path, f"PASSWORD = '{secret}'\nstep = int")
     done = leaklab("new", "case", script, "--python", sys.executable, cwd=tmp_path)
     assert (done.returncode, (tmp_path / "case").exists()) == (2, False)
+
+
+def test_a_mistyped_command_does_not_repeat_its_secret(tmp_path, secret):
+    done = leaklab("check", "repro.py", "--password", secret, cwd=tmp_path)
+    assert (done.returncode, "--password <secret>" in done.stderr) == (2, True)

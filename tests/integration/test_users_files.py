@@ -150,7 +150,7 @@ def test_a_loop_whose_effects_stay_within_it_is_run_longer(tmp_path):
         served = server.accept()[0]
     """)
     body = (
-        "db.execute('select * from t').fetchall(); client.send(b'x'); served.recv(1); "
+        "db.execute('select * from t').fetchall(); client.send(b'x'); os.read(served.fileno(), 1); "
         "tempfile.NamedTemporaryFile(dir='.').write(b'x'); tempfile.mkdtemp(); "
         "subprocess.run(['true']); print('done')"
     )
@@ -187,7 +187,9 @@ def test_an_output_is_replaced_only_if_the_run_has_not_used_it(tmp_path):
         assert check(tmp_path, "step = int", *flags)["samples_file"] == "s.csv"
     earlier = (tmp_path / "s.csv").read_text()
     (tmp_path / "c.md").unlink()
-    found = check(tmp_path, "open('s.csv').read(); open('c.md', 'w').write('x'); step = int", *flags)
+    found = check(
+        tmp_path, "open('s.csv').read(); open('c.md', 'w').write('x'); step = int", *flags
+    )
     assert [(tmp_path / name).read_text() for name in ("s.csv", "c.md")] == [earlier, "x"]
     assert found["samples_file"] == "s-2.csv"
     assert (tmp_path / "c-2.md").read_text().startswith("### leaklab")

@@ -21,7 +21,7 @@ def nothing_remembered(monkeypatch):
         *("AWS_SECRET_ACCESS_KEY=§", "--token §", "--api-key=§", "--password '§'"),
         *("postgresql://ann:§@db:5432/x", "redis://:§@host", "git+https://ann:§@host/x.git@v1"),
         *("ann:§@tcp(db:3306)/x", "https://host/x?a=1&key=§&b=2", "host=db password=§ user=ann"),
-        *("Server=db;Uid=ann;Pwd=§;", "Server=db;Password={§};", "jdbc:mysql://db/x?password=§"),
+        *("Server=db;Uid=ann;Pwd=§;", "jdbc:mysql://db/x?password=§"),
         *("curl -u ann:§ host", "curl -H 'Authorization: Bearer §'", "X-Api-Key: §"),
         *("mysql -u ann -p§", "redis-cli -a §", '{"client_secret": "§"}', "{'token': '§'}"),
     ],
@@ -36,11 +36,20 @@ def test_a_secret_is_known_by_its_name_or_place(text):
         *("MAX_TOKENS=4096", "--tokenizer gpt2", "TOKENIZERS_PARALLELISM=false", "PWD=/home"),
         *("PASSES_PER_STEP=5000", "SORT_KEY=name", "KEY_FILE=a.pem", "USE_AUTH=1", "mkdir -p out"),
         *("KeyError: 'gone'", "sorted(rows, key=len)", "https://host:8080/repo@main"),
-        *("git@host:repo.git", "ssh://git@host/repo", "API_TOKEN=${env:API_TOKEN}"),
+        *(
+            "secretstorage==3.3.3",
+            "git@host:repo.git",
+            "ssh://git@host/repo",
+            "API_TOKEN=${env:API_TOKEN}",
+        ),
     ],
 )
 def test_other_text_stays(text):
     assert mask(text) == text
+
+
+def test_a_password_in_braces_may_hold_a_semicolon():
+    assert mask("Server=db;Password={Zq7;hunter2};Uid=ann") == "Server=db;Password=<secret>;Uid=ann"
 
 
 def test_source_code_keeps_its_names_and_loses_its_literals():

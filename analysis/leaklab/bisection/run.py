@@ -1,6 +1,5 @@
 """Measure both ends, and then what the search asks for. Runs are stored in the cache."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,17 +9,17 @@ from packaging.utils import canonicalize_name
 
 from leaklab.bisection.model import Measurement, Range
 from leaklab.bisection.result import Bisection
+from leaklab.bisection.storing import folder_for
 from leaklab.engine.judge import judge_case
 from leaklab.engine.spec import RunSpec
-from leaklab.environments import cache
 from leaklab.environments.on_demand import environment_holding
-from leaklab.environments.wheels import LocalWheel, packages_of
+from leaklab.environments.wheels import packages_of
 from leaklab.errors import LeaklabError
-from leaklab.files import hash_file, hash_value
+from leaklab.files import hash_value
 from leaklab.results.reading import DamagedError, read_run
 from leaklab.results.runs import Package, Run, write_run
 from leaklab.scripts.advice import what_may_decide
-from leaklab.scripts.imports import local_imports, prefer_installed
+from leaklab.scripts.imports import prefer_installed
 from leaklab.scripts.result import loop_sentence
 from leaklab.scripts.runs import OUTSIDE, Display, measure
 from leaklab.scripts.script import Installed, Script
@@ -54,22 +53,7 @@ class _Points:
         self._held: dict[str, str] = {}
         """Each other package's version where it was first seen."""
         self._leaks_twice = False
-        self._folder = cache.cached("bisections", self._key(), lambda _: None)
-
-    def _key(self) -> str:
-        """Changes with all that decides a run but the point."""
-        script, reproduction = self._script, self._script.reproduction
-        files = local_imports(reproduction.script) if reproduction.script else []
-        files += map(Path, filter(os.path.isfile, reproduction.arguments))
-        shared = script.packages_of("check", self._python, self._display.say)
-        files += [package.path for package in shared if isinstance(package, LocalWheel)]
-        files += script.sides["with"].files
-        return hash_value(
-            [
-                script.spec("check", Installed(self._python.resolve())).fingerprint,
-                [str(Path.cwd()), script.specs, [[str(path), hash_file(path)] for path in files]],
-            ]
-        )[:16]
+        self._folder = folder_for(script, python, display.say)
 
     def path_of(self, index: int) -> Path:
         point = self._span.points[index]

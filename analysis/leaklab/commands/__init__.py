@@ -8,6 +8,7 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import leaklab
 from leaklab.commands import (
@@ -30,6 +31,7 @@ from leaklab.commands import (
 )
 from leaklab.commands.output.pipes import outliving_its_reader
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError, message_of
+from leaklab.masking import mask
 
 COMMANDS = {
     "check": check,
@@ -50,10 +52,14 @@ COMMANDS = {
 _TAKE_A_PROGRAM = ("check", "verify", "explain", "bisect", "new")
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The message may quote the words that it could not place."""
+        super().error(mask(message))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="leaklab", description="Did that fix really fix the memory leak?"
-    )
+    parser = _Parser(prog="leaklab", description="Did that fix really fix the memory leak?")
     parser.add_argument("--version", action="version", version=f"leaklab {leaklab.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():

@@ -22,6 +22,7 @@ from leaklab.environments.sources import InstallOptions, Project, is_exact
 from leaklab.environments.wheels import LocalWheel, Package, Say, wheel_of, with_extras
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import find_program, hash_file, hash_value, write_atomically
+from leaklab.masking import secrets_in
 
 OLDEST_PYTHON = Version("3.6")
 NO_OPTIONS = InstallOptions()
@@ -151,7 +152,7 @@ def environment_holding(
     checked = [f"{pin} {options.hashes.get(pin, '')}".strip() for pin in pins]
 
     def build(folder: Path) -> None:
-        names = [line.partition(" @ ")[0] for line in lines]
+        names = [line.partition("@")[0].strip() for line in lines]
         say(f"installing {', '.join(names) if len(names) < 9 else f'{len(names)} packages'}")
         uv(python, "venv", "--allow-existing", "--no-project", folder)
         # uv knows a local wheel by its path and date, and a rebuilt one may have both.
@@ -185,7 +186,9 @@ def _pins(
                 flags = ("--no-header", "--no-annotate", "--output-file", earlier.name)
                 given, indexes = [*options.lines, *lines], options.indexes
                 pins = uv(python, "pip", "compile", "-", *flags, lines=given, indexes=indexes)
-                write_atomically(path, pins)
+            if secrets_in(pins):  # such as the password in a wheel's URL
+                return pins.splitlines()
+            write_atomically(path, pins)
         except (LeaklabError, OSError):
             if not path.exists():
                 raise

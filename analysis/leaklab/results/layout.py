@@ -9,6 +9,9 @@ from leaklab.errors import InputError
 
 DEFAULT_OUTPUT = "reports/latest"
 GENERATOR = '<meta name="generator" content="leaklab">'
+_SAMPLES_HEADER = b"arm,time_s,kind,step,"
+_COMMENT_START, _COMMENT_END = b"### leaklab: ", b"</sub>\n"
+_MOST_COMMENT_BYTES = 2**22
 CELL_FILE = "cell.json"
 ATTEMPT_FILE = "attempt.json"
 TRACE_SUFFIX = ".trace.json"
@@ -135,3 +138,14 @@ def is_our_page(path: Path) -> bool:
             return GENERATOR.encode() in stream.read(1024)
     except OSError:
         return False
+
+
+def is_our_output(path: Path) -> bool:
+    """Whether --html, --markdown or --csv has written it."""
+    try:
+        with path.open("rb") as stream:
+            text = stream.read(_MOST_COMMENT_BYTES)
+    except OSError:
+        return False
+    is_comment = text.startswith(_COMMENT_START) and text.endswith(_COMMENT_END)
+    return is_comment or text.startswith(_SAMPLES_HEADER) or is_our_page(path)

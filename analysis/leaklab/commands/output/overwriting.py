@@ -10,23 +10,16 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from leaklab.results.layout import is_our_page
+from leaklab.results.layout import is_our_output
 
 IN_MODIFY, IN_OPEN = 0x2, 0x20
-_SAMPLES_HEADER = b"arm,time_s,kind,step,"
-_COMMENT_START, _COMMENT_END = b"### leaklab: ", b"</sub>\n"
-_MOST_COMMENT_BYTES = 2**22
 
 
 def would_lose_data(path: Path) -> bool:
     """Whether it holds anything but an earlier output of leaklab's."""
-    if path == Path("/dev/stdout") or not path.is_file() or is_our_page(path):
+    if path == Path("/dev/stdout") or not path.is_file():
         return False
-    with suppress(OSError), path.open("rb") as stream:
-        text = stream.read(_MOST_COMMENT_BYTES)
-        is_comment = text.startswith(_COMMENT_START) and text.endswith(_COMMENT_END)
-        return bool(text) and not (is_comment or text.startswith(_SAMPLES_HEADER))
-    return True
+    return bool(path.stat().st_size) and not is_our_output(path)
 
 
 def paths_named(words: Iterable[str]) -> set[Path]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from leaklab.masking import mask
 from leaklab.results.samples import Progress, Sample, Stall
 from leaklab.scripts.runs import Display
 from leaklab.units import StepWords, amount, sparkline
@@ -32,7 +33,8 @@ class PlainDisplay(Display):
         return is_new
 
     def say(self, line: str) -> None:
-        print(f"{line}\n", end="", file=sys.stderr, flush=True)  # in one piece, for threads
+        # In one piece, for threads.
+        print(f"{mask(line)}\n", end="", file=sys.stderr, flush=True)
 
     @contextmanager
     def watch(self, label: str, words: StepWords) -> Iterator[Progress]:
