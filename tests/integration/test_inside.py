@@ -81,7 +81,7 @@ def test_a_short_run_says_what_it_saw_and_who_holds_it(check):
 
 
 def test_a_rise_too_small_to_judge_is_not_cleared_while_a_list_grows(check):
-    found = check("def step(): kept.append(next(n) + 0.5)", steps=("--steps", 32))
+    found = check("def step(): kept.append(object())", steps=("--steps", 36))
     assert (found["verdict"], found["shape"]) == ("inconclusive", "slight")
 
 

@@ -1,4 +1,4 @@
-"""Nothing of the user's is deleted or replaced, and no pass that was not asked for has an effect."""
+"""Nothing of the user's is deleted or replaced, and only the written passes have an effect."""
 
 import socket
 import sqlite3

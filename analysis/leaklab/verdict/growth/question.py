@@ -142,11 +142,8 @@ def _judge(
     is_uncounted = any(run["allocator_unknown"][-1] > 0 for run in runs)
     # Where only Python's objects lie in such an allocator, it still tells how many there are.
     hides_objects = is_uncounted and is_python and "heap_bytes" in needed
-    if memory and is_uncounted and not hides_objects:
-        memory = _by_pages_alone(memory, runs)
-    elif memory and hides_objects:
-        pages = curves.judge("other_resident_bytes") or memory
-        memory = dataclasses.replace(memory, detectable=memory.detectable + pages.detectable)
+    if memory and is_uncounted:
+        memory = _by_pages(memory, curves, hides_objects=hides_objects)
     on_device = gpu_counters(samples, on_gpu=on_gpu)
     apart = {name: curves.judge(name) for name in (*HANDLES, *on_device)}
     unseen = tuple(name for name, trend in apart.items() if trend is None)
@@ -155,10 +152,8 @@ def _judge(
     unreadable = ArmVerdict("inconclusive", reason, steps, unseen=unseen)
     if memory is None or (on_gpu and is_blind):
         return unreadable
-    if "heap_bytes" not in needed:
-        unseen = ("heap_bytes", *unseen)
-    elif hides_objects:
-        unseen = ("python_bytes", *unseen)
+    if "heap_bytes" not in needed or hides_objects:
+        unseen = ("python_bytes" if hides_objects else "heap_bytes", *unseen)
     others = [trend for trend in (*apart.values(), curves.judge("file_mappings")) if trend]
     blocks = curves.judge("python_blocks") if hides_objects else None
     if blocks and blocks.verdict == "leak" and memory.verdict == "no-leak":
@@ -196,10 +191,13 @@ def _judge(
     return dataclasses.replace(arm, reason=reason_for(arm, words))
 
 
-def _by_pages_alone(memory: Trend, runs: Sequence[Columns]) -> Trend:
-    """An allocator that gives no account may have room for a leak in all of its pages."""
-    room = max(np.nanmax(run["tree_memory_bytes"]) / run["step"][-1] for run in runs)
-    hidden = float(room) if memory.verdict == "no-leak" else 0
+def _by_pages(memory: Trend, curves: _Curves, *, hides_objects: bool) -> Trend:
+    """At the resolution that is left where an allocator gives no account."""
+    if hides_objects:
+        hidden = (curves.judge("other_resident_bytes") or memory).detectable
+    else:  # malloc may have room for a leak in all of its pages
+        room = max(np.nanmax(run["tree_memory_bytes"]) / run["step"][-1] for run in curves.runs)
+        hidden = float(room) if memory.verdict == "no-leak" else 0
     return dataclasses.replace(memory, detectable=memory.detectable + hidden)
 
 
