@@ -2,8 +2,6 @@
 
 from typing import TypeVar
 
-from leaklab.masking import mask
-
 Value = TypeVar("Value")
 
 EXIT_LEAK = 1
@@ -20,7 +18,7 @@ class LeaklabError(Exception):
 
     def __init__(self, *arguments: object) -> None:
         """A message may quote what the user typed, or what a tool has printed."""
-        super().__init__(*(mask(one) if isinstance(one, str) else one for one in arguments))
+        super().__init__(*(_masked(one) if isinstance(one, str) else one for one in arguments))
 
 
 class InputError(LeaklabError):
@@ -29,11 +27,17 @@ class InputError(LeaklabError):
     exit_code = EXIT_BAD_INPUT
 
 
+def _masked(text: str) -> str:
+    from leaklab.masking import mask  # every run of pytest imports this file
+
+    return mask(text)
+
+
 def message_of(error: LeaklabError | OSError) -> str:
     if isinstance(error, LeaklabError):
         return str(error)
     place = f"{error.filename}: " if error.filename else ""
-    return mask(f"{place}{error.strerror or error}. Correct that and run again.")
+    return _masked(f"{place}{error.strerror or error}. Correct that and run again.")
 
 
 def set_once(settings: dict[str, Value], flag: str, name: str, value: Value) -> None:

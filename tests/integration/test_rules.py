@@ -58,7 +58,7 @@ def test_the_rule_graph_is_the_documented_one(project):
         ("analysis/leaklab/commands/doctor.py", {}),
         ("analysis/leaklab/report/templates/base.html", {"report": 1}),
         ("analysis/leaklab/verdict/judge.py", {"judge": 2} | AFTER_THE_JUDGE),
-        ("analysis/leaklab/verdict/stopping.py", {"measure": 2, "judge": 1} | AFTER_THE_JUDGE),
+        ("analysis/leaklab/verdict/stopping.py", {"judge": 2} | AFTER_THE_JUDGE),
         ("repros/built/repro.py", {"build": 1, "measure": 2, "judge": 1} | AFTER_THE_JUDGE),
     ],
 )
