@@ -28,11 +28,8 @@ notes:
     strikes unevenly, so the two arms that have it run for more rounds. Every run has two cores to
     itself. The weights are random, with a fixed seed.
   - >-
-    The live heap is malloc's and Go's together. All threads share one malloc arena.
-  - >-
-    On llvm, gotch is linked against libtorch 2.1.2, which it was written for. On cuda it is linked
-    against the libtorch of PyTorch 2.11, without three operators that have changed since and that
-    the model does not call.
+    The live heap is malloc's and Go's together. All threads share one malloc arena, and gotch is
+    linked against libtorch 2.1.2.
 
 question: growth
 step_name: round
@@ -62,11 +59,8 @@ environments:
     go: [github.com/sugarme/gotch@v0.9.1]
   v0-9-0-cuda: &gotch-cuda
     <<: *gotch
-    python: "3.12"
-    # An old gxx gives clang a C++ library that is no newer than those of other machines.
-    conda: [go-nocgo 1.21.*, clangxx, gxx 12.*]
-    pip: [torch==2.11.0]
-    carry: []
+    cuda: "11.8"
+    conda: [go-nocgo 1.21.*, clangxx, libtorch ==2.1.2 cuda118*]
   v0-9-1-cuda:
     <<: *gotch-cuda
     go: [github.com/sugarme/gotch@v0.9.1]
@@ -145,4 +139,4 @@ scales:
     repeats: 2
     variables: {IMAGE_SIDE: 224, PASSES_PER_STEP: 50}
 
-limits: {memory: 8GiB, time: 20min}
+limits: {memory: 4GiB, time: 20min}

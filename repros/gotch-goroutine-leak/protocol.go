@@ -6,9 +6,6 @@ package main
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stddef.h>
-#include <stdint.h>
-
-int read_gpu_memory(int64_t *allocated, int64_t *reserved);  // in gpu_memory.cc
 
 // The compiler's glibc is older than mallinfo2, so it is looked up in the one that runs.
 typedef struct {
@@ -64,10 +61,6 @@ func (s supervisor) report(event string, doubleFrees int64) bool {
 		live := uint64(heap.uordblks+heap.hblkhd) + stats.HeapAlloc
 		free := uint64(heap.fordblks) + stats.Sys - stats.HeapAlloc
 		line += fmt.Sprintf(" heap_bytes=%d free_heap_bytes=%d", live, free)
-	}
-	var allocated, reserved C.int64_t
-	if C.read_gpu_memory(&allocated, &reserved) != 0 {
-		line += fmt.Sprintf(" gpu_allocated_bytes=%d gpu_reserved_bytes=%d", allocated, reserved)
 	}
 	return s.say(line)
 }

@@ -178,7 +178,7 @@ def test_a_call_that_is_out_of_time_is_resumed_from_its_zip_alone(tmp_path, else
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["gotch-goroutine-leak", "--target=llvm"], "an installed Python cannot replace"),
+        (["gotch-goroutine-leak"], "an installed Python cannot replace"),
         (["tvm-cuda-oom", "--output", "mine.txt"], "mine.txt: is no bundle, and would be lost"),
         (["tvm-cuda-oom", "--python-version", "python3"], "write one like 3.12"),
         (["tvm-cuda-oom", "--piece-size", "32"], "give 64KiB or more"),

@@ -93,10 +93,11 @@ def test_the_scratch_folder_of_a_killed_run_goes_with_the_next_run(tmp_path):
     supervisor = "int(open(f'/proc/{os.getppid()}/stat').read().split()[3])"
     write_script(tmp_path, f"{DEAF}os.kill({supervisor}, 9)\ndef step(): pass")
     assert leaklab("check", "repro.py", cwd=tmp_path, env=variables).returncode == -9
-    (left,) = (tmp_path / "tmp").iterdir()
-    os.utime(left, (0, 0))
+    left = [*(tmp_path / "tmp").iterdir()]
+    for path in (tmp_path / "tmp").rglob("*"):
+        os.utime(path, (0, 0), follow_symlinks=False)
     assert leaklab("doctor", cwd=tmp_path, env=variables).returncode == 0
-    assert not left.exists()
+    assert (bool(left), [*(tmp_path / "tmp").iterdir()]) == (True, [])
 
 
 @pytest.fixture

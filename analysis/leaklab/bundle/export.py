@@ -13,10 +13,11 @@ from pydantic_core import to_jsonable_python
 
 import leaklab
 from leaklab.bundle import CASES, MANIFEST
-from leaklab.bundle.carrying import Packer, Pins, pins_of
+from leaklab.bundle.carrying import Pins, pack, pins_of
 from leaklab.bundle.pieces import Pieces, names_beside
 from leaklab.errors import InputError
 from leaklab.files import write_atomically
+from leaklab.measure.request import RunRequest
 from leaklab.workflow.cells import describe_cell
 from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun
 
@@ -58,9 +59,10 @@ def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int)
         raise InputError(f"{path}: is no bundle, and would be lost. Choose another --output.")
     stale = list(itertools.takewhile(Path.exists, names_beside(path)))
     pins = [_pins(cell, packed=bool(python_version)) for cell in cells]
-    packer = Packer(path, python_version, piece_bytes)
+    wanted = [one for of_cell in pins for one in of_cell.values() if one]
+    packed = pack(wanted, python_version or "", path, piece_bytes)
     entries = [
-        _entry(cell, plan, python_version, own, packer)
+        _entry(cell, plan, python_version, {name: packed.get(one, {}) for name, one in own.items()})
         for cell, own in zip(cells, pins, strict=True)
     ]
     package, nvml = Path(leaklab.__file__).parent, find_spec("pynvml")
@@ -82,7 +84,7 @@ def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int)
         for name, file in files.items():
             archive.write(file, name)
     write_atomically(path, content.getvalue())
-    written = [path.with_name(name) for name in packer.piece_names]
+    written = [path.with_name(name) for pieces in packed.values() for name in pieces]
     for piece in stale[len(written) :]:
         piece.unlink()
     return written
@@ -101,13 +103,8 @@ def _pins(cell: PlannedCell, *, packed: bool) -> dict[str, Pins]:
 
 
 def _entry(
-    planned: PlannedCell,
-    plan: Plan,
-    python_version: str | None,
-    pins: Mapping[str, Pins],
-    packer: Packer,
+    planned: PlannedCell, plan: Plan, python_version: str | None, carried: Mapping[str, Pieces]
 ) -> object:
-    carried = {environment: packer.packages(own) for environment, own in pins.items()}
     case, cell = planned.folder.case, describe_cell(planned, plan.settings, bundled=True)
     if any(carried.values()):
         command = f"{cell.command} --python-version {python_version}"
@@ -119,22 +116,14 @@ def _entry(
             "python_version": python_version,
             "carried": carried,
             "environments": {arm: case.environment_of(arm) for arm in case.arms},
-            "runs": [_run_entry(run, packer) for run in planned.runs],
+            "runs": [{"file": run.path.name, "request": _request_of(run)} for run in planned.runs],
         }
     )
 
 
-def _run_entry(run: PlannedRun, packer: Packer) -> dict[str, object]:
-    # No verdict can be reached there without NumPy, so no run stops early or is cleaned up.
-    request, case = (
-        replace(run.spec.request, stops="at-budget", removes_leaks=False),
-        run.spec.folder.case,
-    )
-    built: Pieces = {}
-    if case.environments[case.environment_of(request.arm)].carries_builds and not request.skip:
-        built, modules = packer.build(run.spec)
-        request = replace(request, packages=modules)
-    return {"file": run.path.name, "request": request, "built": built}
+def _request_of(run: PlannedRun) -> RunRequest:
+    """No verdict can be reached there without NumPy, so no run stops early or is cleaned up."""
+    return replace(run.spec.request, stops="at-budget", removes_leaks=False)
 
 
 def _is_a_bundle(path: Path) -> bool:

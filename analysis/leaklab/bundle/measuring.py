@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import wait
@@ -22,7 +22,7 @@ from leaklab.files import hash_value
 from leaklab.measure.host import installed_packages, this_machine
 from leaklab.measure.process import cgroup
 from leaklab.measure.request import RunRequest, Workspace, cached_below
-from leaklab.results.runs import Package, is_final, progress_line, write_run
+from leaklab.results.runs import is_final, progress_line, write_run
 from leaklab.units import StepWords
 from leaklab.watchdog import end_with_parent
 
@@ -38,7 +38,6 @@ class _Job:
     case_folder: Path
     cache: Path
     carried_packages: Path | None
-    carried_build: Path | None
     result: Path
 
 
@@ -92,11 +91,9 @@ class Measurer:
         interpreter, skip = cell.interpreters.get(request.arm), request.skip_reason(this_machine())
         if interpreter is None and not skip:
             skip = f"The bundle was given no interpreter for the arm {request.arm}."
-        built = {} if skip else entry["built"]
         if interpreter is None or skip:
             interpreter = Interpreter(Path(sys.executable))
-        carried = (interpreter.pieces, built)
-        if absent := [name for one in carried for name in pieces.missing(one, self.bundle)]:
+        elif interpreter.pieces and (absent := pieces.missing(interpreter.pieces, self.bundle)):
             self.missing.update(absent)
             return
         key = hash_value([request.case, str(interpreter.python), interpreter.pieces])[:16]
@@ -106,7 +103,6 @@ class Measurer:
             self.root / CASES / request.case,
             self.root / "cache" / key,
             pieces.unpacked(interpreter.pieces, self.bundle) if interpreter.pieces else None,
-            pieces.unpacked(built, self.bundle) if built else None,
             cell.folder / entry["file"],
         )
         # Not forked, since this process has NVML open.
@@ -135,15 +131,8 @@ def _make_and_store(job: _Job) -> None:
     if job.carried_packages:  # an installed Python's runs and builds inherit PYTHONPATH
         folders = [str(job.carried_packages), os.environ.get("PYTHONPATH")]
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-    built_in = (Package(**vars(package)) for package in job.request.packages)
-    packages = () if job.request.skip else (*built_in, *installed_packages(job.python))
-
-    def cached(section: str, key: str, make: Callable[[Path], None]) -> Path:
-        if section == "builds" and job.carried_build:
-            return job.carried_build
-        return cached_below(job.cache)(section, key, make)
-
-    workspace = Workspace(job.case_folder, job.python, job.cache, cached)
+    packages = () if job.request.skip else installed_packages(job.python)
+    workspace = Workspace(job.case_folder, job.python, job.cache, cached_below(job.cache))
     run = make_run(replace(job.request, packages=packages), nullcontext(workspace))
     write_run(job.result, run)
     log = run.record.log_tail.splitlines()[-LOG_LINES:] if run.record.failed else []

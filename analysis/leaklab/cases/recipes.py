@@ -51,10 +51,7 @@ class Environment(Record):
     extra: Name | None = None
     """Arms in this environment are run only when this extra is turned on."""
     carry: tuple[Text, ...] | None = None
-    """In a bundle, the machine's Python may stand in for it, given these of its pip packages.
-
-    With Go modules, each arm is built before it is bundled, and travels too.
-    """
+    """In a bundle, the machine's Python may stand in for it, given these of its pip packages."""
     interpreter: Text | None = None
     """An installed interpreter to use as it is, in place of python, conda and pip."""
     variables: Variables = Field(default_factory=dict)
@@ -82,10 +79,6 @@ class Environment(Record):
     @property
     def has_python(self) -> bool:
         return bool(self.python or self.interpreter)
-
-    @property
-    def carries_builds(self) -> bool:
-        return bool(self.go) and self.carry is not None
 
     @property
     def go_paths(self) -> list[str]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from leaklab.engine.spec import RunSpec
 from leaklab.environments import cache
@@ -51,6 +50,6 @@ def cache_environment(spec: RunSpec) -> None:
         pass
 
 
-def cache_build(spec: RunSpec) -> Path:
+def cache_build(spec: RunSpec) -> None:
     with workspace_of(spec) as workspace:
-        return build_folder(spec.request, workspace)
+        build_folder(spec.request, workspace)

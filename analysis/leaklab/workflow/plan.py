@@ -124,12 +124,7 @@ def plan_for_elsewhere(settings: Settings) -> Plan:
     plan = _plan(settings, layout, load_cases(settings.cases), lambda *_: Path("python"))
 
     def portable(cell: PlannedCell) -> PlannedCell:
-        case = cell.folder.case
-        if all(
-            case.takes_interpreter(arm)
-            or case.environments[case.environment_of(arm)].carries_builds
-            for arm in case.arms
-        ):
+        if all(map(cell.folder.case.takes_interpreter, cell.folder.case.arms)):
             return cell
         reason = "It needs its locked tools, which an installed Python cannot replace."
         return replace(cell, runs=(), not_run=reason)
