@@ -145,7 +145,7 @@ def test_an_allocator_with_no_account_claims_no_precision(tmp_path):
 def test_objects_that_a_free_threaded_python_leaks_are_not_cleared(tmp_path):
     script = write_script(tmp_path, "kept = []\ndef step(): kept.append(bytes(200))")
     python = conda_environment("3.14", ["python-freethreading"], [], print)
-    found = answer("verify", script, "--after", python, "--steps=200", cwd=tmp_path)
+    found = answer("verify", script, "--after", python, "--steps=600", cwd=tmp_path)
     assert (found["before"]["verdict"], found["verdict"]) == ("leak", "inconclusive")
 
 

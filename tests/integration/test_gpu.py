@@ -194,8 +194,14 @@ def test_a_process_that_is_not_listed_is_not_taken_for_fixed(gpu, tmp_path, devi
 
 
 def test_pytorch_with_a_gpu_open_and_not_listed_is_not_taken_to_hold_nothing(gpu, tmp_path):
-    source = (ON_THE_GPU + ALLOCATOR).replace("hold(held)\n", "pass\n")
-    found = on_the_gpu(tmp_path, source.replace("lambda: True", "lambda: False"))
+    (gpu / "libtorch.so").write_text("mapped, as the real one is")
+    source = f"""
+        import mmap
+        device, library = open("{gpu}/nvidia0", "a"), open("{gpu}/libtorch.so")
+        mapped = mmap.mmap(library.fileno(), 0, access=mmap.ACCESS_READ)
+        def step(): pass
+    """
+    found = on_the_gpu(tmp_path, source)
     assert (found["verdict"], found["exit"]) == ("inconclusive", 3)
 
 

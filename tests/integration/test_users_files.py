@@ -116,8 +116,10 @@ def test_no_pass_beyond_the_written_ones_reaches_another_program(tmp_path):
         server.bind(("127.0.0.1", 0))
         send = f"own.sendto(b'x', {server.getsockname()})"
         found = check(tmp_path, loop("own = socket.socket(type=socket.SOCK_DGRAM)", send))
-        server.sendto(b"end", server.getsockname())
-        assert [*iter(lambda: server.recv(9), b"end")] == [b"x"] * 10
+        server.setblocking(False)
+        assert [server.recv(9) for _ in range(10)] == [b"x"] * 10
+        with pytest.raises(BlockingIOError):
+            server.recv(9)
     assert "as its passes send to port" in found["reason"]
 
 
