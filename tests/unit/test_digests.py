@@ -83,7 +83,7 @@ class Caching:
         ({"a": threading.Lock()}, "objects of the type lock"),
         (iter([1]), "objects of the type list_iterator"),
         (Caching([]), "the private attributes of Caching"),
-        ([*range(30_000)], "all but the first 20,000 values"),
+        ([*range(100_001)], "all but the first 100,000 values"),
     ],
 )
 def test_what_a_digest_does_not_cover_is_named(value, left_out):

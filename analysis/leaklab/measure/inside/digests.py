@@ -12,7 +12,7 @@ DIGEST_VERSION = 2
 DIGESTED_STEPS = 32
 # Of an array of numbers, and of all floats beyond the first ones, only a summary is stored.
 ARRAY_PICKS, MOST_FLOATS = 32, 128
-MOST_DEPTH, MOST_VALUES = 12, 20000
+MOST_DEPTH, MOST_VALUES = 12, 100000
 # The text of their classes' instances says all about them, such as a Decimal or a date.
 _VALUE_MODULES = ("decimal", "datetime", "fractions", "uuid", "pathlib", "ipaddress", "enum")
 _NAMED = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
