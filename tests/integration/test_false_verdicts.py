@@ -79,6 +79,28 @@ def test_a_fix_that_writes_a_settings_file_is_seen(project, verify):
     assert (project / "settings").read_text() == "as it was"
 
 
+def test_a_loop_that_writes_only_to_its_own_view_is_run_longer(project):
+    (project / "out").mkdir()
+    (project / "out/20").write_text("mine")
+    source = """
+        import os, shutil
+        kept, number = [], 0
+        shutil.rmtree("out"), os.mkdir("out")
+        for i in range(3):
+            "FIX" in os.environ or kept.append(bytes(4000))
+            open(f"out/{number}", "w").close()
+            number += 1
+            open("data/0", "a").write("x")
+    """
+    flags = ("--after=FIX=1", "--budget=2")
+    found = answer("verify", write_script(project, source), *flags, cwd=project)
+    assert (found["verdict"], found["before"]["steps"] > 30) == ("fixed", True)
+    assert [(project / name).read_text() for name in ("out/20", "data/0")] == ["mine", "b"]
+    kept = Path(found["before"]["kept_files"][0])
+    assert sorted(path.name for path in kept.rglob("out/*")) == ["0", "1", "2"]
+    assert "also in passes beyond the loop's end" in found["stderr"]
+
+
 def test_files_outside_the_working_folder_cannot_pass_for_a_fix(project):
     script = write_script(project, SKIPS_WHAT_IS_DONE.format("pathlib.Path('../out').resolve()"))
     found = answer("verify", script, "--after=NOOP=1", "--steps=40", "--memory=1TiB", cwd=project)

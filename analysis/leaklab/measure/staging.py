@@ -70,8 +70,7 @@ def staged(
         )
         isolation = Isolation(
             own.overlays if own else (),
-            own.private if own else (),
-            temporary,
+            own.private if own else (temporary,),
             (scratch,),
             _what_to_watch(request, script),
         )

@@ -157,7 +157,9 @@ def measure(
 
 
 def _tell_leftovers(run: Run, label: str, display: Display) -> None:
-    kept = [f"The files that it wrote are in {run.kept_files}"] if run.kept_files else []
+    went_on = run.record.loop and run.record.loop.written_passes
+    also = ", also in passes beyond the loop's end," if went_on else ""
+    kept = [f"The files that it wrote{also} are in {run.kept_files}"] if run.kept_files else []
     for note in (*run.notes, *kept):
         display.say(f"{label}: {note}")
 

@@ -1,8 +1,8 @@
 """Tell which of a run's system calls have a lasting effect, and refuse those of unasked passes.
 
-An effect lasts if it changes a file, or reaches a program outside the run. A script's loop is run
-past its end only if the passes that it asked for had none. From then on a call that would have one
-fails before it is made, and the loop is stopped.
+An effect lasts if it changes a file that is not the run's own, or reaches a program outside the
+run. A script's loop is run past its end only if the passes that it asked for had none. From then on
+a call that would have one fails before it is made, and the loop is stopped.
 """
 
 import errno
@@ -11,7 +11,7 @@ import re
 import shutil
 import stat
 import struct
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,17 +31,10 @@ _MOST_ADDRESS_BYTES = 128
 class Effects:
     """Each effect is a phrase with no subject, such as 'write to data.db'."""
 
-    def __init__(
-        self,
-        root_pid: int,
-        temporary: Path | None,
-        scratch: Sequence[Path],
-        private: Sequence[Path],
-    ) -> None:
+    def __init__(self, root_pid: int, scratch: Sequence[Path], private: Sequence[Path]) -> None:
         """The folders are those of `guard.Isolation`."""
         self._root_pid, self._peers = root_pid, Peers(root_pid)
-        self._scratch, self._private = scratch, private
-        self._temporary = (*scratch, *filter(None, [temporary]))
+        self._scratch, self._private = scratch, (*scratch, *private)
         self._shared = ""
         self.objection = ""
         """Why the loop was not run past its end, or no further."""
@@ -85,9 +78,11 @@ class Effects:
         left = (path for path in made if not self._is_private(path) and os.path.lexists(path))
         return self._shared or next((f"create {path.name}" for path in left), "")
 
-    def remove_unasked_files(self) -> None:
-        """They are new, and nothing that was there before could be moved into them."""
-        for path in self._made_unasked:
+    def remove_unasked_files(self, overlays: Mapping[Path, Path]) -> None:
+        """Those that only such passes made. `overlays` says where a folder's new files are."""
+        for seen in self._made_unasked:
+            above = (folder for folder in overlays if seen.is_relative_to(folder))
+            path = next((overlays[folder] / seen.relative_to(folder) for folder in above), seen)
             shutil.rmtree(path, ignore_errors=True)
             with suppress(OSError):
                 path.unlink()
@@ -143,7 +138,7 @@ class Effects:
             return ""
         if not self._past_the_end:  # whether it lasts is known when the written passes end
             self._used_folders.add(path.parent)
-        elif self._is_temporary(path) or path.parent in self._used_folders:
+        elif self._is_private(path) or path.parent in self._used_folders:
             self._made_unasked.add(path)
         else:
             return f"create {path.name}"
@@ -195,7 +190,7 @@ class Effects:
             return self.objection
         pids = descendants(self._root_pid)
         for path in sorted(self._made_in_passes):
-            if not self._is_temporary(path) and _mode(pids[0], path) is not None:
+            if not self._is_private(path) and _mode(pids[0], path) is not None:
                 return f"its passes leave files behind, such as {path.name}"
         # What they wrote may still lie in a buffer, and a store into a mapping is no system call.
         held = (path for pid in pids for path in _held_for_writing(pid, self._truncated))
@@ -208,18 +203,15 @@ class Effects:
         return effect
 
     def _is_private(self, path: Path) -> bool:
-        return self._is_temporary(path) or any(map(path.is_relative_to, self._private))
+        return any(map(path.is_relative_to, self._private))
 
     def _is_new(self, path: Path) -> bool:
         is_of_set_up = not self._made_in_set_up.isdisjoint((path, *path.parents))
         return is_of_set_up or self._is_of_the_passes(path)
 
     def _lasts(self, path: Path) -> bool:
-        is_own = self._is_temporary(path) or self._is_of_the_passes(path)
+        is_own = self._is_private(path) or self._is_of_the_passes(path)
         return not (is_own or _NO_FILE.match(str(path)))
-
-    def _is_temporary(self, path: Path) -> bool:
-        return any(map(path.is_relative_to, self._temporary))
 
     def _is_of_the_passes(self, path: Path) -> bool:
         return not self._made_in_passes.isdisjoint((path, *path.parents))

@@ -25,9 +25,7 @@ class Isolation:
     overlays: tuple[tuple[Path, Path, Path], ...] = ()
     """See `enter.mount_overlays`."""
     private: tuple[Path, ...] = ()
-    """The folders whose changes no other run sees."""
-    temporary: Path | None = None
-    """The run's TMPDIR, in which a loop's passes may do anything."""
+    """The run's TMPDIR and its views of folders, in which a loop's passes may do anything."""
     scratch: tuple[Path, ...] = ()
     """leaklab's own folders, which are removed after the run."""
     watches: Watched = "nothing"
@@ -71,7 +69,7 @@ class Guard:
             yield
             return
         folders = self._isolation
-        effects = Effects(watchdog_pid, folders.temporary, folders.scratch, folders.private)
+        effects = Effects(watchdog_pid, folders.scratch, folders.private)
         self.effects = effects
         stop, stopping = os.pipe()
         arguments = (listeners[0], stop, effects.answer)
@@ -84,4 +82,4 @@ class Guard:
             thread.join()
             for descriptor in (stop, *listeners):
                 os.close(descriptor)
-            effects.remove_unasked_files()
+            effects.remove_unasked_files({seen: upper for seen, upper, _ in folders.overlays})
