@@ -31,7 +31,6 @@ from leaklab.commands import (
 )
 from leaklab.commands.output.pipes import outliving_its_reader
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError, message_of
-from leaklab.masking import mask
 
 COMMANDS = {
     "check": check,
@@ -55,6 +54,8 @@ _TAKE_A_PROGRAM = ("check", "verify", "explain", "bisect", "new")
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """The message may quote the words that it could not place."""
+        from leaklab.masking import mask
+
         super().error(mask(message))
 
 
