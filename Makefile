@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report site gpu-bundle test test-slow test-cluster lint
+.PHONY: report site gpu-bundle test test-all test-slow test-cluster bytecode lint
 .PHONY: bench bench-verdicts bench-curves bench-loops
 .PHONY: bench-kills bench-speed bench-explain bench-plugin bench-targets bench-workflow
 
@@ -14,15 +14,21 @@ site: .venv/.installed
 gpu-bundle: .venv/.installed
 	@$(BIN)/leaklab bundle tests/gpu-checks default --target cuda --python-version 3.12 $(ARGS)
 
-# Two workers, with each file whole on one of them, so the archive's cases run one at a time.
-# The tests start thousands of processes, and PYTHONDONTWRITEBYTECODE would have each one compile.
-test: lint
-	$(BIN)/python -m compileall -q analysis
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m 'not slow' $(ARGS)
+# Each file runs whole on one of two workers, so the archive's cases run one at a time.
+PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
-test-slow: .venv/.installed-dev
+test: lint bytecode
+	$(PYTEST) -m quick $(ARGS)
+
+test-all: bytecode
+	$(PYTEST) -m 'not quick' $(ARGS)
+
+test-slow: bytecode
 	$(BIN)/pytest tests/slow $(ARGS)
-	$(BIN)/pytest -m slow
+
+# The tests start thousands of processes, and PYTHONDONTWRITEBYTECODE would have each one compile.
+bytecode: .venv/.installed-dev
+	$(BIN)/python -m compileall -q analysis
 
 test-cluster: .venv/.installed-dev
 	$(BIN)/pytest tests/cluster $(ARGS)

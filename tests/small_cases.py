@@ -3,14 +3,18 @@
 import csv
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
 import uuid
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 from ruamel.yaml import YAML
+
+from leaklab.commands import main
 
 ROOT = Path(__file__).resolve().parents[1]
 ARCHIVE = {path.parent.name for path in ROOT.glob("repros/*/case.yaml")}
@@ -81,14 +85,28 @@ def leaklab(*arguments, cwd, **options):
     return call("leaklab", *arguments, cwd=cwd, **options)
 
 
+def in_process(*arguments, cwd):
+    """Call the command line with no new process, which is enough where it refuses its input."""
+    handler = signal.getsignal(signal.SIGTERM)
+    with chdir(cwd), redirect_stdout(StringIO()) as out, redirect_stderr(StringIO()) as err:
+        try:
+            code = main([*map(str, arguments)])
+        except SystemExit as ending:  # from argparse
+            code = ending.code
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+    print(out.getvalue(), err.getvalue())
+    return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())
+
+
 def write_script(folder, source, name="repro.py"):
     (folder / name).write_text(textwrap.dedent(source))
     return name
 
 
-def answer(*arguments, cwd, **options):
+def answer(*arguments, cwd, via=leaklab, **options):
     """The JSON of check or verify, with the exit code and standard error."""
-    done = leaklab(arguments[0], "--json", *arguments[1:], cwd=cwd, **options)
+    done = via(arguments[0], "--json", *arguments[1:], cwd=cwd, **options)
     return json.loads(done.stdout) | {"exit": done.returncode, "stderr": done.stderr}
 
 

@@ -1,4 +1,6 @@
+import fcntl
 import os
+import pickle
 import shutil
 import subprocess
 from types import SimpleNamespace
@@ -38,10 +40,28 @@ FAILS = """
 """
 
 
+def made_once(tmp_path_factory, name, make):
+    """Return a folder that `make` has filled, and what it returned, once for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder, returned = base / name, base / f"{name}.pickle"
+    with (base / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not returned.exists():
+            folder.mkdir(exist_ok=True)
+            returned.write_bytes(pickle.dumps(make(folder)))
+    return folder, pickle.loads(returned.read_bytes())
+
+
 @pytest.fixture(scope="session")
 def small_report(tmp_path_factory):
     """One real run of the workflow, on a small case of every kind."""
-    project = tmp_path_factory.mktemp("it's a $project")
+    project, done = made_once(tmp_path_factory, "it's a $project", run_small_cases)
+    root = project / "reports/latest"
+    return SimpleNamespace(project=project, root=root, done=done, text=HOSTILE)
+
+
+def run_small_cases(project):
     repros = project / "repros"
     comparison = {"fix": {"evidence": "script", "expected": "not-fixed", "description": HOSTILE}}
     write_case(
@@ -86,31 +106,34 @@ def small_report(tmp_path_factory):
         limits = {"memory": "100MiB", "time": "3s" if name == "hangs" else "60s"}
         scales = {"quick": {"steps": 9, "repeats": 1}}
         write_case(repros / name, FAILS.format(fault), limits=limits, scales=scales)
-    done = leaklab("run", cwd=project)
-    return SimpleNamespace(
-        project=project, root=project / "reports/latest", done=done, text=HOSTILE
-    )
+    return leaklab("run", cwd=project)
 
 
 @pytest.fixture(scope="session")
 def published(tmp_path_factory):
     """The site, made from the results that the repository keeps."""
-    site = tmp_path_factory.mktemp("published")
-    done = leaklab("report", ROOT / "reports/published", "--output", site, cwd=site)
-    assert done.returncode == 0
+
+    def render(site):
+        return leaklab("report", ROOT / "reports/published", "--output", site, cwd=site).returncode
+
+    site, code = made_once(tmp_path_factory, "published", render)
+    assert code == 0
     return site
 
 
 @pytest.fixture(scope="session")
 def locked_case(tmp_path_factory):
     """Copies a case whose environment has been solved against the real registries."""
-    folder = tmp_path_factory.mktemp("locked") / "case"
-    write_case(folder, environments={"small": {"python": "3.12", "pip": ["six==1.16.0"]}})
-    make_unique(folder)
-    script = folder / "repro.py"
-    check = "import six, sys\nassert (six.__version__, sys.version_info[1]) == ('1.16.0', 12)\n"
-    script.write_text(check + script.read_text())
-    assert leaklab("lock", folder, cwd=folder.parent).returncode == 0
+
+    def lock(folder):
+        write_case(folder, environments={"small": {"python": "3.12", "pip": ["six==1.16.0"]}})
+        make_unique(folder)
+        script = folder / "repro.py"
+        check = "import six, sys\nassert (six.__version__, sys.version_info[1]) == ('1.16.0', 12)\n"
+        script.write_text(check + script.read_text())
+        assert leaklab("lock", folder, cwd=folder.parent).returncode == 0
+
+    folder, _ = made_once(tmp_path_factory, "locked", lock)
     return lambda to: shutil.copytree(folder, to)
 
 

@@ -16,6 +16,7 @@ def check(tmp_path):
     return check
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("also", ["", "; len(b'y' * (len(kept) // 5 * 10**8)); time.sleep(0.1)"])
 def test_a_step_that_keeps_the_same_up_to_the_memory_limit_leaks(check, also):
     found = check(f"import time\n{KEEPS.format('10**8')}{also}", "--memory=500MiB")
@@ -53,6 +54,7 @@ def test_a_number_of_steps_is_not_helped_by_a_budget(check):
     assert check(KEEPS.format(900), "--steps=3")["stderr"].endswith("More --steps may decide it.\n")
 
 
+@pytest.mark.slow
 def test_a_step_that_hangs_is_told_once_with_where_it_stands(check):
     source = """\
         import ctypes, itertools
@@ -70,6 +72,7 @@ def test_a_step_that_hangs_is_told_once_with_where_it_stands(check):
     assert (found["exit"], "at fetch (repro.py:4)" in found["log_tail"]) == (4, True)
 
 
+@pytest.mark.slow
 def test_an_async_step_that_hangs_is_shown_at_its_await(check):
     source = "import asyncio\nasync def step():\n    await asyncio.Event().wait()"
     assert "from step (repro.py:3)" in check(source, "--timeout=3")["log_tail"]

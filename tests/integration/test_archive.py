@@ -36,6 +36,7 @@ def assert_compiling_changes_nothing(entry, stock, figure, key):
     assert entry[stock][figure]["low"] <= unedited[key] <= entry[stock][figure]["high"]
 
 
+@pytest.mark.workflow
 @pytest.mark.parametrize("target", ["llvm", pytest.param("cuda", marks=pytest.mark.slow)])
 def test_pull_request_7960_ends_tvms_loss_of_the_weights_in_each_build(tmp_path, target):
     with edited_copy("tvm-rebuild-leak", tmp_path / "repros/tvm") as case:
@@ -59,6 +60,7 @@ def test_pull_request_7960_ends_tvms_loss_of_the_weights_in_each_build(tmp_path,
         assert len(steps_with_children(report, "tvm", "before")) > 5
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_tvms_patch_and_dropping_its_factory_both_save_a_copy_and_only_one_is_safe(tmp_path):
     flags = ("--target", "llvm", "--repeats", 2)
@@ -71,6 +73,7 @@ def test_tvms_patch_and_dropping_its_factory_both_save_a_copy_and_only_one_is_sa
     assert workaround["after"]["held"]["value"] == pytest.approx(32 * MIB, rel=0.02)
 
 
+@pytest.mark.workflow
 def test_the_installed_wheel_audits_bundled_and_private_cases_in_an_empty_folder(tmp_path):
     site, empty = tmp_path / "site", tmp_path / "empty"
     empty.mkdir()
@@ -174,6 +177,7 @@ def test_the_tvm_cases_are_still_those_that_were_published(name, target):
     assert {record.reproduction_sha256 for record in stored.records} == {folder.files_sha256}
 
 
+@pytest.mark.network
 def test_the_tvm_cases_have_one_cuda_toolkit_and_none_on_llvm():
     toolkits = {"llvm": set(), "cuda": set()}
     for name in TVM_CASES:

@@ -6,6 +6,8 @@ import pytest
 from playwright.sync_api import expect
 from small_cases import HOSTILE, comparisons, leaklab, stored_runs, write_case
 
+pytestmark = pytest.mark.workflow
+
 ONCE = {"quick": {"steps": 24, "repeats": 1}}
 PINNED = """
     import ctypes, os
@@ -56,6 +58,7 @@ def test_an_audit_tells_what_is_broken_from_what_is_undecided(tmp_path, locked_c
     assert audit(tmp_path, "short") == (3, "AUDIT FAILED: 1 undecided.")
 
 
+@pytest.mark.network
 def test_a_retired_case_keeps_its_page_and_an_audit_of_nothing_does_not_pass(tmp_path):
     environments = {"gone": {"python": "3.6", "pip": ["withdrawn==1"]}}
     expecting(

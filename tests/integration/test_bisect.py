@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 from package_index import publish
-from small_cases import answer, leaklab, write_package, write_script
+from small_cases import answer, in_process, leaklab, write_package, write_script
 
 LEAKS, CLEAN = "kept.append(bytes(5000))", "pass"
 SCRIPT = "import leaky\nstep = leaky.work"
@@ -31,6 +31,7 @@ def index(tmp_path):
     return Index()
 
 
+@pytest.mark.slow
 def test_the_fixing_release_is_found_past_what_is_left_out_and_found_again_for_free(index):
     for minor in range(12):
         index.add(f"1.{minor}", LEAKS if minor < 10 else CLEAN)
@@ -52,6 +53,7 @@ def test_the_fixing_release_is_found_past_what_is_left_out_and_found_again_for_f
     assert index.bisect("--from", "1.9", "--yanked")["found"] == "1.9.1"
 
 
+@pytest.mark.slow
 def test_what_cannot_be_measured_leaves_a_range_and_no_release(index):
     index.add("1.0")
     index.add("1.1", LEAKS, needs="absent")
@@ -65,6 +67,7 @@ def test_what_cannot_be_measured_leaves_a_range_and_no_release(index):
     assert "1.1 cannot be installed" in broken["reason"]
 
 
+@pytest.mark.slow
 def test_other_packages_stay_where_they_can_and_are_named_where_they_move(index):
     for version in ("1", "2"):
         index.add(version, name="helper")
@@ -94,6 +97,7 @@ def test_a_leak_that_comes_and_goes_names_no_release(index, tmp_path):
     assert (remembered["verdict"], remembered["found"]) == ("comes-and-goes", None)
 
 
+@pytest.mark.slow
 def test_runs_are_reused_until_the_script_its_files_or_its_variables_change(index, tmp_path):
     index.add("1", LEAKS)
     index.add("2")
@@ -121,14 +125,18 @@ def test_runs_are_reused_until_the_script_its_files_or_its_variables_change(inde
         ("./index", ["--from", "1"], "is no git repository"),
     ],
 )
-def test_a_bad_range_is_refused(index, package, flags, message):
+def test_a_bad_range_is_refused(index, tmp_path, monkeypatch, package, flags, message):
     index.add("1")
     index.add("2")
-    found = index.bisect(*flags, package=package)
+    for name in ("UV_DEFAULT_INDEX", "LEAKLAB_CACHE"):
+        monkeypatch.setenv(name, index.variables[name])
+    words = ("bisect", "repro.py", "--package", package, *flags)
+    found = answer(*words, cwd=tmp_path, via=in_process)
     assert found["exit"] == 2
     assert message in found["reason"]
 
 
+@pytest.mark.network
 def test_the_guilty_commit_is_found_and_the_working_tree_is_left_alone(tmp_path):
     repo = tmp_path / "my repo"
 
@@ -161,6 +169,7 @@ def test_the_guilty_commit_is_found_and_the_working_tree_is_left_alone(tmp_path)
         assert (refused["exit"], message in refused["reason"]) == (2, True)
 
 
+@pytest.mark.network
 def test_the_release_that_fixed_rapidjsons_leak_is_found(tmp_path):
     source = """
         import rapidjson

@@ -4,9 +4,11 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from small_cases import answer, comparisons, leaklab, write_package, write_script
+from small_cases import answer, comparisons, in_process, leaklab, write_package, write_script
 
 import leaklab as api
+
+pytestmark = pytest.mark.network
 
 LEAKS, CLEAN = "kept.append(bytes(4000))", "pass"
 SCRIPT = "import leaky\ndef step(): leaky.work()"
@@ -139,7 +141,7 @@ def test_an_arm_takes_the_place_and_the_extras_of_the_shared_project(repo, tmp_p
 def test_a_bad_requirement_is_named(repo, tmp_path, spec, text, message):
     (tmp_path / "r.txt").write_text(text)
     script = write_script(tmp_path, SCRIPT)
-    found = answer("check", script, "--with", spec.format(repo.root), cwd=tmp_path)
+    found = answer("check", script, "--with", spec.format(repo.root), cwd=tmp_path, via=in_process)
     assert (found["exit"], message in found["reason"]) == (2, True)
 
 
@@ -157,6 +159,7 @@ def test_bisect_names_commits_with_their_subjects(repo, tmp_path):
     assert f"| {old} | " in comment
 
 
+@pytest.mark.workflow
 def test_new_keeps_the_commits_and_the_data_and_leaves_the_checkout_behind(repo, tmp_path):
     (repo.root / "data").mkdir()
     for name in ("sizes.txt", "data/a.csv", ".env"):

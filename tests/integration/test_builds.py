@@ -96,6 +96,8 @@ def go_case(locked_go_case, tmp_path):
     return copy, lambda *arguments: leaklab(*arguments, cwd=tmp_path, env=variables)
 
 
+@pytest.mark.network
+@pytest.mark.workflow
 def test_a_patch_changes_its_own_arm_and_nothing_shared(go_case, locked_go_case, tmp_path):
     folder, call = go_case
     assert call(*ONCE).returncode == 0
@@ -110,6 +112,8 @@ def test_a_patch_changes_its_own_arm_and_nothing_shared(go_case, locked_go_case,
     assert "://" not in (folder / "locks/go.json").read_text()
 
 
+@pytest.mark.network
+@pytest.mark.workflow
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
@@ -130,6 +134,8 @@ def test_a_patch_that_does_not_fit_is_an_error_and_no_verdict(go_case, tmp_path,
     assert comparisons(tmp_path)["my-case"]["verdict"] == "error"
 
 
+@pytest.mark.network
+@pytest.mark.workflow
 def test_a_module_that_differs_from_its_lock_is_refused(go_case, tmp_path):
     folder, call = go_case
     lock = json.loads((folder / "locks/go.json").read_text())
@@ -139,12 +145,14 @@ def test_a_module_that_differs_from_its_lock_is_refused(go_case, tmp_path):
     assert "checksum mismatch" in failures(tmp_path)[0]["log_tail"]
 
 
+@pytest.mark.network
 def test_a_python_cannot_stand_in_for_go(go_case):
     done = go_case[1]("run", "--python", f"after={sys.executable}")
     assert done.returncode == 2
     assert "needs its locked tools" in done.stderr
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_a_build_is_made_once_and_again_when_a_file_changes(locked_case, tmp_path):
     folder, tally = locked_case(tmp_path / "repros/case"), tmp_path / "tally"
@@ -161,6 +169,7 @@ def test_a_build_is_made_once_and_again_when_a_file_changes(locked_case, tmp_pat
         assert str(tmp_path) not in path.read_text()
 
 
+@pytest.mark.workflow
 @pytest.mark.parametrize(
     ("script", "message"),
     [
@@ -178,6 +187,7 @@ def test_a_failed_build_is_tried_once_and_gives_its_log(locked_case, tmp_path, s
     assert [message in failure["log_tail"] for failure in failures(tmp_path)] == [True, True]
 
 
+@pytest.mark.workflow
 def test_an_own_interpreter_builds_too_and_from_a_script_saved_on_windows(tmp_path):
     build = {"command": ["sh", "build.sh"]}
     script = write_case(tmp_path / "repros/case", READS_THE_BUILD, build=build) / "build.sh"

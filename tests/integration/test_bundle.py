@@ -13,6 +13,7 @@ from small_cases import (
     comparisons,
     edited_copy,
     entries_on_llvm,
+    in_process,
     leaklab,
     write_case,
 )
@@ -49,6 +50,8 @@ def elsewhere(tmp_path, unshare):
     return start
 
 
+@pytest.mark.network
+@pytest.mark.workflow
 def test_a_bundles_results_merge_into_a_report(tmp_path, elsewhere):
     asks_for = {"far": {"python": "3.12", "pip": ["six"]}}  # it is neither locked nor installed
     build = {"command": ["sh", "-c", 'touch "$LEAKLAB_BUILT/made"']}
@@ -78,6 +81,7 @@ def test_a_bundles_results_merge_into_a_report(tmp_path, elsewhere):
     assert record["host"]["cores"] >= 1
 
 
+@pytest.mark.network
 def test_jobs_are_runs_at_the_same_time(tmp_path, elsewhere):
     meets = f"""
     import time
@@ -91,6 +95,7 @@ def test_jobs_are_runs_at_the_same_time(tmp_path, elsewhere):
     assert (done.returncode, done.stdout.count(" steps in ")) == (0, 2)
 
 
+@pytest.mark.network
 def test_one_interpreter_never_stands_for_two_releases_unless_it_is_named(tmp_path, elsewhere):
     write_case(
         tmp_path / "repros/case",
@@ -115,6 +120,7 @@ def test_one_interpreter_never_stands_for_two_releases_unless_it_is_named(tmp_pa
     assert "no interpreter for the arm after" in entry["reason"]
 
 
+@pytest.mark.network
 def test_real_releases_travel_in_pieces_that_come_one_a_call(tmp_path, elsewhere):
     with edited_copy("msgspec-raw-copy", tmp_path / "repros/case") as case:
         for environment in case["environments"].values():
@@ -151,6 +157,7 @@ def test_real_releases_travel_in_pieces_that_come_one_a_call(tmp_path, elsewhere
         assert versions["msgspec"] == version
 
 
+@pytest.mark.network
 @pytest.mark.slow
 def test_a_call_that_is_out_of_time_is_resumed_from_its_zip_alone(tmp_path, elsewhere):
     waits = f"""
@@ -187,6 +194,6 @@ def test_a_call_that_is_out_of_time_is_resumed_from_its_zip_alone(tmp_path, else
 )
 def test_what_cannot_be_bundled_is_refused(tmp_path, arguments, message):
     (tmp_path / "mine.txt").write_text("mine")
-    done = leaklab("bundle", *arguments, cwd=tmp_path)
+    done = in_process("bundle", *arguments, cwd=tmp_path)
     assert (done.returncode, message in done.stderr) == (2, True)
     assert (tmp_path / "mine.txt").read_text() == "mine"

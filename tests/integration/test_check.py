@@ -9,12 +9,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from small_cases import ROOT, answer, leaklab, write_script
+from small_cases import ROOT, answer, in_process, leaklab, write_script
 
 import leaklab as api
 
 HEAD = "import ctypes, itertools, os, sys, time\nlibc = ctypes.CDLL(None)\nn = itertools.count(1)\n"
 LEAK = "libc.malloc(4088)"
+NETWORK = pytest.mark.network
 
 
 @pytest.fixture
@@ -46,6 +47,7 @@ def test_a_cache_is_run_until_it_is_full_and_the_answer_is_one_sentence(tmp_path
     assert done.stdout.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_slow_steps_go_past_the_budget_to_twelve(check):
     found = check("def step(): time.sleep(0.2); libc.malloc(10_000_000)", "--budget", "1")
     assert (found["verdict"], found["steps"]) == ("leak", 12)
@@ -62,6 +64,7 @@ def test_a_million_empty_steps_add_under_a_byte_each(check, tmp_path):
     assert int(rows[-1]["rss_bytes"]) - int(rows[0]["rss_bytes"]) < 10**6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "resource"),
     [
@@ -138,8 +141,10 @@ def step():
         ("import nothing\ndef step(): pass", [], 4, "No module named 'nothing' at line 4 during"),
         ("def step(): time.sleep(60)", ["--timeout", "2s"], 4, "exceeded its time limit of 2 s"),
         ("def step(): ctypes.string_at(0)", [], 4, "(Segmentation fault) in step 1"),
-        ("def step(): pass", ["--with", "six==99.9"], 4, "--with six==99.9: cannot be installed"),
-        ("def step(): pass", ["--python", "3.99"], 4, "Python 3.99 cannot be had"),
+        pytest.param(
+            "", ["--with", "six==99.9"], 4, "--with six==99.9: cannot be installed", marks=NETWORK
+        ),
+        pytest.param("", ["--python", "3.99"], 4, "Python 3.99 cannot be had", marks=NETWORK),
         ("", ["--python", "2.7"], 2, "measures Python 3.6 and later"),
         ("", ["--python", "/bin/true"], 2, "does not run as a Python"),
         ("", ["--with", "./nowhere"], 2, "nowhere: does not exist"),
@@ -152,14 +157,15 @@ def step():
         ("", ["--html", "."], 2, "is not a file that can be written"),
     ],
 )
-def test_each_fault_has_its_message_and_exit_code(check, source, flags, code, message):
-    found = check(source, *flags)
+def test_each_fault_has_its_message_and_exit_code(tmp_path, source, flags, code, message):
+    script = write_script(tmp_path, HEAD + source)
+    found = answer("check", script, *flags, cwd=tmp_path, via=leaklab if source else in_process)
     assert (found["exit"], found["verdict"]) == (code, "error")
     assert message in found["reason"]
 
 
 def test_a_missing_file_is_bad_input(tmp_path):
-    done = leaklab("check", "gone.py", cwd=tmp_path)
+    done = in_process("check", "gone.py", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith("gone.py: there is no such file.")
 
@@ -186,16 +192,19 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_an_unchanged_script_is_sampled_at_matching_lines(check):
     assert_leaks_4096(check(UNCHANGED.format(steps=500, size=4088, pause=0), "--match", "^epoch"))
 
 
+@pytest.mark.slow
 def test_a_pattern_that_never_matches_is_inconclusive_and_says_so(check):
     found = check(UNCHANGED.format(steps=5, size=8, pause=0), "--match", "batch")
     assert found["exit"] == 3
     assert "No line of its output matched 'batch'" in found["stderr"]
 
 
+@pytest.mark.slow
 def test_an_endless_script_is_sampled_by_the_clock(check):
     source = UNCHANGED.format(steps=10**9, size=4088, pause=0.001)
     found = check(source, "--every", ".05", "--budget", 3)
@@ -230,6 +239,7 @@ def test_a_wrong_line_of_the_protocol_is_quoted(check):
     assert "wrote 'stpe', which is no line of the protocol" in found["reason"]
 
 
+@pytest.mark.network
 @pytest.mark.parametrize("version", ["3.6", "3"], ids=["oldest", "newest"])
 def test_other_pythons_are_measured(check, version):
     source = (

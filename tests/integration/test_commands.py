@@ -2,11 +2,11 @@ import os
 import shutil
 
 import pytest
-from small_cases import ARCHIVE, NEEDS_A_GPU, comparisons, leaklab, write_case
+from small_cases import ARCHIVE, NEEDS_A_GPU, comparisons, in_process, leaklab, write_case
 
 
 def test_list_shows_the_archive_in_any_folder(tmp_path):
-    listing = leaklab("list", cwd=tmp_path).stdout
+    listing = in_process("list", cwd=tmp_path).stdout
     assert all(name in listing for name in ARCHIVE)
 
 
@@ -34,12 +34,14 @@ def test_doctor_makes_a_test_run(tmp_path):
 def test_bad_usage_is_refused_with_the_next_step(tmp_path, arguments, message):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/index.html").write_text("mine")
-    done = leaklab(*arguments, cwd=tmp_path)
+    done = in_process(*arguments, cwd=tmp_path)
     assert done.returncode == 2
     assert message in done.stderr
     assert (tmp_path / "site/index.html").read_text() == "mine"
 
 
+@pytest.mark.quick
+@pytest.mark.workflow
 def test_flags_go_over_the_settings_file(tmp_path):
     write_case(tmp_path / "repros/one")
     write_case(tmp_path / "repros/two")
@@ -49,6 +51,7 @@ def test_flags_go_over_the_settings_file(tmp_path):
     assert {name: entry["before"]["runs"] for name, entry in found.items()} == {"two": 1}
 
 
+@pytest.mark.workflow
 @pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="needs a machine with no GPU")
 def test_cuda_without_a_gpu_is_not_run_and_no_failure(tmp_path):
     write_case(tmp_path / "repros/gpu", targets={"cuda": {}})
@@ -57,6 +60,7 @@ def test_cuda_without_a_gpu_is_not_run_and_no_failure(tmp_path):
     assert (entry["verdict"], entry["reason"]) == ("not-run", NEEDS_A_GPU)
 
 
+@pytest.mark.workflow
 def test_a_case_runs_from_inside_its_folder_in_an_ascii_locale(tmp_path):
     case = write_case(tmp_path / "fuite mémoire", title="Zoë's leak")
     variables = os.environ | {"PYTHONIOENCODING": "ascii"}
@@ -66,6 +70,7 @@ def test_a_case_runs_from_inside_its_folder_in_an_ascii_locale(tmp_path):
     assert comparisons(case)["fuite-mémoire"]["verdict"] == "fixed"
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_a_report_has_the_same_charts_from_a_cold_a_warm_and_an_unusable_cache(tmp_path):
     write_case(tmp_path / "repros/one")

@@ -16,6 +16,8 @@ from leaklab.results.traces import Trace
 from leaklab.scripts import runs
 from leaklab.scripts.script import Installed
 
+pytestmark = pytest.mark.workflow
+
 FAILING = """
     import itertools
     count, leak = itertools.count(1), step

@@ -15,6 +15,7 @@ from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import Lock, read_lock
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_jobs_that_want_one_environment_share_one_build(locked_case, tmp_path):
     case = locked_case(tmp_path / "case")
@@ -35,6 +36,7 @@ def test_jobs_that_want_one_environment_share_one_build(locked_case, tmp_path):
     assert {path.name for path in (tmp_path / "cache").iterdir()} == {"mine.txt", "in-use.lock"}
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_a_lock_that_cannot_be_met_is_a_result_and_is_tried_again(locked_case, tmp_path):
     path = locked_case(tmp_path / "repros/case") / "locks/small.json"
@@ -50,6 +52,7 @@ def test_a_lock_that_cannot_be_met_is_a_result_and_is_tried_again(locked_case, t
         assert "Hash mismatch" in records[0]["log_tail"]
 
 
+@pytest.mark.workflow
 def test_a_changed_request_needs_a_new_lock(locked_case, tmp_path):
     path = locked_case(tmp_path / "repros/case") / "case.yaml"
     path.write_text(path.read_text().replace("1.16.0", "1.17.0"))
@@ -58,6 +61,7 @@ def test_a_changed_request_needs_a_new_lock(locked_case, tmp_path):
     assert "environments.small has changed since. Run: leaklab lock repros/case" in done.stderr
 
 
+@pytest.mark.workflow
 def test_only_what_changed_is_measured_again(locked_case, tmp_path):
     # A copy of the project, so that its template can be edited.
     for name in ("Snakefile", "environment.yml", "leaklab.yaml"):
@@ -99,6 +103,7 @@ def test_only_what_changed_is_measured_again(locked_case, tmp_path):
     assert "Drawn by" in index.read_text()
 
 
+@pytest.mark.workflow
 def test_an_arm_can_run_in_the_users_own_interpreter(locked_case, tmp_path):
     script = locked_case(tmp_path / "repros/case") / "repro.py"
     script.write_text(script.read_text().split("\n", 2)[2])

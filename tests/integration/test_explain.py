@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from small_cases import answer, comparisons, leaklab, write_package, write_script
+from small_cases import answer, comparisons, in_process, leaklab, write_package, write_script
 
 AMONG_LARGER_THINGS = """
     import functools, itertools
@@ -61,6 +61,7 @@ def explained(folder, source, *flags, steps=2000, **options):
     return answer("explain", script, "--steps", steps, *flags, cwd=folder, **options)
 
 
+@pytest.mark.network
 def test_the_leak_comes_before_set_up_and_a_full_cache_with_what_holds_it(tmp_path):
     found = explained(tmp_path, AMONG_LARGER_THINGS)
     assert (found["verdict"], found["exit"]) == ("leak", 1)
@@ -80,6 +81,7 @@ def test_the_leak_comes_before_set_up_and_a_full_cache_with_what_holds_it(tmp_pa
     assert kind["held_by"] == ["my repro.session.history (list)", "bytearray"]
 
 
+@pytest.mark.network
 def test_a_class_that_only_a_lost_reference_holds_is_named_with_what_it_holds(tmp_path):
     source = """
         import ctypes
@@ -97,6 +99,7 @@ def test_a_class_that_only_a_lost_reference_holds_is_named_with_what_it_holds(tm
     assert holders["bytearray"] == [lost, "Model.weights (bytearray)"]
 
 
+@pytest.mark.network
 def test_malloc_and_free_through_ctypes_are_both_seen(tmp_path):
     explanation = explained(tmp_path, NATIVE)["explanation"]
     assert [stack["source"] for stack in explanation["stacks"]] == ["libc.malloc(5000)"]
@@ -104,6 +107,7 @@ def test_malloc_and_free_through_ctypes_are_both_seen(tmp_path):
     assert explanation["types"] == []
 
 
+@pytest.mark.network
 def test_descriptors_and_threads_are_named(tmp_path):
     handles = explained(tmp_path, HANDLES, steps=100)["explanation"]["handles"]
     assert {(h["resource"], h["what"], h["per_step"]) for h in handles} == {
@@ -113,6 +117,7 @@ def test_descriptors_and_threads_are_named(tmp_path):
     }
 
 
+@pytest.mark.network
 def test_a_task_that_never_ends_is_named_with_the_line_that_started_it(tmp_path):
     source = """\
         import asyncio
@@ -133,6 +138,7 @@ def test_a_task_that_never_ends_is_named_with_the_line_that_started_it(tmp_path)
     assert f"held by 1 task per step: {task}" in (tmp_path / "a.html").read_text()
 
 
+@pytest.mark.network
 def test_a_thread_that_never_ends_has_its_line_and_its_resident_memory(tmp_path):
     source = "import threading\nwait = threading.Event().wait\n"
     source += "def step(): threading.Thread(target=wait, daemon=True).start()"
@@ -145,6 +151,7 @@ def test_a_thread_that_never_ends_has_its_line_and_its_resident_memory(tmp_path)
     assert explained >= 50 or int(re.search(r"\n1\. .* \((\d+)%\)", text)[1]) <= explained
 
 
+@pytest.mark.network
 def test_a_leak_that_it_cannot_trace_is_not_put_down_to_what_it_can(tmp_path):
     explanation = explained(tmp_path, IN_A_CHILD, steps=200)["explanation"]
     assert explanation["share_explained"] < 0.05
@@ -152,6 +159,7 @@ def test_a_leak_that_it_cannot_trace_is_not_put_down_to_what_it_can(tmp_path):
     assert "child processes are not traced" in explanation["summary"]
 
 
+@pytest.mark.network
 def test_without_memray_tracemalloc_says_what_it_cannot_see(tmp_path):
     offline = os.environ | {"LEAKLAB_CACHE": str(tmp_path / "cache"), "UV_OFFLINE": "1"}
     explanation = explained(tmp_path, AMONG_LARGER_THINGS, env=offline)["explanation"]
@@ -161,12 +169,14 @@ def test_without_memray_tracemalloc_says_what_it_cannot_see(tmp_path):
     assert explanation["stacks"][0]["source"] == "session.history.append(bytearray(3000))"
 
 
+@pytest.mark.network
 def test_the_oldest_python_is_traced(tmp_path):
     explanation = explained(tmp_path, AMONG_LARGER_THINGS, "--python", "3.6")["explanation"]
     assert explanation["stacks"][0]["frames"][-1]["line"] == 13
     assert explanation["types"][0]["held_by"][0] == "my repro.session.history (list)"
 
 
+@pytest.mark.network
 def test_a_fix_shows_which_stacks_are_gone_though_the_lines_have_moved(tmp_path):
     small, large = "kept.append(bytes(2000))", "kept.append(bytes(30_000))"
     write_package(tmp_path / "old", f"{large}\n    {small}")
@@ -180,6 +190,7 @@ def test_a_fix_shows_which_stacks_are_gone_though_the_lines_have_moved(tmp_path)
     assert "removed: work (leaky.py:4)" in (tmp_path / "comment.md").read_text()
 
 
+@pytest.mark.network
 def test_an_unchanged_script_is_traced_at_its_lines(tmp_path):
     source = "kept = []\nwhile True:\n    kept.append(bytes(9000))\n    print('epoch')"
     explanation = explained(tmp_path, source, "--match", "^epoch", steps=500)["explanation"]
@@ -187,6 +198,7 @@ def test_an_unchanged_script_is_traced_at_its_lines(tmp_path):
     assert explanation["share_explained"] == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.network
 def test_what_has_no_leak_is_not_traced(tmp_path):
     found = explained(tmp_path, "def step(): pass")
     assert (found["verdict"], found["exit"], found["explanation"]) == ("no-leak", 0, None)
@@ -201,11 +213,12 @@ def test_what_has_no_leak_is_not_traced(tmp_path):
 )
 def test_what_cannot_be_explained_is_refused(tmp_path, words, message):
     write_script(tmp_path, "def step(): pass")
-    found = answer("explain", *words, cwd=tmp_path)
+    found = answer("explain", *words, cwd=tmp_path, via=in_process)
     assert found["exit"] == 2
     assert message in found["reason"]
 
 
+@pytest.mark.workflow
 def test_a_case_is_traced_once_and_its_trace_goes_with_its_runs(tmp_path, locked_case):
     case = locked_case(tmp_path / "repros/one")
     (tmp_path / "leaklab.yaml").write_text("repeats: 1")

@@ -1,7 +1,7 @@
 """Arms that are off until the user asks for them."""
 
 import pytest
-from small_cases import ROOT, call, entries_on_llvm, leaklab, stored_runs, write_case
+from small_cases import ROOT, call, entries_on_llvm, in_process, leaklab, stored_runs, write_case
 
 from leaklab.results.store import read_cell
 
@@ -28,6 +28,7 @@ def project(tmp_path):
     return tmp_path
 
 
+@pytest.mark.workflow
 def test_an_arm_is_neither_built_nor_run_until_its_extra_is_on(project):
     done = leaklab("run", cwd=project)
     assert done.returncode == 0
@@ -47,6 +48,7 @@ def test_an_arm_is_neither_built_nor_run_until_its_extra_is_on(project):
     assert read_cell(cell).cell.command.endswith("--extra risky")
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_the_reason_for_an_arm_that_is_off_follows_the_case_file(locked_case, tmp_path):
     """Locked, because a run in the user's own interpreter is made again on every call."""
@@ -62,6 +64,7 @@ def test_the_reason_for_an_arm_that_is_off_follows_the_case_file(locked_case, tm
     )
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_turning_an_extra_on_or_off_keeps_what_is_measured(locked_case, tmp_path):
     case_file = locked_case(tmp_path / "repros/case") / "case.yaml"
@@ -82,6 +85,7 @@ def test_turning_an_extra_on_or_off_keeps_what_is_measured(locked_case, tmp_path
     assert cell.command.endswith("--extra slow")
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_a_mistyped_extra_is_refused_and_another_cases_is_not(project):
     done = leaklab("run", "--extra", "risk", cwd=project)
@@ -93,5 +97,5 @@ def test_a_mistyped_extra_is_refused_and_another_cases_is_not(project):
 
 def test_an_extra_that_no_case_has_is_refused_whatever_its_name(project):
     for name in ("cuda", "compiled-tvm"):
-        done = leaklab("run", "--extra", name, cwd=project)
+        done = in_process("run", "--extra", name, cwd=project)
         assert (done.returncode, f"there is no extra {name!r}" in done.stderr) == (2, True)

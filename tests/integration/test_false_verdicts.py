@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from package_index import write_wheel
-from small_cases import answer, leaklab, write_script
+from small_cases import answer, in_process, write_script
 
 from leaklab.environments.on_demand import conda_environment
 
@@ -73,12 +73,14 @@ def test_each_arm_starts_from_the_same_files_and_what_it_writes_is_kept(project,
     assert [len([*Path(folder).iterdir()]) for folder in kept if folder] == [40, 40]
 
 
+@pytest.mark.slow
 def test_a_fix_that_writes_a_settings_file_is_seen(project, verify):
     (project / "settings").write_text("as it was")
     assert verify(WRITES_ITS_SETTINGS, "--after=FIX=1").stdout.startswith("Fixed")
     assert (project / "settings").read_text() == "as it was"
 
 
+@pytest.mark.slow
 def test_a_loop_that_writes_only_to_its_own_view_is_run_longer(project):
     (project / "out").mkdir()
     (project / "out/20").write_text("mine")
@@ -108,6 +110,7 @@ def test_files_outside_the_working_folder_cannot_pass_for_a_fix(project):
     assert found["reason"].startswith("The before arm was seen to create ")
 
 
+@pytest.mark.network
 def test_each_run_of_a_bisection_and_of_a_trace_starts_from_the_same_files(project):
     script = write_script(project, SKIPS_WHAT_IS_DONE.format("pathlib.Path('out')"))
     releases = ("--package=six", "--from=1.15.0", "--to=1.16.0")
@@ -146,6 +149,7 @@ def allocator(package, library):
     return f"LD_PRELOAD={prefix / 'lib' / library}"
 
 
+@pytest.mark.network
 def test_jemalloc_is_asked_for_its_own_account(tmp_path):
     script, jemalloc = write_script(tmp_path, MALLOCS), allocator("libjemalloc", "libjemalloc.so.2")
     found = answer("verify", script, "--after", jemalloc, "--steps=200", cwd=tmp_path)
@@ -157,6 +161,7 @@ def test_jemalloc_is_asked_for_its_own_account(tmp_path):
     assert found["verdict"] == "fixed"
 
 
+@pytest.mark.network
 def test_an_allocator_with_no_account_claims_no_precision(tmp_path):
     flags = ("--after", allocator("tbb", "libtbbmalloc_proxy.so.2"), "--steps=200")
     found = answer("verify", write_script(tmp_path, MALLOCS), *flags, cwd=tmp_path)
@@ -164,6 +169,7 @@ def test_an_allocator_with_no_account_claims_no_precision(tmp_path):
     assert found["after"]["detectable_per_step"] > 1000
 
 
+@pytest.mark.network
 def test_objects_that_a_free_threaded_python_leaks_are_not_cleared(tmp_path):
     script = write_script(tmp_path, "kept = []\ndef step(): kept.append(bytes(200))")
     python = conda_environment("3.14", ["python-freethreading"], [], print)
@@ -171,6 +177,7 @@ def test_objects_that_a_free_threaded_python_leaks_are_not_cleared(tmp_path):
     assert (found["before"]["verdict"], found["verdict"]) == ("leak", "inconclusive")
 
 
+@pytest.mark.network
 def test_a_leak_in_a_worker_thread_of_node_is_seen(tmp_path):
     source = """
         const { Worker, isMainThread } = require("worker_threads"), kept = [];
@@ -216,5 +223,5 @@ def test_outputs_are_compared_by_content_or_said_not_to_be(tmp_path, value, verd
 )
 def test_a_second_value_for_one_setting_is_refused(tmp_path, words):
     write_script(tmp_path, "step = int")
-    done = leaklab(*words, cwd=tmp_path)
+    done = in_process(*words, cwd=tmp_path)
     assert (done.returncode, "two values" in done.stderr) == (2, True)

@@ -22,6 +22,8 @@ from leaklab.environments.installers import process
 from leaklab.environments.lockfile import read_lock
 from leaklab.errors import LeaklabError
 
+pytestmark = pytest.mark.workflow
+
 RUN = f"{shlex.quote(sys.executable)} -m leaklab run --repeats 1"
 
 
@@ -171,6 +173,7 @@ def test_a_read_only_cache_serves_what_it_has(warm, unshare, tmp_path, is_warm):
     assert ("Read-only file system. Give the cache" in done.stdout) != is_warm
 
 
+@pytest.mark.network
 @pytest.mark.slow
 def test_a_warm_cache_needs_no_network(warm, unshare, tmp_path):
     warm.copy(tmp_path)
@@ -207,6 +210,7 @@ def bad_server(request):
         server.shutdown()
 
 
+@pytest.mark.network
 @pytest.mark.parametrize(
     ("variable", "message"),
     [
@@ -234,6 +238,7 @@ def test_a_bad_server_leaves_no_half_environment(
     assert not [path for path in tmp_path.glob("cache/environments/*") if path.is_dir()]
 
 
+@pytest.mark.network
 def test_a_conda_package_with_the_wrong_hash_is_refused_even_when_it_is_cached(warm, tmp_path):
     warm.copy(tmp_path)
     path = tmp_path / "repros/case/locks/small.json"

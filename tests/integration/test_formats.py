@@ -5,7 +5,7 @@ import json
 
 import pytest
 from pydantic_core import to_jsonable_python
-from small_cases import ROOT, comparisons, leaklab
+from small_cases import ROOT, comparisons, in_process
 
 from leaklab.results.store import cells_in
 
@@ -21,6 +21,7 @@ def holds(read, stored):
     return read == stored
 
 
+@pytest.mark.slow
 def test_every_value_of_format_1_is_read():
     (stored,) = cells_in(STORED)
     read = {"cell.json": stored.cell}
@@ -32,7 +33,7 @@ def test_every_value_of_format_1_is_read():
 
 
 def test_format_1_renders_with_its_verdict_trace_and_every_sample(tmp_path):
-    assert leaklab("report", STORED, cwd=tmp_path).returncode == 0
+    assert in_process("report", STORED, cwd=tmp_path).returncode == 0
     entry = comparisons(tmp_path)["attrs-linecache"]
     assert (entry["verdict"], entry["before"]["steps"]) == ("fixed", 200)
     assert entry["before"]["rate"]["per_step"] == pytest.approx(1620, rel=0.05)
@@ -44,11 +45,11 @@ def test_format_1_renders_with_its_verdict_trace_and_every_sample(tmp_path):
 
 
 def test_a_comparison_says_when_its_runs_had_different_machines(tmp_path):
-    leaklab("report", STORED, cwd=tmp_path)
+    in_process("report", STORED, cwd=tmp_path)
     assert "machine" not in comparisons(tmp_path)["attrs-linecache"]["reason"]
     (path,) = tmp_path.glob("reports/**/after.*-1.json")
     record = json.loads(path.read_text())
     path.write_text(json.dumps(record | {"host": record["host"] | {"cpu": "another"}}))
-    leaklab("report", cwd=tmp_path)
+    in_process("report", cwd=tmp_path)
     reason = comparisons(tmp_path)["attrs-linecache"]["reason"]
     assert reason.endswith("Its runs were made on different kinds of machine.")

@@ -53,6 +53,7 @@ def write_gpu_case(folder, source=ON_THE_GPU, **keys):
     return write_case(folder, source, 4 * MIB, **{"targets": {"cuda": {}}, "scales": scales} | keys)
 
 
+@pytest.mark.workflow
 def test_a_gpu_leak_a_cache_an_idle_gpu_and_a_full_one_are_told_apart(gpu, tmp_path):
     write_gpu_case(tmp_path / "repros/leak")
     write_gpu_case(tmp_path / "repros/cache", ON_THE_GPU + ALLOCATOR)
@@ -75,6 +76,7 @@ def test_a_gpu_leak_a_cache_an_idle_gpu_and_a_full_one_are_told_apart(gpu, tmp_p
     assert max(int(row["gpu_bytes"] or 0) for row in rows) == (500 + 24 * 4) * MIB
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_two_projects_take_turns_on_one_gpu(gpu, tmp_path):
     source = f"""
@@ -99,6 +101,7 @@ def test_two_projects_take_turns_on_one_gpu(gpu, tmp_path):
     assert all(earlier[1] < later[0] for earlier, later in pairwise(turns))
 
 
+@pytest.mark.workflow
 @pytest.mark.parametrize(("stranger", "verdict"), [(False, "fixed"), (True, "inconclusive")])
 def test_a_container_that_is_shown_its_hosts_ids_never_counts_a_stranger(
     gpu, tmp_path, monkeypatch, unshare, stranger, verdict
@@ -112,6 +115,7 @@ def test_a_container_that_is_shown_its_hosts_ids_never_counts_a_stranger(
     assert comparisons(tmp_path, target="cuda")["case"]["verdict"] == verdict
 
 
+@pytest.mark.workflow
 @pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="needs a machine with no GPU")
 @pytest.mark.slow
 def test_an_executed_cell_takes_the_place_of_one_that_only_compiled(tmp_path, request):
@@ -147,6 +151,7 @@ def rate_of_a_run(tmp_path, source=ON_THE_GIVEN_ONE):
     return entry["before"]["rate"]["per_step"]
 
 
+@pytest.mark.workflow
 def test_a_run_gets_the_gpu_of_cudas_number_by_uuid_and_only_that_is_watched(
     gpu, tmp_path, monkeypatch
 ):
@@ -163,6 +168,7 @@ def test_a_run_gets_the_gpu_of_cudas_number_by_uuid_and_only_that_is_watched(
     assert rate_of_a_run(tmp_path, source) == pytest.approx(4 * MIB)
 
 
+@pytest.mark.workflow
 def test_a_mig_instance_is_watched(gpu, tmp_path):
     (gpu / FIRST / f"MIG-{uuid.uuid4()}").mkdir(parents=True)
     assert rate_of_a_run(tmp_path) == pytest.approx(4 * MIB)

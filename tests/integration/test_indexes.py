@@ -33,6 +33,8 @@ def bisect(tmp_path, monkeypatch):
     return bisect
 
 
+@pytest.mark.network
+@pytest.mark.workflow
 def test_an_index_with_another_hash_or_none_is_locked_by_sha256(tmp_path, monkeypatch):
     wheels = {
         "flat": write_wheel(tmp_path / "links", "1", name="flat"),
@@ -56,6 +58,7 @@ def test_an_index_with_another_hash_or_none_is_locked_by_sha256(tmp_path, monkey
     assert comparisons(tmp_path)["case"]["verdict"] == "not-reproduced"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "text"),
     [
@@ -75,6 +78,7 @@ def test_bisect_searches_the_index_of_a_uv_toml(bisect, tmp_path, file, text):
         assert bisect()["found"] == "2"
 
 
+@pytest.mark.slow
 def test_with_an_extra_index_bisect_lists_what_uv_installs(bisect, tmp_path, monkeypatch):
     publish(tmp_path / "extra", "1", LEAKS)
     publish(tmp_path / "main", "2")
@@ -90,6 +94,7 @@ def test_with_an_extra_index_bisect_lists_what_uv_installs(bisect, tmp_path, mon
         assert (found["found"], found["candidates"]) == ("2", 4)
 
 
+@pytest.mark.slow
 def test_pips_find_links_and_no_index_hold(bisect, tmp_path):
     write_wheel(tmp_path / "wheels", "1", LEAKS)
     write_wheel(tmp_path / "wheels", "2")
@@ -102,6 +107,7 @@ def test_pips_find_links_and_no_index_hold(bisect, tmp_path):
         assert answer("check", "repro.py", "--with=leaky==3", cwd=tmp_path)["exit"] == 4
 
 
+@pytest.mark.slow
 def test_pips_trusted_host_holds(bisect, tmp_path, monkeypatch):
     publish(tmp_path / "index", "1", LEAKS)
     publish(tmp_path / "index", "2")
@@ -112,6 +118,7 @@ def test_pips_trusted_host_holds(bisect, tmp_path, monkeypatch):
         assert bisect()["found"] == "2"
 
 
+@pytest.mark.network
 @pytest.mark.usefixtures("bisect")
 def test_relative_places_are_the_callers_and_each_has_its_own_packages(tmp_path, monkeypatch):
     write_wheel(tmp_path / "old wheels", "1", LEAKS)
@@ -124,6 +131,7 @@ def test_relative_places_are_the_callers_and_each_has_its_own_packages(tmp_path,
         assert found["verdict"] == verdict
 
 
+@pytest.mark.slow
 def test_a_requirements_file_has_its_own_index_constraints_and_hashes(
     bisect, tmp_path, monkeypatch
 ):

@@ -38,6 +38,7 @@ def with_cache(check, kind, source):
     return check(CACHES[kind] + source, *["--with=cachetools==6.2.1"] * (kind == "cachetools"))
 
 
+@pytest.mark.network
 @pytest.mark.parametrize("kind", ["lru_cache", "deque", pytest.param("cachetools", marks=SLOW)])
 def test_a_cache_that_is_still_filling_is_no_leak(check, kind):
     found = with_cache(check, kind, "def step(): add()")
@@ -48,6 +49,7 @@ def test_a_cache_that_is_still_filling_is_no_leak(check, kind):
     assert f"{cache['holder']} has {cache['entries']} of its 5,000 entries" in found["reason"]
 
 
+@pytest.mark.network
 @pytest.mark.parametrize(
     ("kind", "source"),
     [
@@ -85,6 +87,7 @@ def test_a_rise_too_small_to_judge_is_not_cleared_while_a_list_grows(check):
     assert (found["verdict"], found["shape"]) == ("inconclusive", "slight")
 
 
+@pytest.mark.workflow
 def test_a_case_can_declare_a_native_cache(tmp_path):
     caches = {"plans": {"entries": 1000, "entry_size": "100kB"}}
     write_case(tmp_path / "repros/declared", before=150_000, after=100_000, caches=caches)
@@ -111,6 +114,7 @@ def test_a_program_that_collects_by_hand_does_not_leak(check):
     assert check(f"gc.disable()\n{CYCLE} gc.collect(0)")["verdict"] == "no-leak"
 
 
+@pytest.mark.network
 def test_breaking_a_cycle_is_a_fix(check):
     found = check(CYCLE, *SIX, command="verify")
     assert (found["verdict"], found["before"]["verdict"]) == ("fixed", "no-leak")
@@ -132,6 +136,7 @@ def step():
 """
 
 
+@pytest.mark.network
 @pytest.mark.parametrize(
     ("cured", "verdict"), [("AFTER", "fixed"), pytest.param("False", "not-reproduced", marks=SLOW)]
 )
@@ -157,6 +162,7 @@ def test_a_reference_that_is_given_up_is_named_with_its_rate(check):
     assert "gives up 1 reference to repro.thing (dict) per step" in found["reason"]
 
 
+@pytest.mark.network
 def test_none_is_counted_in_an_old_python(check):
     found = check(drift("Py_IncRef", "None"), "--python", "3.6", steps=("--steps", 40))
     assert found["reason"] == "repro.py leaks 1 reference to None per step."
@@ -168,6 +174,7 @@ def test_references_to_a_class_are_named_and_are_no_leak(check):
     assert "keeps 1 reference to class Random per step, which costs no memory" in found["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "verdict"), [("pass", "no-leak"), ("kept.append(bytes(1024))", "leak")]
 )
@@ -177,12 +184,14 @@ def test_slow_steps_stop_on_evidence_far_short_of_the_budget(check, body, verdic
     assert found["steps"] < 600
 
 
+@pytest.mark.slow
 def test_a_hand_made_cache_is_not_cut_short(check):
     source = "def step():\n time.sleep(0.001); kept.append(bytes(1024))\n del kept[:-900]"
     found = check(source, "--budget", 5, steps=())
     assert (found["verdict"], found["shape"]) == ("no-leak", "levels-off")
 
 
+@pytest.mark.network
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 def test_before_and_after_run_side_by_side(check):
     name = f"leaklab-test-{uuid.uuid4().hex}"
@@ -198,6 +207,7 @@ def test_before_and_after_run_side_by_side(check):
     assert "again" not in found["stderr"]
 
 
+@pytest.mark.network
 def test_arms_that_get_in_each_others_way_run_one_at_a_time(check):
     source = (
         "import socket\nlock = socket.socket(socket.AF_UNIX)\n"
@@ -207,6 +217,7 @@ def test_arms_that_get_in_each_others_way_run_one_at_a_time(check):
     assert check(source, *SIX, command="verify")["verdict"] == "fixed"
 
 
+@pytest.mark.slow
 def test_outputs_are_still_compared_when_a_run_goes_on_after_its_census(tmp_path):
     source = """
         import itertools, os, time
@@ -221,6 +232,7 @@ def test_outputs_are_still_compared_when_a_run_goes_on_after_its_census(tmp_path
     assert (found["verdict"], found["outputs"]) == ("fixed", "same")
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_the_search_for_caches_does_not_count_as_the_first_steps_work(tmp_path):
     source = """

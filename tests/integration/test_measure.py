@@ -38,6 +38,7 @@ def rate(samples, counter):
     return (levels[-1] - levels[1]) / (len(levels) - 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "counter", "per_step"),
     [
@@ -68,6 +69,7 @@ def test_what_a_threads_heap_has_given_back_is_not_held(run):
     assert last.live_bytes - first.live_bytes < 10 * MIB
 
 
+@pytest.mark.slow
 def test_a_thread_that_is_just_ending_is_not_counted(run):
     start = "c.pthread_create(ctypes.byref(t), None, c.usleep, 6000); c.pthread_detach(t)"
     _, samples = run(f"time.sleep(0.02); c, t = ctypes.CDLL(None), ctypes.c_ulong(); {start}", 20)
@@ -92,6 +94,7 @@ def test_an_idle_step_moves_no_live_counter(run):
         assert abs(rate(samples, counter)) < 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [
@@ -109,6 +112,7 @@ def test_a_short_peak_shows_in_full(run, body):
 HUNGRY_CHILD = "import time; kept = b'x' * (150 << 20); time.sleep(60)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "limits", "status", "log"),
     [

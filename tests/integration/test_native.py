@@ -50,6 +50,7 @@ def built(folder, compiler, name, source, *flags):
     return "./program"
 
 
+@pytest.mark.network
 @pytest.mark.parametrize(
     ("compiler", "name", "source"), [("cc", "a.c", C), ("rustc", "a.rs", RUST)], ids=["C", "Rust"]
 )

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from small_cases import ROOT, answer, comparisons, leaklab, write_case, write_script
+from small_cases import ROOT, answer, comparisons, in_process, write_case, write_script
 
 COMMAND = [sys.executable, "-m", "leaklab"]
 
@@ -23,6 +23,7 @@ def with_a_reader_that_leaves(*words, cwd, lines):
     return process.wait(300), read
 
 
+@pytest.mark.workflow
 def test_run_goes_on_after_its_first_line_which_warns_of_a_cut_title(tmp_path):
     case = write_case(tmp_path / "repros/case", scales={"quick": {"steps": 24, "repeats": 1}})
     text = (case / "case.yaml").read_text()
@@ -54,10 +55,10 @@ def test_a_missing_cell_is_named_and_its_pages_stay(tmp_path):
     shutil.copytree(results / "attrs-linecache", results / "other")
     cell = results / "other/quick/llvm/cell.json"
     cell.write_text(cell.read_text().replace('"case": "attrs-linecache"', '"case": "other"'))
-    assert leaklab("report", "site", "--output", "site", cwd=tmp_path).returncode == 0
+    assert in_process("report", "site", "--output", "site", cwd=tmp_path).returncode == 0
     cell.unlink()
     for place in ("site", "site/results", "site/results/other"):
-        done = leaklab("report", place, "--output", "site", cwd=tmp_path)
+        done = in_process("report", place, "--output", "site", cwd=tmp_path)
         assert done.returncode == 2
         assert done.stderr.startswith(f"{cell.relative_to(tmp_path)}: is missing")
     assert (tmp_path / "site/cases/other.quick.html").exists()
@@ -71,6 +72,7 @@ def is_on_disk(path):
     return not any(map(int, re.findall(r"_Dirty: +(\d+)", entry.partition("VmFlags")[0])))
 
 
+@pytest.mark.network
 def test_an_environment_is_on_disk_once_it_is_marked_whole(tmp_path):
     with (tmp_path / "control").open("wb", 0) as control:
         control.write(b"x")

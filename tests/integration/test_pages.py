@@ -82,6 +82,7 @@ def test_the_pages_say_where_growth_is_allocated_and_what_is_held(visit, publish
     assert widest == pytest.approx(flames.bounding_box()["width"], rel=0.02)
 
 
+@pytest.mark.network
 def test_an_explanation_shows_the_scripts_text_as_text(visit, tmp_path):
     source = f"kept = []\ndef step():\n    kept.append(bytes(5000))  # {HOSTILE}"
     words = (write_script(tmp_path, source), "--steps", 200, "--html", "report.html")
@@ -123,6 +124,7 @@ def test_a_case_page_has_what_a_reader_needs(visit, small_report):
     assert "leaklab run 'path/to/Fixed leak' --target llvm --scale quick" in text
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_an_arm_that_is_off_has_a_reason_and_no_curve(visit, tmp_path):
     leaking, clean = ({"variables": {"LEAK": size}} for size in (100_000, 0))
@@ -151,6 +153,8 @@ def test_an_arm_that_is_off_has_a_reason_and_no_curve(visit, tmp_path):
     assert "Level\t1 MiB\tnot run" in page.inner_text("main")
 
 
+@pytest.mark.network
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_an_arm_is_shown_though_its_partners_environment_is_off(visit, tmp_path):
     here = {"interpreter": sys.executable}
@@ -179,6 +183,7 @@ def test_an_arm_is_shown_though_its_partners_environment_is_off(visit, tmp_path)
         expect(page.locator("main")).not_to_contain_text(words)
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_merged_cells_of_two_revisions_each_show_their_own_notes_and_code(visit, tmp_path):
     for target in ("llvm", "cuda"):
@@ -200,6 +205,7 @@ def test_merged_cells_of_two_revisions_each_show_their_own_notes_and_code(visit,
         expect(source).to_contain_text(f"code of {target}")
 
 
+@pytest.mark.workflow
 def test_a_card_has_upstreams_fix_and_each_page_says_what_the_other_scale_found(visit, tmp_path):
     write_case(
         tmp_path / "repros/case",
@@ -238,6 +244,7 @@ def test_users_text_stays_text(visit, small_report):
     expect(log).to_contain_text("ValueError: <b>no</b>")
 
 
+@pytest.mark.network
 @pytest.mark.parametrize("command", ["check", "verify"])
 def test_a_check_or_a_verification_is_one_file(visit, tmp_path, command):
     source = f"""

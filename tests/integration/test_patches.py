@@ -10,6 +10,8 @@ from leaklab.cases.folder import load_folder
 from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import read_lock
 
+pytestmark = pytest.mark.workflow
+
 ESCAPES = """
     import markupsafe
 
@@ -61,6 +63,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in files}
 
 
+@pytest.mark.network
 def test_python_and_c_are_patched_in_the_arms_own_copy(tmp_path):
     build = {"command": ["sh", "-ec", COMPILES]}
     folder = write_case(

@@ -31,6 +31,7 @@ def run(pytester, monkeypatch):
     return run
 
 
+@pytest.mark.network
 def test_a_failure_shows_the_rate_a_curve_and_the_stack_also_under_xdist(run, pytester):
     source = """
         import pytest
@@ -54,6 +55,7 @@ def test_a_failure_shows_the_rate_a_curve_and_the_stack_also_under_xdist(run, py
     assert 'value="test_get[0] shows no leak' in (pytester.path / "report.xml").read_text()
 
 
+@pytest.mark.network
 def test_an_allowed_rate_is_for_memory_and_not_for_handles(run):
     source = """
         import os, pytest
@@ -80,6 +82,7 @@ def test_an_allowed_rate_is_for_memory_and_not_for_handles(run):
     )
 
 
+@pytest.mark.slow
 def test_what_pytest_keeps_of_each_call_is_no_leak(run, pytester):
     source = """
         import logging, unittest, warnings, pytest
@@ -108,6 +111,7 @@ def test_what_pytest_keeps_of_each_call_is_no_leak(run, pytester):
     assert len((pytester.path / "log.txt").read_text().splitlines()) == 4
 
 
+@pytest.mark.slow
 def test_the_default_budget_waits_for_a_cache_to_fill_and_fixtures_are_torn_down(run, pytester):
     source = """
         import functools, itertools, time, pytest
@@ -129,6 +133,7 @@ def test_the_default_budget_waits_for_a_cache_to_fill_and_fixtures_are_torn_down
     assert (pytester.path / "stopped").read_text() == "xx"
 
 
+@pytest.mark.slow
 def test_what_gives_no_verdict_never_passes(run):
     source = """
         import pytest
@@ -168,6 +173,7 @@ def test_what_gives_no_verdict_never_passes(run):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("marker", "flags"), [("", []), ("@pytest.mark.no_leak", ["--no-leaklab"])]
 )

@@ -48,6 +48,7 @@ def assert_leaks_4096(found):
     assert found["rate"]["per_step"] == pytest.approx(4096, rel=0.03)
 
 
+@pytest.mark.network
 def test_the_loop_that_prints_memory_is_found_run_longer_and_explained(check):
     found = check(HEAD + REPORT, "--budget", 3, command="explain")
     assert_leaks_4096(found)
@@ -94,6 +95,7 @@ def test_a_cache_that_a_short_loop_does_not_fill_is_no_leak(check):
     assert check(source)["shape"] == "bounded"
 
 
+@pytest.mark.network
 def test_a_notebook_is_run_without_its_shell_commands(check, tmp_path):
     cells = [
         f"!touch installed\n%matplotlib inline\n{HEAD}kept = []",
@@ -109,6 +111,7 @@ def test_a_notebook_is_run_without_its_shell_commands(check, tmp_path):
     assert not (tmp_path / "installed").exists()
 
 
+@pytest.mark.network
 def test_a_markdown_file_keeps_its_line_numbers(check):
     page = (
         f"# It leaks\n```sh\npip install x\n```\n1. Run:\n   ```Python\n   import ctypes\n"

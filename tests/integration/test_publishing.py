@@ -30,6 +30,7 @@ def write_with_newest(project, newest):
     )
 
 
+@pytest.mark.workflow
 def test_a_bug_that_comes_back_in_the_newest_release_shows_in_the_history(tmp_path, visit):
     write_with_newest(tmp_path, 0)
     assert leaklab("run", "--output", "first", cwd=tmp_path).returncode == 0
@@ -59,6 +60,7 @@ def test_a_bug_that_comes_back_in_the_newest_release_shows_in_the_history(tmp_pa
     assert serious_violations(page) == []
 
 
+@pytest.mark.network
 def test_the_newest_lock_moves_on_alone_and_tells_of_a_release_that_it_cannot_take(tmp_path):
     folder = tmp_path / "repros/case"
     with edited_copy("ujson-big-integers", folder) as case:

@@ -51,6 +51,7 @@ def is_a_word(path):
     return path.endswith((".verdict", ".format", ".status", ".outputs", ".unit", ".change"))
 
 
+@pytest.mark.network
 @pytest.mark.parametrize(
     ("source", "words", "code"),
     [
@@ -70,6 +71,7 @@ def test_the_exit_codes_and_json_keys_are_the_releases(release, tmp_path, source
     assert [*lost(json.loads(now.stdout), json.loads(then.stdout), is_a_word)] == []
 
 
+@pytest.mark.workflow
 def test_the_workflow_goes_on_in_a_folder_that_the_release_wrote(release, tmp_path):
     write_case(tmp_path / "repros/good")
     write_case(tmp_path / "repros/bad", "def step(): raise ValueError")
@@ -80,6 +82,7 @@ def test_the_workflow_goes_on_in_a_folder_that_the_release_wrote(release, tmp_pa
     assert [*lost(*summaries, is_a_word)] == []
 
 
+@pytest.mark.network
 def test_every_case_file_and_lock_of_the_release_is_read_with_the_same_meaning(release):
     dump = (
         "import json; from leaklab.cases.archive import load_cases; "
@@ -94,6 +97,7 @@ def test_every_case_file_and_lock_of_the_release_is_read_with_the_same_meaning(r
     assert "solving" not in call("leaklab", "lock", cwd=release).stdout
 
 
+@pytest.mark.slow
 def test_the_releases_published_results_open_whole_with_the_same_verdicts(release, tmp_path):
     published = release / "reports/published"
     assert leaklab("report", published, cwd=tmp_path).returncode == 0

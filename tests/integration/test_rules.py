@@ -9,6 +9,8 @@ from collections import Counter
 import pytest
 from small_cases import ROOT, call, leaklab
 
+pytestmark = pytest.mark.workflow
+
 AFTER_THE_JUDGE = {"aggregate": 1, "report": 1}
 
 

@@ -43,6 +43,7 @@ def checked(folder, step, *flags):
     return found["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["grab()", "detached(grab); detached(grab); time.sleep(30)"])
 def test_the_fastest_allocator_is_stopped_near_its_limit(tmp_path, step):
     assert "exceeded its memory limit of 200" in checked(tmp_path, step, "--memory", "200MiB")
@@ -50,17 +51,20 @@ def test_the_fastest_allocator_is_stopped_near_its_limit(tmp_path, step):
     assert 150 * MIB < grabbed < 900 * MIB
 
 
+@pytest.mark.slow
 def test_one_that_ignores_sigterm_ends_at_its_time_limit_with_its_grandchildren(tmp_path):
     step = "detached(lambda: time.sleep(60)); time.sleep(60)"
     assert "exceeded its time limit of 3 s" in checked(tmp_path, step, "--timeout", "3s")
     assert len([*tmp_path.glob("detached-*")]) == 1
 
 
+@pytest.mark.slow
 def test_detached_grandchildren_count_against_the_limit_of_processes(tmp_path):
     step = "[detached(lambda: time.sleep(60)) for _ in range(400)]; time.sleep(30)"
     assert "exceeded its limit of 256 processes" in checked(tmp_path, step)
 
 
+@pytest.mark.slow
 def test_a_program_is_paused_while_nobody_watches_it(tmp_path):
     write_script(
         tmp_path,
@@ -115,6 +119,7 @@ def in_own_cgroup():
     assert below == ["leaklab"]
 
 
+@pytest.mark.workflow
 def test_a_delegated_cgroup_stops_memory_that_no_process_shows(tmp_path, in_own_cgroup):
     source = """
         import os

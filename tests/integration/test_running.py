@@ -9,7 +9,7 @@ import time
 
 import psutil
 import pytest
-from small_cases import answer, leaklab, write_script
+from small_cases import answer, in_process, write_script
 
 LEAKS = """
 import time
@@ -62,6 +62,7 @@ def watching(start, pid):
     return watch
 
 
+@pytest.mark.slow
 def test_watch_judges_within_its_budget_and_leaves_the_process_running(start, tmp_path):
     process = leaking(start)
     found = answer("watch", process.pid, "--budget", 4, "--html", "a.html", cwd=tmp_path)
@@ -70,6 +71,7 @@ def test_watch_judges_within_its_budget_and_leaves_the_process_running(start, tm
     assert process.poll() is None
 
 
+@pytest.mark.slow
 def test_watch_answers_when_asked_and_when_the_process_ends(start):
     process = start("sleep", 60)
     watch = watching(start, process.pid)
@@ -85,6 +87,7 @@ def test_watch_answers_when_asked_and_when_the_process_ends(start):
     assert watch.wait() == 0
 
 
+@pytest.mark.slow
 def test_nothing_that_happens_to_watch_reaches_the_process(start):
     process = leaking(start, size=0)
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL, signal.SIGSTOP)
@@ -96,7 +99,7 @@ def test_nothing_that_happens_to_watch_reaches_the_process(start):
 
 
 def test_watch_refuses_a_process_that_is_not_there(tmp_path):
-    done = leaklab("watch", 2**22 + 1, cwd=tmp_path)
+    done = in_process("watch", 2**22 + 1, cwd=tmp_path)
     assert (done.returncode, done.stderr[:27]) == (2, "There is no running process")
 
 
@@ -106,6 +109,7 @@ def port():
         return listener.getsockname()[1]
 
 
+@pytest.mark.network
 def test_a_python_server_keeps_its_counters_and_is_explained(tmp_path, port):
     write_script(tmp_path, SERVER, "server.py")
     flags = ("--request", f"http://127.0.0.1:{port}/leak", "--steps", 400)
@@ -115,6 +119,7 @@ def test_a_python_server_keeps_its_counters_and_is_explained(tmp_path, port):
     assert found["explanation"]["stacks"][0]["source"] == "kept.append(bytes(4055))"
 
 
+@pytest.mark.slow
 def test_each_run_of_a_client_is_a_step(tmp_path, port):
     client = (
         f"bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}; printf \"GET /\\r\\n\\r\\n\" >&3; cat <&3'"
@@ -124,6 +129,7 @@ def test_each_run_of_a_client_is_a_step(tmp_path, port):
     assert (found["verdict"], found["steps"]) == ("no-leak", 200)
 
 
+@pytest.mark.slow
 def test_a_load_that_misses_the_server_gives_no_verdict(tmp_path, port, start):
     def check(*flags):
         found = answer("check", write_script(tmp_path, SERVER), *flags, "--", port, cwd=tmp_path)

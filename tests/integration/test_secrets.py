@@ -45,6 +45,7 @@ def test_no_output_of_verify_has_a_secret_from_its_flags_or_environment(tmp_path
     assert (len([*(tmp_path / "out").iterdir()]), files_with(secret, tmp_path)) == (3, [])
 
 
+@pytest.mark.workflow
 def test_no_file_of_a_report_has_a_secret_of_its_cases(tmp_path, secret):
     scales = {"quick": {"steps": 40, "repeats": 1, "variables": {"DB_PWD": f"a{secret}"}}}
     words = ["--password", f"b{secret}", "--names", "DB_PWD"]
@@ -57,6 +58,7 @@ def test_no_file_of_a_report_has_a_secret_of_its_cases(tmp_path, secret):
     assert files_with(secret, tmp_path / "reports", tmp_path / ".snakemake") == []
 
 
+@pytest.mark.slow
 def test_a_password_in_a_packages_url_reaches_no_message_and_no_cache(
     tmp_path, secret, monkeypatch
 ):
@@ -85,6 +87,8 @@ def test_a_password_in_a_packages_url_reaches_no_message_and_no_cache(
     assert files_with(secret, tmp_path) == []
 
 
+@pytest.mark.network
+@pytest.mark.workflow
 def test_a_new_case_refers_to_the_environment_for_its_secrets(tmp_path, secret):
     (tmp_path / "credentials.json").write_text(f'{{"id": "a{secret}"}}')
     (tmp_path / "settings.ini").write_text(f"password=b{secret}")
@@ -107,6 +111,7 @@ def test_a_new_case_refers_to_the_environment_for_its_secrets(tmp_path, secret):
     assert leaklab("run", "--repeats=1", cwd=tmp_path, env=variables).returncode == 0
 
 
+@pytest.mark.network
 def test_a_script_with_a_password_in_it_makes_no_case(tmp_path, secret):
     script = write_script(tmp_path, f"PASSWORD = '{secret}'\nstep = int")
     done = leaklab("new", "case", script, "--python", sys.executable, cwd=tmp_path)

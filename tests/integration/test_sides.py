@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from small_cases import NATIVE_LEAK, answer, leaklab, write_package, write_script
+from small_cases import NATIVE_LEAK, answer, in_process, write_package, write_script
 
 SHORT = ("--steps", 300)
 PATCH = """\
@@ -26,6 +26,7 @@ diff --git a/tests/test_it.py b/tests/test_it.py
 """
 
 
+@pytest.mark.network
 def test_a_patch_goes_on_a_copy_of_the_other_sides_package(tmp_path):
     write_package(tmp_path / "old", "kept.append(bytes(4000))")
     script = write_script(tmp_path, "import leaky\nfor _ in range(3): leaky.work()")
@@ -40,6 +41,7 @@ def test_a_patch_goes_on_a_copy_of_the_other_sides_package(tmp_path):
     assert (found["exit"], found["reason"].split("\n")[0]) == (2, "Fix.PATCH: cannot be applied.")
 
 
+@pytest.mark.network
 def test_a_patch_of_c_is_built_from_the_releases_source(tmp_path):
     (tmp_path / "leak.diff").write_text(
         "--- a/src/markupsafe/_speedups.c\n+++ b/src/markupsafe/_speedups.c\n@@ -1,2 +1,3 @@\n"
@@ -68,6 +70,7 @@ def test_the_sides_may_be_two_scripts(tmp_path):
     assert "<h3>new.md</h3>" in (tmp_path / "a.html").read_text()
 
 
+@pytest.mark.network
 def test_a_side_may_be_another_python_with_a_package_from_conda_forge(tmp_path):
     source = """
         import sys
@@ -83,6 +86,7 @@ def test_a_side_may_be_another_python_with_a_package_from_conda_forge(tmp_path):
     assert found["verdict"] == "fixed"
 
 
+@pytest.mark.slow
 def test_peak_and_retention_are_told_apart(tmp_path):
     source = """
         import os
@@ -99,6 +103,7 @@ def test_peak_and_retention_are_told_apart(tmp_path):
     assert (held["verdict"], held["exit"]) == ("not-fixed", 1)
 
 
+@pytest.mark.slow
 def test_what_a_step_leaves_is_held_afterwards(tmp_path):
     source = "import os\ndef step():\n global last\n last = b'x' * (int(os.environ['N']) << 20)"
     sides = ("--before", "N=10", "--after", "N=30", "--question", "retention")
@@ -107,6 +112,7 @@ def test_what_a_step_leaves_is_held_afterwards(tmp_path):
     assert found["saving"]["value"] == pytest.approx(-20 << 20, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_commands_last_instant_counts_for_its_peak(tmp_path):
     command = ("--", "sh", "-c", "exec dd if=/dev/zero of=/dev/null count=1 bs=$SIZE")
     sides = ("--before", "SIZE=60M", "--after", "SIZE=30M", "--question", "peak")
@@ -129,5 +135,5 @@ def test_a_commands_last_instant_counts_for_its_peak(tmp_path):
 )
 def test_bad_input_names_its_cause(tmp_path, flags, message):
     (tmp_path / "a.diff").write_text("<html>Not found</html>")
-    done = leaklab("verify", write_script(tmp_path, "def step(): pass"), *flags, cwd=tmp_path)
+    done = in_process("verify", write_script(tmp_path, "def step(): pass"), *flags, cwd=tmp_path)
     assert (done.returncode, message in done.stderr) == (2, True)

@@ -108,6 +108,7 @@ def test_a_term_leads_to_the_glossary_and_keeps_the_search(visit, published):
     expect(page.get_by_label("Search")).to_have_value("gotch")
 
 
+@pytest.mark.network
 def test_the_overview_says_what_leaklab_is_and_sums_up_the_archive(visit, published):
     page = visit(published / "index.html")
     expect(page.locator(".about").first).to_be_in_viewport(ratio=1)

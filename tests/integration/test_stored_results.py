@@ -9,6 +9,8 @@ import sys
 import pytest
 from small_cases import ROOT, call, comparisons, leaklab, write_case
 
+pytestmark = pytest.mark.workflow
+
 ONCE = ("--repeats", 1)
 RELEASES = ["533a8617c087bb24f7b5a5d0c7a649952bc4ef71", "86345d2"]
 

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SUITE = '''
     import logging, os, unittest, warnings
     import pytest

@@ -7,9 +7,12 @@ import shlex
 import subprocess
 import sys
 
+import pytest
 from small_cases import ROOT
 
 from leaklab.environments.installers.settings import pip_settings
+
+pytestmark = pytest.mark.network
 
 END = "--- end of the command ---"
 

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from small_cases import ROOT, answer, leaklab, write_script
+from small_cases import ROOT, answer, in_process, write_script
 
 LEAK = "kept.append(bytes(4000))"
 
@@ -47,6 +47,7 @@ def test_files_written_by_path_stay_in_shared_memory_and_in_the_temporary_folder
     assert (result.read_text(), found["kept_files"]) == ("result", [str(result.parent)])
 
 
+@pytest.mark.network
 def test_only_shared_memory_objects_that_are_reported_as_leaked_are_removed(tmp_path, in_shm):
     Path(f"{in_shm}-older").write_text("not the run's")
     source = f"""
@@ -78,6 +79,7 @@ def loop(set_up, body, passes=10):
     return f"{head}{set_up}\nfor i in range({passes}):\n    {LEAK}\n    {body}\n"
 
 
+@pytest.mark.slow
 def test_a_loop_that_commits_to_a_database_runs_as_written(tmp_path):
     with closing(sqlite3.connect(tmp_path / "my.db")) as database:
         database.execute("create table t (x)")
@@ -104,6 +106,7 @@ LASTING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", LASTING)
 def test_no_pass_beyond_the_written_ones_reaches_a_file(tmp_path, kind):
     found = check(tmp_path, loop(*LASTING[kind]), "--budget=2")
@@ -123,6 +126,7 @@ def test_no_pass_beyond_the_written_ones_reaches_another_program(tmp_path):
     assert "as its passes send to port" in found["reason"]
 
 
+@pytest.mark.slow
 def test_an_effect_that_only_a_further_pass_or_the_clean_up_would_have_is_refused(tmp_path):
     (tmp_path / "model").write_text("mine")
     source = f"""
@@ -142,6 +146,7 @@ def test_an_effect_that_only_a_further_pass_or_the_clean_up_would_have_is_refuse
     assert not (tmp_path / "count").exists()
 
 
+@pytest.mark.slow
 def test_a_loop_whose_effects_stay_within_it_is_run_longer(tmp_path):
     with closing(sqlite3.connect(tmp_path / "my.db")) as database:
         database.execute("create table t (x)")
@@ -179,7 +184,9 @@ def test_steps_run_a_loop_longer_whatever_it_does(tmp_path):
 )
 def test_an_output_that_is_the_users_file_or_is_named_to_the_run_is_refused(tmp_path, words):
     (tmp_path / "d.csv").write_text("a,b\n")
-    done = leaklab("check", write_script(tmp_path, "step = int"), "--steps=9", *words, cwd=tmp_path)
+    done = in_process(
+        "check", write_script(tmp_path, "step = int"), "--steps=9", *words, cwd=tmp_path
+    )
     assert (done.returncode, (tmp_path / "d.csv").read_text()) == (2, "a,b\n")
 
 

@@ -9,6 +9,8 @@ from small_cases import answer, comparisons, leaklab, write_package, write_scrip
 
 import leaklab as api
 
+pytestmark = pytest.mark.network
+
 LEAKS, CLEAN = "kept.append(bytes(4000)); return 1", "return 1"
 SCRIPT = "import leaky\ndef step(): return leaky.work()"
 SHORT = ("--steps", 500)
@@ -82,6 +84,7 @@ def test_a_comment_keeps_text_as_text_and_names_no_path(tmp_path):
     assert "| before | six==1.15.0 |" in comment
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_new_makes_a_locked_case_that_needs_nothing_outside_it(tmp_path):
     work = tmp_path / "work"
@@ -104,6 +107,7 @@ def test_new_makes_a_locked_case_that_needs_nothing_outside_it(tmp_path):
     assert (entry["verdict"], entry["evidence"], entry["outputs"]) == ("fixed", "patched", "same")
 
 
+@pytest.mark.workflow
 def test_new_takes_a_command(tmp_path):
     loop = 'BEGIN { while (1) { a[ENVIRON["LEAKLAB_ARM"] == "before" ? i++ : 0] = '
     (tmp_path / "loop.awk").write_text(loop + 'sprintf("%8000d", i); print "tick" } }')

@@ -12,7 +12,7 @@ import time
 import pandas as pd
 import psutil
 import pytest
-from small_cases import ROOT, call, comparisons, leaklab, write_case
+from small_cases import ROOT, call, comparisons, in_process, leaklab, write_case
 
 import leaklab as api
 from leaklab.report.render import render
@@ -86,10 +86,10 @@ def test_a_report_holds_nothing_private(small_report):
 
 def test_results_render_and_merge_without_their_cases(small_report, tmp_path):
     parts = [small_report.root / "results" / name for name in ("held", "reduced")]
-    assert leaklab("report", *parts, "--output", "both", cwd=tmp_path).returncode == 0
+    assert in_process("report", *parts, "--output", "both", cwd=tmp_path).returncode == 0
     first = comparisons(small_report.project)
     assert comparisons(tmp_path, "both") == {name: first[name] for name in ("held", "reduced")}
-    assert leaklab("report", "both", cwd=tmp_path).returncode == 0
+    assert in_process("report", "both", cwd=tmp_path).returncode == 0
     assert comparisons(tmp_path) == comparisons(tmp_path, "both")
 
 
@@ -105,12 +105,13 @@ def test_a_damaged_result_is_named(small_report, tmp_path, pattern, damage, mess
     copy = shutil.copytree(small_report.root / "results/reduced", tmp_path / "copy")
     path = next(copy.rglob(pattern))
     path.write_text(damage(path.read_text()))
-    done = leaklab("report", copy, cwd=tmp_path)
+    done = in_process("report", copy, cwd=tmp_path)
     assert done.returncode == 2
     assert done.stderr.startswith(str(path))
     assert message in done.stderr
 
 
+@pytest.mark.workflow
 @pytest.mark.parametrize(
     "command", [("leaklab", "run"), ("snakemake", "--cores", 4, "-s", ROOT / "Snakefile")]
 )
@@ -124,6 +125,7 @@ def test_one_faulty_case_is_refused_before_anything_runs(tmp_path, command):
     assert not (tmp_path / "reports").exists()
 
 
+@pytest.mark.workflow
 def test_an_interrupted_run_leaves_no_process(tmp_path):
     started = tmp_path / "pid"
     script = f"import os, time\nopen({str(started)!r}, 'w').write(str(os.getpid()))\ntime.sleep(50)"
@@ -142,6 +144,7 @@ def test_an_interrupted_run_leaves_no_process(tmp_path):
     assert [process for process in alive if process.status() != "zombie"] == []
 
 
+@pytest.mark.workflow
 def test_each_question_renders_when_one_arm_never_starts(tmp_path):
     script = "import os\nassert os.environ['LEAKLAB_ARM'] == 'before'\ndef step(): yield 'idle'"
     scale = {"steps": 8, "repeats": 1}
@@ -158,6 +161,7 @@ def test_each_question_renders_when_one_arm_never_starts(tmp_path):
     assert "has no budget, because alone did not finish" in found["budget"]["reason"]
 
 
+@pytest.mark.workflow
 @pytest.mark.slow
 def test_a_case_that_needs_more_cores_is_not_run_until_it_has_them(tmp_path):
     write_case(tmp_path / "repros/race", cores=2)
@@ -170,6 +174,7 @@ def test_a_case_that_needs_more_cores_is_not_run_until_it_has_them(tmp_path):
     assert comparisons(tmp_path)["race"]["verdict"] == ("fixed" if cores[1:] else "not-run")
 
 
+@pytest.mark.workflow
 @pytest.mark.parametrize(
     ("after", "outputs"),
     [("7 cats 0.5000001", "same"), ("7 cats 5.1e-1", "different"), ("8 cats 0.5", "different")],
@@ -185,6 +190,7 @@ def test_the_output_of_a_protocol_program_is_compared(tmp_path, after, outputs):
     assert comparisons(tmp_path)["case"]["outputs"] == outputs
 
 
+@pytest.mark.workflow
 def test_a_budget_whose_reference_is_off_is_undecided_and_no_failure(tmp_path):
     here = {"interpreter": sys.executable}
     write_case(
@@ -204,6 +210,7 @@ def test_a_budget_whose_reference_is_off_is_undecided_and_no_failure(tmp_path):
     assert "alone was not run. The environment large needs --extra big." in entry["reason"]
 
 
+@pytest.mark.workflow
 def test_a_long_run_is_paced_and_a_thinned_chart_keeps_its_peaks(tmp_path):
     source = """
         import itertools
@@ -225,6 +232,7 @@ def test_a_long_run_is_paced_and_a_thinned_chart_keeps_its_peaks(tmp_path):
     assert max(row["heap_bytes"][2] for row in rows) > 50_000_000
 
 
+@pytest.mark.workflow
 def test_jobs_share_the_machines_memory(tmp_path):
     write_case(
         tmp_path / "repros/case",
@@ -281,6 +289,7 @@ def test_the_pages_take_their_verdicts_and_curves_from_the_tables(small_report, 
     assert ("This is edited" in page, "[123454321,123454321,123454321]" in page) == (True, True)
 
 
+@pytest.mark.workflow
 def test_a_reason_is_no_formula_in_a_spreadsheet_and_a_name_no_number(tmp_path):
     write_case(tmp_path / "repros/007", targets={"llvm": {"not_run": "=1+1"}})
     assert leaklab("run", cwd=tmp_path).returncode == 0
@@ -289,6 +298,7 @@ def test_a_reason_is_no_formula_in_a_spreadsheet_and_a_name_no_number(tmp_path):
     assert verdicts[["case", "reason"]].to_numpy().tolist() == [["007", "=1+1"]]
 
 
+@pytest.mark.workflow
 def test_an_error_that_is_no_valid_text_is_stored_and_shown(tmp_path):
     write_case(tmp_path / "repros/case", "def step(): raise ValueError('a\\udc80')")
     assert leaklab("run", "--repeats", 1, cwd=tmp_path).returncode == 4
