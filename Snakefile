@@ -1,7 +1,6 @@
-# environment -> build -> measure -> judge -> trace -> aggregate -> report.
-# The settings are in leaklab.yaml, and docs/architecture.md draws the rules.
+# environment -> build -> measure -> judge -> trace -> aggregate -> report -> check.
+# The settings are in leaklab.yaml, and docs/concepts/architecture.md draws the rules.
 # A failed build or run is a result and not a failed job, so the report always renders.
-# Only then does the workflow exit with a failure.
 
 from leaklab.workflow.rules import Rules
 
@@ -26,6 +25,7 @@ rule all:
         plan.traces,
         plan.tables,
         plan.layout.index,
+        plan.no_failures,
     localrule: True
 
 
@@ -36,11 +36,8 @@ include: "rules/judge.smk"
 include: "rules/trace.smk"
 include: "rules/aggregate.smk"
 include: "rules/report.smk"
+include: "rules/check.smk"
 
 
 onstart:
-    plan.start()
-
-
-onsuccess:
-    plan.finish()
+    plan.lock_output()

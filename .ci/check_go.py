@@ -4,13 +4,13 @@ import dataclasses
 import sys
 from pathlib import Path
 
-from leaklab.cases.archive import load_cases
-from leaklab.cases.folder import CaseFolder
-from leaklab.cases.recipes import Build
-from leaklab.engine.spec import RunSpec
-from leaklab.engine.workspaces import cache_build
 from leaklab.environments.lockfile import read_lock
 from leaklab.errors import LeaklabError
+from leaklab.experiment.cases.archive import load_cases
+from leaklab.experiment.cases.folder import CaseFolder
+from leaklab.experiment.cases.recipes import Build
+from leaklab.runner.cases import CaseExperiment
+from leaklab.runner.setup.building import built_variables
 
 # go vet needs the compiler settings that build.sh exports. gofmt -d exits with 0 whatever it finds.
 # Go's cache holds cgo's output with the paths of an earlier build, which go vet would open. A file
@@ -24,9 +24,11 @@ printf 'package main\\n\\n// %s\\n' "$PWD" > vetted.go
 def check(folder: CaseFolder) -> None:
     arm = next(iter(folder.case.arms))
     case = folder.case.model_copy(update={"build": Build(command=("sh", "-c", CHECKS))})
-    lock = read_lock(folder, case.environment_of(arm))
-    spec = RunSpec(dataclasses.replace(folder, case=case), "llvm", "quick", arm, 1, lock)
-    cache_build(spec)
+    locks = {name: read_lock(folder, case.environment_of(name)) for name in case.arms}
+    source = CaseExperiment(dataclasses.replace(folder, case=case), "llvm", "quick", locks)
+    request = next(run.request for run in source.runs() if run.arm == arm)
+    with source.workspace_of(request) as workspace:
+        built_variables(request, workspace, {"PATH": ""}, lambda *_: None)
 
 
 if __name__ == "__main__":

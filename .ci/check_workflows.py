@@ -4,9 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
 from leaklab.environments.build import interpreter_for, solve
+from leaklab.experiment.cases.recipes import Environment
 
 if __name__ == "__main__":
     with cache.in_use():

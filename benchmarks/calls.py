@@ -15,10 +15,10 @@ from packaging.requirements import Requirement
 
 from leaklab.environments import cache
 from leaklab.environments.on_demand import environment_with
-from leaklab.measure.launch import scratch_folder
-from leaklab.measure.process.limits import RunLimits
-from leaklab.measure.process.program import Program, Reproduction
-from leaklab.measure.process.supervisor import supervise
+from leaklab.experiment.model import RunLimits
+from leaklab.runner.process.launch import Launch, Reproduction
+from leaklab.runner.setup.scratch import scratch_folder
+from leaklab.runner.supervisor import supervise
 
 HERE = Path(__file__).resolve().parent
 PSLEAK = "psleak==0.1.7"
@@ -83,7 +83,7 @@ def ask(tool: str, name: str, seed: int, *flags: object, step_s: float = 0) -> A
         peer = Reproduction(HERE / "peers.py", (tool, name, str(seed), str(step_s)))
         limits = RunLimits(PEER_BYTES, PEER_PROCESSES, PEER_S + PEER_STEPS * step_s)
         started_s = time.monotonic()
-        outcome = supervise(Program(peer, python(), scratch, variables, limits, None))
+        outcome = supervise(Launch(peer, python(), scratch, variables, limits, None))
     for left in Path("/dev/shm").glob(f"{prefix}*"):
         left.unlink()
     said = outcome.log_tail.split()[-1] if outcome.status == "finished" else "inconclusive"

@@ -13,9 +13,9 @@ import pandas as pd
 import leaklab
 import standard_model
 from leaklab.counters import COUNTERS
-from leaklab.results.samples import Sample
+from leaklab.store.samples import Sample
 from leaklab.verdict.growth import trend
-from leaklab.verdict.growth.question import judge_levels
+from leaklab.verdict.growth.question import judge_so_far
 from programs import PROGRAMS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -37,7 +37,7 @@ class Curve:
     levels: Sequence[Sample]
 
     def outcome(self) -> str:
-        verdict = judge_levels(self.levels).verdict
+        verdict = judge_so_far(self.levels).verdict
         if verdict == "inconclusive":
             return "undecided"
         return "right" if verdict == self.truth else "false alarm" if verdict == "leak" else "miss"

@@ -11,7 +11,7 @@ import textwrap
 from pathlib import Path
 
 import leaklab
-from leaklab.cases.folder import load_folder
+from leaklab.experiment.cases.folder import load_folder
 
 REPROS = Path(__file__).resolve().parents[1] / "repros"
 CASES = (

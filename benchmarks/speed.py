@@ -16,12 +16,12 @@ from pathlib import Path
 
 import psutil
 
-from leaklab.cases.folder import load_folder
-from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
 from leaklab.environments.build import interpreter_for, solve
 from leaklab.environments.lockfile import Lock, read_lock
-from leaklab.results.store import cells_in
+from leaklab.experiment.cases.folder import load_folder
+from leaklab.experiment.cases.recipes import Environment
+from leaklab.store.store import cells_in
 from leaklab.workflow.plan import make_plan
 from leaklab.workflow.settings import Settings
 
@@ -128,9 +128,9 @@ def _project_of(count: int, folder: Path) -> None:
         shutil.copytree(ROOT / "repros" / stored.cell.case, folder / "repros" / name)
     with chdir(folder):
         for run in make_plan(Settings(cases=("all",), targets=("llvm",))).runs:
-            stored, spec = copies[run.spec.folder.name], run.spec
-            (path,) = stored.folder.glob(f"{spec.arm}.{spec.repeat}.*.csv")
-            record = json.loads(path.with_suffix(".json").read_text()) | {"case": spec.folder.name}
+            key = run.spec.request.key
+            (path,) = copies[key.case].folder.glob(f"{key.arm}.{key.repeat}.*.csv")
+            record = json.loads(path.with_suffix(".json").read_text()) | {"case": key.case}
             run.path.parent.mkdir(parents=True, exist_ok=True)
             run.path.write_text(json.dumps(record))
             shutil.copy(path, run.path.with_suffix(".csv"))

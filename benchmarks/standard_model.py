@@ -31,7 +31,7 @@ def _last_segment(series: Series) -> Series:
     return minima[max(start, min(count // 4, count - LEAST_BLOCKS), 0) :].edges()
 
 
-def find_leak(series: Series, smallest: float, vast: float) -> Leak | None:
+def find_leak(series: Series, smallest: float, late_onset_growth: float) -> Leak | None:
     segment = _last_segment(series)
     if len(segment) < 4 or segment.rise < smallest or rate_of(segment).bounds(TAIL)[0] <= 0:
         return None
@@ -43,12 +43,14 @@ def find_leak(series: Series, smallest: float, vast: float) -> Leak | None:
     return Leak("linear", rate.value, *rate.interval(), True, segment.x[0])
 
 
-def find_plateau(series: Series, smallest: float, ignored: float, trickle: float) -> Plateau | None:
+def find_plateau(
+    series: Series, smallest: float, ignored: float, negligible_rate: float
+) -> Plateau | None:
     segment = _last_segment(series)
     if len(segment) < 4:
         return None
     rate = rate_of(segment)
-    margin = (ignored + series.since(segment.x[0]).fall) / segment.span
+    margin = (ignored + series.since(segment.x[0]).max_drawdown) / segment.span
     if rate.value <= margin and rate.bounds(0.05)[1] <= 2 * margin:
         return Plateau("flat", rate, max(rate.bounds()[1], 0) + smallest / segment.span, True)
     logarithm = slowing_of(Series(segment.x, np.log(segment.x + 1)), series.end).value

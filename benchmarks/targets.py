@@ -14,10 +14,10 @@ from pathlib import Path
 from statistics import median
 
 from calls import ask, leaklab
-from leaklab.cases.archive import load_cases
 from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import read_lock
-from leaklab.measure.host import usable_cores
+from leaklab.experiment.cases.archive import load_cases
+from leaklab.runner.counters.host import usable_cores
 
 LIBC = "import ctypes, os, time\nlibc = ctypes.CDLL(None)\n"
 REPEATED = ("reference_to_16_bytes", "rare_and_random", "cache_of_random_keys")

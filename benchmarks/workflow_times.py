@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from leaklab.results.reading import read_record
+from leaklab.store.reading import read_record
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -13,7 +13,7 @@ rule build:
     resources:
         **plan.resources(),
     params:
-        run=plan.arguments,
+        job=plan.job,
     shell:
-        "leaklab job build {params.run:q} --needs {input.environment:q}"
+        "leaklab job build {params.job:q} --needs {input.environment:q}"
         " --output={output:q} --log={log:q}"

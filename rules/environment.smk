@@ -12,6 +12,6 @@ rule environment:
     resources:
         **plan.resources(gpu=False),
     params:
-        run=plan.arguments,
+        job=plan.job,
     shell:
-        "leaklab job environment {params.run:q} --output={output:q} --log={log:q}"
+        "leaklab job environment {params.job:q} --output={output:q} --log={log:q}"

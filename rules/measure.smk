@@ -1,12 +1,13 @@
 # One run of one arm. An after arm that stops by itself waits for the first run of its before.
+# With update(), forcing this rule does not delete a finished run before another has replaced it.
 rule measure:
     input:
         files=plan.case_files,
         needs=plan.environment_and_build,
         baselines=plan.baselines,
     output:
-        record=RESULTS / "{case}/{scale}/{target}/{run}.json",
-        samples=RESULTS / "{case}/{scale}/{target}/{run}.csv",
+        record=update(RESULTS / "{case}/{scale}/{target}/{run}.json"),
+        samples=update(RESULTS / "{case}/{scale}/{target}/{run}.csv"),
     log:
         LOGS / "{case}/{scale}/{target}/{run}.log",
     conda:
@@ -15,7 +16,7 @@ rule measure:
     resources:
         **plan.resources(),
     params:
-        run=plan.arguments,
+        job=plan.job,
     shell:
-        "leaklab job measure {params.run:q} --needs {input.needs:q}"
+        "leaklab job measure {params.job:q} --needs {input.needs:q}"
         " --output={output.record:q} --log={log:q}"

@@ -13,7 +13,7 @@ rule trace:
     resources:
         **plan.resources(traced=True),
     params:
-        run=plan.arguments,
+        job=plan.job,
     shell:
-        "leaklab job trace {params.run:q} --verdicts={input.verdicts:q}"
+        "leaklab job trace {params.job:q} --verdicts={input.verdicts:q}"
         " --output={output:q} --log={log:q}"

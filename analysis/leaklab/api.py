@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from leaklab.errors import InputError
-from leaklab.results.layout import DEFAULT_OUTPUT
-from leaklab.scripts.runs import Display, run_script
+from leaklab.runner.display import Display
+from leaklab.scripts.runs import run_script
 from leaklab.scripts.script import make_script
+from leaklab.store.layout import DEFAULT_OUTPUT
 
 if TYPE_CHECKING:
     import pandas as pd

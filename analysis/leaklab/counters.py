@@ -128,5 +128,11 @@ LIVE_MEMORY_FROM_OUTSIDE = ("anon_mapped_bytes", "child_memory_bytes")
 LIVE_GPU_MEMORY = ("gpu_allocated_bytes", "gpu_other_bytes")
 # Lost just as surely, though no allocator of the process shows it at a sample.
 LIVE_ELSEWHERE = ("uncollected_bytes", "shared_bytes")
+HANDLES = ("children", "threads", "descriptors")
+# Handles come last. Pages count too, since a bundled allocator's mappings may show nothing.
+JUDGED_FOR_GROWTH = (
+    *("other_resident_bytes", "arrow_bytes", *LIVE_MEMORY, *LIVE_GPU_MEMORY, *LIVE_ELSEWHERE),
+    *("file_mappings", *HANDLES),
+)
 # Only Node's probe reports it.
 V8_HEAP = "own_v8_heap_bytes"

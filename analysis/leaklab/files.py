@@ -1,10 +1,11 @@
-"""Write files whole, lock them, tell their encoding, and name content by its hash."""
+"""Write files whole, lock them, and name content by its hash."""
 
 import errno
 import functools
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -33,7 +34,7 @@ def write_atomically(path: Path, content: str | bytes | Iterable[str]) -> None:
             partial.unlink()
 
 
-def write_to_disk(folder: Path) -> None:
+def sync_file_system(folder: Path) -> None:
     """All that waits for its file system, since an fsync for each file would take minutes."""
     import ctypes
 
@@ -52,13 +53,13 @@ def is_full(folder: Path) -> bool:
     return False
 
 
-def require_room(*folders: Path) -> None:
+def require_disk_space(*folders: Path) -> None:
     for folder in filter(is_full, folders):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
 @contextmanager
-def room_held(folder: Path, size_bytes: int) -> Iterator[None]:
+def reserve_disk_space(folder: Path, size_bytes: int) -> Iterator[None]:
     """So that what is written right after the block fits, whatever fills the disk meanwhile."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=folder) as stream:
@@ -71,7 +72,7 @@ def room_held(folder: Path, size_bytes: int) -> Iterator[None]:
 
 
 @contextmanager
-def folder_locked(folder: Path) -> Iterator[None]:
+def folder_lock(folder: Path) -> Iterator[None]:
     """Raises BlockingIOError if another process has it. A killed one leaves no lock behind."""
     import fcntl  # Windows has none, and can still import leaklab
 
@@ -83,9 +84,10 @@ def folder_locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def encoding_of(raw: bytes) -> str:
-    """UTF-8, with or without a byte order mark, unless the mark says UTF-16."""
-    return "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+def is_compiled_source(name: str) -> bool:
+    """Tell whether an edit to a file of this name has an effect only after a build."""
+    suffixes = r"[ch](pp|xx)?|cc|hh|cuh?|pyx|px[di]|rs|f(90)?|go|m|src|in|tp"
+    return bool(re.fullmatch(rf"(?i).*\.({suffixes})", name))
 
 
 def hash_value(value: object) -> str:

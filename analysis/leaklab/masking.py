@@ -70,14 +70,14 @@ class Secret(NamedTuple):
 
 
 def is_secret_name(name: str) -> bool:
-    words = [word.lower() for word in _WORD.findall(name)]
-    if not words or name in ("PWD", "OLDPWD") or _ABOUT_A_SECRET.fullmatch(words[-1]):
+    argv = [word.lower() for word in _WORD.findall(name)]
+    if not argv or name in ("PWD", "OLDPWD") or _ABOUT_A_SECRET.fullmatch(argv[-1]):
         return False
     if name.lstrip("_") in ("key", "pass"):  # in lower case and alone, these are Python's
         return False
-    *kinds, last = words[:-1] if words[-2:] in (["key", "id"], ["key", "base"]) else words
+    *kinds, last = argv[:-1] if argv[-2:] in (["key", "id"], ["key", "base"]) else argv
     is_key = last == "key" and not (kinds and _KEYS_OF_DATA.fullmatch(kinds[-1]))
-    return is_key or last == "pass" or any(map(_SECRET_WORD.fullmatch, words))
+    return is_key or last == "pass" or any(map(_SECRET_WORD.fullmatch, argv))
 
 
 def secrets_in(text: str, name: str = "", *, is_source: bool = False) -> list[Secret]:
@@ -107,13 +107,13 @@ def _matches(pattern: re.Pattern[str], text: str) -> Iterator[Secret]:
         at = match.end()
 
 
-def secrets_among(words: Sequence[str]) -> list[list[Secret]]:
+def secrets_among(argv: Sequence[str]) -> list[list[Secret]]:
     """For each word of a command. A word may be the value of the flag before it."""
-    line, found, start = " ".join(words), [], 0
+    line, found, start = " ".join(argv), [], 0
     in_line = secrets_in(line)
-    for at, word in enumerate(words):
+    for at, word in enumerate(argv):
         flag, equals, value = word.partition("=")
-        before = words[at - 1] if at else ""
+        before = argv[at - 1] if at else ""
         is_a_value = re.fullmatch(r"--?[\w.-]+", before) and not word.startswith("--")
         if equals and re.fullmatch(r"[\w.-]+", flag) and is_secret_name(flag):
             own = [Secret(flag, len(flag) + 1, len(word)) for _ in secrets_in(value, flag)]
@@ -133,10 +133,10 @@ def replaced(text: str, secrets: Sequence[Secret], new: Callable[[Secret], str])
     return "".join([*parts, text[at:]])
 
 
-def remember(variables: Mapping[str, str], words: Sequence[str] = ()) -> None:
+def remember(variables: Mapping[str, str], argv: Sequence[str] = ()) -> None:
     """From now on, mask the secrets among these wherever they turn up."""
     named = ((value, secrets_in(value, name)) for name, value in variables.items())
-    for text, secrets in (*named, *zip(words, secrets_among(words), strict=True)):
+    for text, secrets in (*named, *zip(argv, secrets_among(argv), strict=True)):
         for secret in secrets:
             remember_value(text[secret.start : secret.end])
 
@@ -159,8 +159,8 @@ def mask(text: str, name: str = "", *, is_source: bool = False) -> str:
     return replaced(text, secrets_in(text, name, is_source=is_source), lambda _: MASK)
 
 
-def masked_words(words: Sequence[str]) -> list[str]:
-    found = zip(words, secrets_among(words), strict=True)
+def masked_argv(argv: Sequence[str]) -> list[str]:
+    found = zip(argv, secrets_among(argv), strict=True)
     return [mask(replaced(word, secrets, lambda _: MASK)) for word, secrets in found]
 
 

@@ -59,12 +59,12 @@ def sparkline(points: Sequence[tuple[float, float]], width: int, height: float) 
     xs, ys = zip(*points, strict=True)
     lowest, span = min(ys), max(height, max(ys) - min(ys), 1)
     places = (xs[0] + (xs[-1] - xs[0]) * column / (width - 1) for column in range(width))
-    levels = (ys[min(bisect_left(xs, x), len(ys) - 1)] for x in places)
-    return "".join(_BARS[round((y - lowest) / span * (len(_BARS) - 1))] for y in levels)
+    values = (ys[min(bisect_left(xs, x), len(ys) - 1)] for x in places)
+    return "".join(_BARS[round((y - lowest) / span * (len(_BARS) - 1))] for y in values)
 
 
 @dataclass(frozen=True)
-class StepWords:
+class StepWording:
     """How steps are spoken of: by their name, or as time where they are a clock's ticks."""
 
     name: str = "step"

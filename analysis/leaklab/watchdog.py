@@ -52,10 +52,10 @@ def start(
     control, theirs = socket.socketpair()
     with theirs:
         prepared = json.dumps(preparation, default=str) if preparation else ""
-        words = (str(theirs.fileno()), str(descriptor or ""), cgroup, prepared)
+        argv = (str(theirs.fileno()), str(descriptor or ""), cgroup, prepared)
         passed = (theirs.fileno(), descriptor, preparation.descriptor if preparation else None)
         watchdog = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__, *words, *command],
+            [sys.executable, "-I", "-S", __file__, *argv, *command],
             pass_fds=[*filter(None, passed)],
             # Out of reach of the signals that end us, so that it is there to clean up.
             start_new_session=True,
@@ -71,7 +71,7 @@ def read_number(control: socket.socket) -> int | None:
     return int(digits) if digits else None
 
 
-def end_with_parent(number: int) -> None:
+def exit_with_parent(number: int) -> None:
     _libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(number))
 
 
@@ -95,7 +95,7 @@ def descendants(ancestor: int) -> list[int]:
 
 def _in_the_program(cgroup: str, prepare: Callable[[], None]) -> None:
     os.setpgid(0, 0)
-    end_with_parent(signal.SIGKILL)
+    exit_with_parent(signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Should the machine run out of memory between two samples, the kernel kills this first.
     with suppress(OSError):

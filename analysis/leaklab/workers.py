@@ -9,8 +9,8 @@ from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, Th
 from contextlib import contextmanager
 
 from leaklab.errors import LeaklabError
-from leaklab.measure.host import usable_cores
-from leaklab.watchdog import end_with_parent
+from leaklab.runner.counters.host import usable_cores
+from leaklab.watchdog import exit_with_parent
 
 # A worker takes a second to start, and up to 300 MB.
 CASES_FOR_A_WORKER, MOST_WORKERS = 10, 4
@@ -24,22 +24,15 @@ def workers_for(cases: int) -> Iterator[Executor]:
     if count > 1:  # not forked, since this process may have threads already
         pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _in_a_worker)
     try:
-        with killed_worker_as_error():
-            yield pool
+        yield pool
+    except BrokenExecutor:
+        raise LeaklabError("A process that judges or draws cases was ended. Run again.") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-@contextmanager
-def killed_worker_as_error() -> Iterator[None]:
-    try:
-        yield
-    except BrokenExecutor:
-        raise LeaklabError("A process that judges or draws cases was ended. Run again.") from None
-
-
 def _in_a_worker() -> None:
-    end_with_parent(signal.SIGKILL)
+    exit_with_parent(signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
     if parent and parent.pid != os.getppid():

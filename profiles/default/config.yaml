@@ -13,3 +13,5 @@ force-use-threads: true
 scheduler: greedy
 # A checksum of each input would only spare a rerun after a file is touched.
 max-checksum-file-size: 0
+# With a limit on the rate of jobs, a timer keeps Snakemake alive for a second after its last one.
+max-jobs-per-timespan: null

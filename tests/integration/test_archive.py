@@ -22,11 +22,11 @@ from small_cases import (
 from uv import find_uv_bin
 
 from leaklab import load
-from leaklab.cases.folder import load_folder
 from leaklab.environments.installers.settings import pip_settings
 from leaklab.environments.lockfile import read_lock
-from leaklab.measure.counters.gpu import gpus
-from leaklab.results.store import read_cell
+from leaklab.experiment.cases.folder import load_folder
+from leaklab.runner.counters.gpu import gpus
+from leaklab.store.store import read_cell
 
 MIB = 2**20
 

@@ -18,9 +18,9 @@ from small_cases import (
     write_case,
 )
 
-from leaklab.cases.folder import load_folder
 from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import read_lock
+from leaklab.experiment.cases.folder import load_folder
 
 OFFLINE = """
     import socket

@@ -10,9 +10,9 @@ import sys
 import pytest
 from small_cases import ROOT, call, comparisons, leaklab, stored_runs
 
-from leaklab.cases.folder import load_folder
 from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import Lock, read_lock
+from leaklab.experiment.cases.folder import load_folder
 
 
 @pytest.mark.workflow

@@ -3,7 +3,7 @@
 import pytest
 from small_cases import ROOT, call, entries_on_llvm, in_process, leaklab, stored_runs, write_case
 
-from leaklab.results.store import read_cell
+from leaklab.store.store import read_cell
 
 
 @pytest.fixture

@@ -107,7 +107,9 @@ def test_files_outside_the_working_folder_cannot_pass_for_a_fix(project):
     script = write_script(project, SKIPS_WHAT_IS_DONE.format("pathlib.Path('../out').resolve()"))
     found = answer("verify", script, "--after=NOOP=1", "--steps=40", "--memory=1TiB", cwd=project)
     assert found["verdict"] == "inconclusive"
-    assert found["reason"].startswith("The before arm was seen to create ")
+    assert found["reason"].startswith(
+        "Before grows only in its first run, which was seen to create"
+    )
 
 
 @pytest.mark.network

@@ -16,11 +16,11 @@ import psutil
 import pytest
 from small_cases import NATIVE_LEAK, ROOT, comparisons, failures, leaklab, stored_runs, write_case
 
-from leaklab.cases.folder import load_folder
 from leaklab.environments.build import interpreter_for
 from leaklab.environments.installers import process
 from leaklab.environments.lockfile import read_lock
 from leaklab.errors import LeaklabError
+from leaklab.experiment.cases.folder import load_folder
 
 pytestmark = pytest.mark.workflow
 

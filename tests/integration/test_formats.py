@@ -7,7 +7,7 @@ import pytest
 from pydantic_core import to_jsonable_python
 from small_cases import ROOT, comparisons, in_process
 
-from leaklab.results.store import cells_in
+from leaklab.store.store import cells_in
 
 STORED = ROOT / "tests/formats/1"
 

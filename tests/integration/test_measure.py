@@ -7,11 +7,10 @@ import psutil
 import pytest
 from small_cases import write_case
 
-from leaklab.cases.folder import load_folder
 from leaklab.counters import COUNTERS
-from leaklab.engine.run import make_run
-from leaklab.engine.spec import RunSpec
-from leaklab.engine.workspaces import workspace_of
+from leaklab.experiment.cases.folder import load_folder
+from leaklab.runner.cases import CaseExperiment
+from leaklab.runner.executor import LocalExecutor
 
 MIB = 2**20
 IMPORTS = "import ctypes, mmap, os, subprocess, sys, threading, time\nkept = []\n"
@@ -23,11 +22,14 @@ def run(tmp_path):
         folder = write_case(
             tmp_path / "a case",
             f"{IMPORTS}def step():\n    {body}\n",
-            scales={"quick": {"steps": steps}},
+            scales={"quick": {"steps": steps, "every_step": True}},
             limits={"memory": "400MiB", "time": "60s"} | limits,
         )
-        spec = RunSpec(load_folder(folder), "llvm", "quick", "before", 1, Path(sys.executable))
-        made = make_run(spec.request_here(), workspace_of(spec))
+        pythons = dict.fromkeys(("before", "after"), Path(sys.executable))
+        case = CaseExperiment(load_folder(folder), "llvm", "quick", pythons)
+        executor = LocalExecutor(case.workspace_of)
+        executor.execute([next(run.request_here() for run in case.runs() if run.arm == "before")])
+        (made,) = executor.runs.values()
         return made.record, made.samples
 
     return run

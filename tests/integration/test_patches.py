@@ -6,9 +6,9 @@ import os
 import pytest
 from small_cases import entries_on_llvm, failures, leaklab, make_unique, write_case
 
-from leaklab.cases.folder import load_folder
 from leaklab.environments.build import interpreter_for
 from leaklab.environments.lockfile import read_lock
+from leaklab.experiment.cases.folder import load_folder
 
 pytestmark = pytest.mark.workflow
 

@@ -85,7 +85,7 @@ def test_the_workflow_goes_on_in_a_folder_that_the_release_wrote(release, tmp_pa
 @pytest.mark.network
 def test_every_case_file_and_lock_of_the_release_is_read_with_the_same_meaning(release):
     dump = (
-        "import json; from leaklab.cases.archive import load_cases; "
+        "import json; from leaklab.experiment.cases.archive import load_cases; "
         "print(json.dumps({f.name: [f.case.model_dump(mode='json'), f.files_sha256] "
         "for f in load_cases(['all'])}))"
     )

@@ -11,7 +11,7 @@ from small_cases import ROOT, call, leaklab
 
 pytestmark = pytest.mark.workflow
 
-AFTER_THE_JUDGE = {"aggregate": 1, "report": 1}
+AFTER_THE_JUDGE = {"aggregate": 1, "report": 1, "check": 1}
 
 
 @pytest.fixture(scope="module")
@@ -51,14 +51,14 @@ def test_the_rule_graph_is_the_documented_one(project):
     edges = {(names[a], names[b]) for a, b in re.findall(r"(id\d+) --> (id\d+)", graph)}
     documented = re.findall(r"(\w+) --> (\w+)", (ROOT / "docs/architecture.md").read_text())
     assert {edge for edge in edges if "all" not in edge and len({*edge}) > 1} == set(documented)
-    assert len({*names.values()} - {"all"}) == 7
+    assert len({*names.values()} - {"all"}) == 8
 
 
 @pytest.mark.parametrize(
     ("path", "jobs"),
     [
         ("analysis/leaklab/commands/doctor.py", {}),
-        ("analysis/leaklab/report/templates/base.html", {"report": 1}),
+        ("analysis/leaklab/report/templates/base.html", {"report": 1, "check": 1}),
         ("analysis/leaklab/verdict/judge.py", {"judge": 2} | AFTER_THE_JUDGE),
         ("analysis/leaklab/verdict/stopping.py", {"judge": 2} | AFTER_THE_JUDGE),
         ("repros/built/repro.py", {"build": 1, "measure": 2, "judge": 1} | AFTER_THE_JUDGE),
@@ -95,6 +95,7 @@ def test_the_summary_and_snakemakes_report_know_every_file(project):
         "judge": 4,
         "aggregate": 8,
         "report": 1,
+        "check": 1,
     }
     snakemake(project, "--report", "snakemake.html")
     assert "verdicts.csv" in (project / "snakemake.html").read_text()

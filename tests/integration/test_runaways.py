@@ -12,7 +12,7 @@ import psutil
 import pytest
 from small_cases import answer, comparisons, leaklab, write_case, write_script
 
-from leaklab.measure.process import cgroup
+from leaklab.runner.process import cgroup
 
 MIB = 2**20
 DEAF = "import os, signal, time\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
@@ -108,7 +108,7 @@ def test_the_scratch_folder_of_a_killed_run_goes_with_the_next_run(tmp_path):
 def in_own_cgroup():
     """Starts a command alone in a delegated group, as `systemd-run -p Delegate=yes` does."""
     group = Path(f"/sys/fs/cgroup/test-{os.getpid()}")
-    if "memory" not in cgroup.words(group.with_name("cgroup.subtree_control")) or os.getuid():
+    if "memory" not in cgroup.read_tokens(group.with_name("cgroup.subtree_control")) or os.getuid():
         pytest.skip("needs root, and cgroup v2 with the memory controller")
     group.mkdir()
     os.setxattr(group, "trusted.delegate", b"1")

@@ -56,7 +56,8 @@ def test_a_failed_attempt_is_recorded_beside_the_result_that_is_still_shown(
     before = sorted(finished_runs(results).values())
     words += ("--snakefile", ROOT / "Snakefile") * (words[0] == "snakemake")
     words += ("--workflow-profile", ROOT / "profiles/default") * (words[0] == "snakemake")
-    assert call(*words, cwd=project, env=os.environ | variables).returncode == 4
+    done = call(*words, cwd=project, env=os.environ | variables)
+    assert done.returncode == (1 if words[0] == "snakemake" else 4)
     assert sorted(finished_runs(results).values()) == before
     entry = comparisons(project)["case"]
     assert (entry["verdict"], entry["later_attempt"]["verdict"]) == ("fixed", "error")
@@ -108,7 +109,7 @@ def test_snakemake_fails_after_a_failed_run_and_its_report_also_with_nothing_to_
     script = locked_case(tmp_path / "repros/case") / "repro.py"
     script.write_text("def step(): raise ValueError")
     for _ in range(2):
-        assert snakemake(tmp_path, "--cores=2").returncode == 4
+        assert snakemake(tmp_path, "--cores=2").returncode == 1
         assert (tmp_path / "reports/latest/index.html").exists()
 
 
@@ -134,7 +135,7 @@ def test_an_edit_of_leaklabs_source_measures_nothing_again(project, tmp_path):
     for name in ("Snakefile", "rules", "profiles", "environment.yml", "repros"):
         (package / "bundled").mkdir(exist_ok=True)
         (package / "bundled" / name).symlink_to(ROOT / name)
-    with (package / "measure/host.py").open("a") as source:
+    with (package / "runner/counters/host.py").open("a") as source:
         source.write("# A reworded comment.\n")
     done = leaklab("run", *ONCE, cwd=project, env=os.environ | {"PYTHONPATH": str(package.parent)})
     assert done.stdout.startswith("0 of 2 runs to measure")

@@ -16,7 +16,7 @@ from small_cases import ROOT, call, comparisons, in_process, leaklab, write_case
 
 import leaklab as api
 from leaklab.report.render import render
-from leaklab.results.layout import Layout
+from leaklab.store.layout import Layout
 
 FAULTS = {"raises": "raised", "segfaults": "crashed", "hangs": "timeout", "hungry": "memory-limit"}
 

@@ -13,8 +13,8 @@ from small_cases import (
     steps_with_children,
 )
 
-from leaklab.measure.counters.gpu import gpus
-from leaklab.measure.host import usable_cores
+from leaklab.runner.counters.gpu import gpus
+from leaklab.runner.counters.host import usable_cores
 
 MIB = 2**20
 pytestmark = pytest.mark.skipif(usable_cores() < 2, reason="gotch's race needs two cores")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from leaklab.counters import COUNTERS
-from leaklab.results.runs import Output, Run, RunRecord
-from leaklab.results.samples import Sample
+from leaklab.store.runs import Output, Run, RunRecord
+from leaklab.store.samples import Sample
 from leaklab.verdict.model import ArmRuns
 
 BASE = 50_000_000

@@ -3,12 +3,12 @@ import json
 import pytest
 from small_cases import ROOT, leaklab
 
-from leaklab.cases.folder import load_folder
-from leaklab.cases.model import Case
-from leaklab.cases.recipes import Patch
 from leaklab.environments.lockfile import read_lock
-from leaklab.environments.patches import apply_patch
+from leaklab.environments.patches import Diff
 from leaklab.errors import InputError
+from leaklab.experiment.cases.folder import load_folder
+from leaklab.experiment.cases.model import Case
+from leaklab.experiment.cases.recipes import Patch
 from leaklab.files import hash_file
 
 GOOD = """\
@@ -169,7 +169,7 @@ def test_a_patch_keeps_the_line_ends_of_its_file(tmp_path, newline):
     path.write_text("one\ntwo\nthree\n", newline=newline)
     edits = [{"find": "one\ntwo\n", "replace": "two\none\n"}, {"find": "ree", "replace": None}]
     patch = Patch(package="c", file="c.go", sha256=hash_file(path).upper(), edits=edits)
-    apply_patch(patch, tmp_path)
+    Diff.from_edits(patch, tmp_path).apply_in(tmp_path)
     assert path.read_bytes() == "two\none\nth\n".replace("\n", newline).encode()
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from leaklab.measure.inside.digests import digest
+from leaklab.probe.digests import digest
 
 Colour = enum.Enum("Colour", ["red", "green"])
 Point = dataclasses.make_dataclass("Point", ["_x"], slots=True)

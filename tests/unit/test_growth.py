@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up_runs import arm, steady
 
-from leaklab.units import StepWords
+from leaklab.units import StepWording
 from leaklab.verdict.growth.intervals import rate_of
 from leaklab.verdict.growth.question import judge_growth
 from leaklab.verdict.growth.series import Series
@@ -16,7 +16,7 @@ MB = 1_000_000
 
 def judge(level, steps=32, **options):
     levels = [level(step) for step in range(steps + 1)]
-    return judge_growth(arm(levels, levels, **options), StepWords())
+    return judge_growth(arm(levels, levels, **options), StepWording())
 
 
 @pytest.mark.parametrize(
@@ -73,21 +73,23 @@ def test_a_table_that_doubled_is_no_leak_once_its_entries_have_stopped():
 
 def test_too_few_steps_decide_nothing():
     assert (
-        judge_growth(steady(MB, steps=7), StepWords("build")).reason
+        judge_growth(steady(MB, steps=7), StepWording("build")).reason
         == "ran 7 builds, and a verdict needs 8"
     )
 
 
 def test_a_handle_is_named_before_the_memory_it_brings():
     found = judge_growth(
-        steady(8 * MB, counter="other_mapped_bytes", threads=range(25)), StepWords()
+        steady(8 * MB, counter="other_mapped_bytes", threads=range(25)), StepWording()
     )
     assert (found.families[0].resource, found.families[0].rate.unit) == ("threads", "count")
 
 
 def test_without_mallinfo_mappings_are_judged_and_the_gap_is_stated():
     runs = steady(MB, counter="anon_mapped_bytes", heap_bytes=[math.nan] * 25)
-    assert judge_growth(runs, StepWords()).reason == "leaks 977 KiB per step (not seen: live heap)"
+    assert (
+        judge_growth(runs, StepWording()).reason == "leaks 977 KiB per step (not seen: live heap)"
+    )
 
 
 @settings(derandomize=True, max_examples=30, deadline=None, database=None)
@@ -101,7 +103,7 @@ def test_a_steady_leak_is_measured_exactly_whatever_the_first_step_took(rate, st
 def test_noise_rarely_passes_for_a_leak():
     random = np.random.default_rng(1)
     walks = (random.normal(0, 50_000, (2, 25)).cumsum(axis=1) for _ in range(100))
-    assert sum(judge_growth(arm(*walk), StepWords()).verdict == "leak" for walk in walks) == 0
+    assert sum(judge_growth(arm(*walk), StepWording()).verdict == "leak" for walk in walks) == 0
 
 
 def test_the_interval_holds_the_true_rate_when_steps_are_correlated():

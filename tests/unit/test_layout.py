@@ -2,7 +2,7 @@ from collections import Counter
 
 from small_cases import ROOT
 
-from leaklab.report.words import GLOSSARY
+from leaklab.report.labels import GLOSSARY
 
 
 def test_no_folder_holds_more_than_about_a_dozen_modules():

@@ -2,8 +2,8 @@ import ast
 
 import pytest
 
-from leaklab.cases.archive import load_cases
-from leaklab.measure.inside.script.loops import Loops, has_step
+from leaklab.experiment.cases.archive import load_cases
+from leaklab.probe.script.loops import Loops, has_step
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from leaklab import masking
-from leaklab.masking import mask, masked_words, remember
+from leaklab.masking import mask, masked_argv, remember
 from leaklab.scripts.new.secrets import CaseSecrets
 
 
@@ -59,7 +59,7 @@ def test_source_code_keeps_its_names_and_loses_its_literals():
 
 def test_a_word_is_masked_whole_after_its_flag():
     words = ["--password", "a b;c", "--token=d e", "--size", "3"]
-    assert masked_words(words) == ["--password", "<secret>", "--token=<secret>", "--size", "3"]
+    assert masked_argv(words) == ["--password", "<secret>", "--token=<secret>", "--size", "3"]
 
 
 @pytest.mark.parametrize(

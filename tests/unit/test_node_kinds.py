@@ -2,7 +2,7 @@
 
 import pytest
 
-from leaklab.measure.host import Machine
+from leaklab.runner.counters.host import Machine
 from leaklab.workflow import cluster
 
 GIB = 2**30

@@ -3,27 +3,25 @@ from dataclasses import replace
 import pytest
 from made_up_runs import BASE, arm, steady
 
-from leaklab.results.runs import Run
-from leaklab.units import StepWords
-from leaklab.verdict.judge import (
-    budget_question,
-    growth_question,
-    judge_arm,
-    judge_pair,
-    retention_question,
-)
+from leaklab.experiment.model import Metric
+from leaklab.store.runs import Run
+from leaklab.verdict.judge import Judge
+from leaklab.verdict.levels import memory_budget_bytes
 from leaklab.verdict.model import ArmRuns
 
 MB = 1_000_000
 
 
-def compare(before, after, question):
-    was, now = judge_arm(before, question), judge_arm(after, question)
-    return judge_pair(before, was, after, now, question)
+def compare(before, after, judge):
+    return judge.pair(before, judge.arm(before), after, judge.arm(after))
 
 
 def growth(before, after):
-    return compare(before, after, growth_question(StepWords()))
+    return compare(before, after, Judge(Metric()))
+
+
+def retention_question(phase, allowance_bytes):
+    return Judge(Metric("retention", phase=phase), allowance_bytes)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +158,7 @@ def test_a_phase_that_is_never_reached_is_an_error():
     assert "never reached the phase 'busy'" in pair.reason
 
 
-FITS, EARLY, LATE = [0, 0, 0, 0], [0, BASE, BASE, BASE], [0, 0, 0, BASE]
+FITS, EARLY, LATE = [0, 0, 0, 0], [0, BASE, 2 * BASE, 3 * BASE], [0, 0, 0, BASE]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +166,11 @@ FITS, EARLY, LATE = [0, 0, 0, 0], [0, BASE, BASE, BASE], [0, 0, 0, BASE]
     [
         ([EARLY, LATE], [FITS, FITS], "fixed"),
         ([EARLY, EARLY], [LATE, LATE], "reduced"),
-        ([EARLY, LATE], [LATE, LATE], "not-fixed"),
+        ([LATE, LATE], [LATE, LATE], "not-fixed"),
+        ([LATE, LATE], [EARLY, EARLY], "regressed"),
+        ([EARLY], [LATE], "inconclusive"),
+        ([EARLY[:2], EARLY[:2]], [LATE, LATE], "inconclusive"),
+        ([EARLY, EARLY], [EARLY[:2], EARLY[:2]], "inconclusive"),
         ([FITS, FITS], [LATE, LATE], "regressed"),
         ([FITS, FITS], [FITS, FITS], "not-reproduced"),
         ([FITS, LATE], [FITS, FITS], "inconclusive"),
@@ -177,4 +179,21 @@ FITS, EARLY, LATE = [0, 0, 0, 0], [0, BASE, BASE, BASE], [0, 0, 0, BASE]
 )
 def test_budget_pairs(before, after, verdict):
     was, now, alone = (arm(*runs, counter="tree_memory_bytes") for runs in (before, after, [FITS]))
-    assert compare(was, now, budget_question(alone, 1.1, "task")).verdict == verdict
+    assert (
+        compare(was, now, Judge(Metric("peak"), memory_budget_bytes(alone, 1.1))).verdict == verdict
+    )
+
+
+@pytest.mark.parametrize(
+    ("after_mb", "verdict"),
+    [(250, "regressed"), (202, "not-fixed"), (190, "reduced"), (196, "inconclusive")],
+)
+def test_levels_have_one_margin_with_a_threshold_and_without(after_mb, verdict):
+    peaks = [arm(*[[0, mb * MB - BASE]] * 3, counter="tree_memory_bytes") for mb in (200, after_mb)]
+    assert {
+        compare(*peaks, Judge(Metric("peak"))).verdict,
+        compare(*peaks, Judge(Metric("peak"), 100 * MB)).verdict,
+        compare(
+            holding(200, 200), holding(*[after_mb] * 2), retention_question("idle", MB)
+        ).verdict,
+    } == {verdict}

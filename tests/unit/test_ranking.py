@@ -6,8 +6,8 @@ from leaklab.explain.changes import changes
 from leaklab.explain.explanation import Explanation
 from leaklab.explain.frames import short_name
 from leaklab.explain.ranking import Stack, rank
-from leaklab.results.traces import Frame, Trace
-from leaklab.units import StepWords
+from leaklab.store.traces import Frame, Trace
+from leaklab.units import StepWording
 from leaklab.verdict.growth.question import judge_growth
 
 STEPS = np.arange(100, 401, 20)
@@ -62,7 +62,7 @@ def test_a_native_name_loses_its_types(symbol, name):
 def explained(stacks):
     total, sites, _ = rank(STEPS, stacks)
     found = Trace("memray", bytes_per_step=total, sites=tuple(sites))
-    return Explanation(found, judge_growth(steady(total), StepWords()), StepWords())
+    return Explanation(found, judge_growth(steady(total), StepWording()), StepWording())
 
 
 @pytest.mark.parametrize(("others", "status"), [(5, "new"), (400, "remains")])

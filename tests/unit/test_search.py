@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from made_up_runs import steady
 
 from leaklab.bisection.search import Search
-from leaklab.units import StepWords
+from leaklab.experiment.model import Metric
+from leaklab.units import StepWording
 from leaklab.verdict.growth.question import judge_growth
 from leaklab.verdict.model import ArmVerdict
 
@@ -17,12 +18,12 @@ from leaklab.verdict.model import ArmVerdict
 def verdict(rate):
     if rate is None:
         return ArmVerdict("not-run", "cannot be installed")
-    return judge_growth(steady(rate), StepWords())
+    return judge_growth(steady(rate), StepWording())
 
 
 def searched(rates):
     read = {index: verdict(rates[index]) for index in (0, len(rates) - 1)}
-    search = Search(len(rates), read, StepWords())
+    search = Search(len(rates), read, Metric())
     while (index := search.next_index(every=False)) is not None:
         read[index] = verdict(rates[index])
     return search

@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 from small_cases import ARCHIVE, ROOT, write_case
 
-from leaklab.cases.archive import load_cases
 from leaklab.environments.lockfile import read_lock
 from leaklab.errors import InputError
+from leaklab.experiment.cases.archive import load_cases
 
 
 @pytest.fixture(scope="module")

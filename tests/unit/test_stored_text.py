@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from leaklab.results.samples import phase_label
 from leaklab.scrub import scrub
+from leaklab.store.samples import phase_label
 from leaklab.units import amount, share
 
 

@@ -83,5 +83,7 @@ def test_one_jump_in_each_of_many_runs_does_not_add_up_to_a_slope():
 
 @pytest.mark.parametrize("tail", [0.025, 0.002, 2e-4])
 def test_the_t_quantile_is_scipys(tail):
-    for freedom in (*range(1, 14), 50, 99):
-        assert t_quantile(freedom, tail) == pytest.approx(stdtrit(freedom, 1 - tail), rel=1e-8)
+    for degrees_of_freedom in (*range(1, 14), 50, 99):
+        assert t_quantile(degrees_of_freedom, tail) == pytest.approx(
+            stdtrit(degrees_of_freedom, 1 - tail), rel=1e-8
+        )

@@ -7,9 +7,10 @@ from typing import Any, Literal
 from leaklab.bisection.model import Measurement, Range
 from leaklab.bisection.search import Search
 from leaklab.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_LEAK
-from leaklab.results.runs import FORMAT
+from leaklab.experiment.model import Metric
+from leaklab.store.runs import FORMAT
 from leaklab.tables.summary import growth_entry
-from leaklab.units import StepWords, counted
+from leaklab.units import counted
 
 Verdict = Literal[
     "fixed", "reduced", "introduced", "alike", "comes-and-goes", "inconclusive", "error"
@@ -29,18 +30,18 @@ class Bisection:
     script: str
     span: Range
     measurements: Mapping[int, Measurement]
-    words: StepWords
+    metric: Metric
 
     @property
     def search(self) -> Search:
         verdicts = {index: measurement.verdict for index, measurement in self.measurements.items()}
-        return Search(len(self.span.points), verdicts, self.words)
+        return Search(len(self.span.points), verdicts, self.metric)
 
     @property
     def bounds(self) -> tuple[int, int] | None:
         """The last point before the one change, and the first after it."""
         changes = self.search.changes
-        return changes[0] if len(changes) == 1 and self.search.leak else None
+        return changes[0] if len(changes) == 1 and self.search.worse_end else None
 
     @property
     def failed_ends(self) -> list[int]:
@@ -61,7 +62,8 @@ class Bisection:
         if self.search.has_the_leak(high):
             return "introduced"
         left = self.search.trend_in(self.measurements[high].verdict)
-        return "reduced" if left and left.verdict == "leak" else "fixed"
+        remains = self.metric.kind != "growth" or (left and left.verdict == "leak")
+        return "reduced" if remains else "fixed"
 
     @property
     def exit_code(self) -> int:
@@ -85,20 +87,30 @@ class Bisection:
             return self._comings_and_goings()
         if verdict == "error":
             flags = " and ".join("--to" if at else "--from" for at in self.failed_ends)
-            return f"{self._told(*self.failed_ends)} Correct that, or choose another {flags}."
+            return f"{self._describe(*self.failed_ends)} Correct that, or choose another {flags}."
         if verdict == "alike":
             unread = len(self.measurements) <= last
-            more = "--all looks for a leak that comes and goes between them." if unread else ""
-            return f"{self._told(0, last)} The ends are alike, so widen the range. {more}".strip()
+            more = (
+                f"--all looks for a {self._subject} that comes and goes between them."
+                if unread
+                else ""
+            )
+            return (
+                f"{self._describe(0, last)} The ends are alike, so widen the range. {more}".strip()
+            )
         if self.bounds is None:
             ends = (self.measurements[at] for at in (0, last))
             advice = max(ends, key=lambda end: end.verdict.verdict == "inconclusive").advice
-            return f"{self._told(0, last)} That does not tell the ends apart. {advice}"
-        return " ".join(filter(None, [self._told(*self.bounds), *self._caveats(*self.bounds)]))
+            return f"{self._describe(0, last)} That does not tell the ends apart. {advice}"
+        return " ".join(filter(None, [self._describe(*self.bounds), *self._caveats(*self.bounds)]))
 
-    def _told(self, *indices: int) -> str:
-        told = (f"{self.label(at)} {self.measurements[at].verdict.reason}" for at in indices)
-        return f"{'; '.join(told)}."
+    def _describe(self, *indices: int) -> str:
+        clauses = (f"{self.label(at)} {self.measurements[at].verdict.reason}" for at in indices)
+        return f"{'; '.join(clauses)}."
+
+    @property
+    def _subject(self) -> str:
+        return {"growth": "leak", "peak": "higher peak"}.get(self.metric.kind, "higher retention")
 
     def label(self, index: int) -> str:
         return self.span.points[index].name
@@ -110,7 +122,9 @@ class Bisection:
             + f" {self.label(high)}"
             for low, high in self.search.changes
         ]
-        return f"The leak {', then '.join(turns)}. No one {self.span.kind} is the answer."
+        return (
+            f"The {self._subject} {', then '.join(turns)}. No one {self.span.kind} is the answer."
+        )
 
     def _caveats(self, low: int, high: int) -> list[str]:
         caveats, kind = [], self.span.kind
@@ -118,9 +132,13 @@ class Bisection:
             turn = "came" if self.search.has_the_leak(high) else "went"
             left = _named([self.label(index) for index in range(low + 1, high + 1)])
             skipped = counted(high - low - 1, kind)
-            caveats.append(f"The leak {turn} in one of {left}: {skipped} had to be skipped.")
+            caveats.append(
+                f"The {self._subject} {turn} in one of {left}: {skipped} had to be skipped."
+            )
         if moves := self.moves(low, high):
-            caveats.append(f"Other packages moved too, and may be the cause: {told_moves(moves)}.")
+            caveats.append(
+                f"Other packages moved too, and may be the cause: {describe_moves(moves)}."
+            )
         if left_out := self.span.left_out_between(low, high):
             listing = _named([f"{label} ({why})" for label, why in left_out.items()])
             caveats.append(f"Left out between them: {listing}.")
@@ -128,7 +146,7 @@ class Bisection:
             caveats.append(
                 f"That rests on {len(self.measurements)} of "
                 f"{counted(len(self.span.points), kind)}; "
-                "--all shows whether the leak comes and goes in the others."
+                f"--all shows whether the {self._subject} comes and goes in the others."
             )
         return caveats
 
@@ -177,13 +195,14 @@ class Bisection:
             "subject": commit and commit.subject,
             "verdict": verdict.verdict,
             "reason": verdict.reason,
-            "skipped": self.search.has_the_leak(index) is None,
+            "skipped": self.search.is_skipped(index),
             "moved": self.moves_into(index),
+            "levels": {level.name: level.runs for level in verdict.levels} or None,
             **growth_entry(verdict),
         }
 
 
-def told_moves(moves: Moves) -> str:
+def describe_moves(moves: Moves) -> str:
     return _named(
         [f"{n} {old or 'absent'} to {new or 'absent'}" for n, (old, new) in moves.items()]
     )

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-from leaklab.units import StepWords
-from leaklab.verdict.growth.pairs import compare_growth, family_of
-from leaklab.verdict.model import ArmVerdict, PairVerdict, Trend, curve_of
+from leaklab.experiment.model import Metric
+from leaklab.verdict.growth.pairs import family_of
+from leaklab.verdict.judge import Judge
+from leaklab.verdict.model import ArmVerdict, Level, PairVerdict, Trend, curve_of
 
 
 @dataclass(frozen=True)
@@ -15,11 +16,11 @@ class Search:
     count: int
     verdicts: Mapping[int, ArmVerdict]
     """By index, with both ends."""
-    words: StepWords
+    metric: Metric
 
     @property
     def ends(self) -> PairVerdict:
-        return compare_growth(self.verdicts[0], self.verdicts[self.count - 1], self.words)
+        return Judge(self.metric).compare(self.verdicts[0], self.verdicts[self.count - 1])
 
     @property
     def _worse_and_better(self) -> tuple[ArmVerdict, ArmVerdict] | None:
@@ -29,20 +30,20 @@ class Search:
         return (first, last) if self.ends.verdict in ("fixed", "reduced") else None
 
     @property
-    def leak(self) -> ArmVerdict | None:
+    def worse_end(self) -> ArmVerdict | None:
         """That of the end with the leak that is sought, if the ends differ."""
         return ends[0] if (ends := self._worse_and_better) else None
 
     def trend_in(self, verdict: ArmVerdict) -> Trend | None:
         """That of the resource in which the ends differ, or else of the first that leaks."""
         leaks = [v.families[0] for v in self.verdicts.values() if v.verdict == "leak"]
-        if self.leak:
+        if self.worse_end:
             leaks = [
                 trend
-                for trend in self.leak.families
+                for trend in self.worse_end.families
                 if trend.verdict == "leak" and curve_of(trend.counter) == self.ends.counter
             ]
-            leaks = leaks or [self.leak.memory]
+            leaks = leaks or [self.worse_end.memory]
         family = family_of(leaks[0]) if leaks else "memory"
         return next((trend for trend in verdict.families if family_of(trend) == family), None)
 
@@ -53,16 +54,34 @@ class Search:
             return {"leak": True, "no-leak": False}.get(verdict.verdict)
         if index in (0, self.count - 1):
             return verdict is ends[0]
+        if self.metric.kind != "growth":
+            return self._is_nearer_to_the_worse(*ends, verdict)
         worse, better, own = (self.trend_in(one) for one in (*ends, verdict))
         if not (worse and better and own) or own.verdict == "inconclusive":
             return None
         if own.verdict == "no-leak":
-            seen = own.detectable < worse.rate.low and verdict.steps >= worse.shows_by
+            seen = own.detectable < worse.rate.low and verdict.steps >= worse.min_steps_to_detect
             return False if seen else None
         if better.verdict != "leak":
             return True
         middle = math.sqrt(worse.rate.value * better.rate.value)
         return True if own.rate.low > middle else False if own.rate.high < middle else None
+
+    def is_skipped(self, index: int) -> bool:
+        """Tell whether a point has told the search nothing."""
+        is_measured = self.verdicts[index].verdict == "measured" and self.worse_end is None
+        return self.has_the_leak(index) is None and not is_measured
+
+    def level_in(self, verdict: ArmVerdict) -> Level | None:
+        """Return an arm's level in the counter in which the ends differ most clearly."""
+        return min(verdict.levels, key=lambda one: one.counter != self.ends.counter, default=None)
+
+    def _is_nearer_to_the_worse(self, *verdicts: ArmVerdict) -> bool | None:
+        worse, better, own = map(self.level_in, verdicts)
+        if not (worse and better and own):
+            return None
+        middle = (worse.mean + better.mean) / 2
+        return True if min(own.runs) > middle else False if max(own.runs) < middle else None
 
     @property
     def changes(self) -> list[tuple[int, int]]:
@@ -75,7 +94,7 @@ class Search:
         unread = [index for index in range(self.count) if index not in self.verdicts]
         if every:
             return next(iter(unread), None)
-        if self.leak is None or len(changes := self.changes) != 1:
+        if self.worse_end is None or len(changes := self.changes) != 1:
             return None
         ((low, high),) = changes
         between = [index for index in unread if low < index < high]

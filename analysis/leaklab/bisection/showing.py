@@ -6,12 +6,12 @@ from markupsafe import Markup
 
 import leaklab
 from leaklab.bisection.model import Point
-from leaklab.bisection.result import Bisection, told_moves
-from leaklab.counters import RESOURCES
+from leaklab.bisection.result import Bisection, describe_moves
+from leaklab.bisection.search import Search
 from leaklab.scripts.comments import plain, table
 from leaklab.scrub import public
 from leaklab.units import byte_unit
-from leaklab.verdict.model import Trend
+from leaklab.verdict.model import ArmVerdict, Estimate
 
 
 @dataclass(frozen=True)
@@ -21,35 +21,35 @@ class Row:
     reason: str
     moved: str
     leaky: bool | None
-    trend: Trend | None
-    """None for one that was skipped."""
-
-    @property
-    def rate(self) -> float:
-        return self.trend.rate.value if self.trend and self.trend.verdict == "leak" else 0
+    size: Estimate | None
+    """Its rate of growth, or its level. One that was skipped has none."""
 
     @property
     def result(self) -> str:
-        skipped = "skipped: " if self.leaky is None else ""
+        skipped = "" if self.size else "skipped: "
         return f"{skipped}{self.reason}{self.moved and f'; moved: {self.moved}'}"
 
 
 def rows_of(result: Bisection) -> list[Row]:
+    """Return a row for each point that was measured."""
     rows, search = [], result.search
     for index in sorted(result.measurements):
         point, verdict = result.span.points[index], result.measurements[index].verdict
-        leaky = search.has_the_leak(index)
+        size = None if search.is_skipped(index) else _size(search, verdict)
+        moved, is_worse = describe_moves(result.moves_into(index)), search.has_the_leak(index)
         rows.append(
             Row(
-                point,
-                "skipped" if leaky is None else verdict.verdict,
-                verdict.reason,
-                told_moves(result.moves_into(index)),
-                leaky,
-                None if leaky is None else search.trend_in(verdict),
+                point, verdict.verdict if size else "skipped", verdict.reason, moved, is_worse, size
             )
         )
     return rows
+
+
+def _size(search: Search, verdict: ArmVerdict) -> Estimate:
+    if level := search.level_in(verdict):
+        return Estimate(level.mean, min(level.runs), max(level.runs))
+    trend = search.trend_in(verdict)
+    return trend.rate if trend and trend.verdict == "leak" else Estimate(0, 0, 0)
 
 
 def bisection_comment(result: Bisection) -> str:
@@ -66,20 +66,20 @@ def bisection_page(result: Bisection) -> str:
     from leaklab.report.pages import templates
 
     rows, chart = rows_of(result), ""
-    if trends := [row.trend for row in rows if row.trend]:
-        per = result.words.tick_s or 1
-        unit, factor = byte_unit(max(row.rate for row in rows) / per)
-        if trends[0].rate.unit == "count":
-            unit, factor = RESOURCES[trends[0].counter].label, 1
+    if sizes := [row.size for row in rows if row.size]:
+        wording, largest = result.metric.wording, max(sizes, key=lambda size: size.value)
+        per = wording.tick_s or 1
+        unit, factor = byte_unit(largest.value / per) if largest.unit == "bytes" else ("Handles", 1)
         bars = [{"version": row.point.label} | _bar(row, factor * per) for row in rows]
-        chart = rates_svg(bars, f"{unit} per {'second' if result.words.tick_s else 'step'}")
+        rate = f"{unit} per {'second' if wording.tick_s else 'step'}"
+        kind = result.metric.kind
+        chart = rates_svg(bars, rate if kind == "growth" else f"{kind.capitalize()} ({unit})")
     page = templates().get_template("bisection.html")
     return page.render(result=result, rows=rows, chart=Markup(chart), public=public)
 
 
 def _bar(row: Row, factor: float) -> dict[str, object]:
-    if row.trend is None:
+    if row.size is None:
         return {}
-    low, high = (row.trend.rate.low, row.trend.rate.high) if row.rate else (0, 0)
-    rates = {"rate": row.rate, "low": low, "high": high}
-    return {name: rate / factor for name, rate in rates.items()} | {"leaky": row.leaky}
+    sizes = {"rate": row.size.value, "low": row.size.low, "high": row.size.high}
+    return {name: size / factor for name, size in sizes.items()} | {"leaky": bool(row.leaky)}

@@ -10,9 +10,10 @@ from pathlib import Path
 from leaklab.environments import cache
 from leaklab.environments.wheels import LocalWheel, Say
 from leaklab.files import hash_file, hash_value
-from leaklab.results.layout import is_our_output
 from leaklab.scripts.imports import local_imports
-from leaklab.scripts.script import Installed, Script
+from leaklab.scripts.script import Script
+from leaklab.store.layout import is_our_output
+from leaklab.store.runs import METHOD
 
 MOST_FILES = 50_000
 _SHELLS_OWN = ("_", "OLDPWD", "SHLVL")
@@ -26,10 +27,10 @@ def folder_for(script: Script, python: Path, say: Say) -> Path:
     files += map(Path, filter(os.path.isfile, reproduction.arguments))
     shared = script.packages_of("check", python, say)
     files += [package.path for package in shared if isinstance(package, LocalWheel)]
-    files += script.sides["with"].files
+    files += script.arm_specs["with"].files
     folders = {Path.cwd(), *([reproduction.script.resolve().parent] if reproduction.script else [])}
     inputs = [
-        script.spec("check", Installed(python.resolve())).fingerprint,
+        [METHOD, str(python.resolve()), repr(script.program_of("check")), repr(script.options)],
         script.specs,
         [[str(path), hash_file(path)] for path in files],
         {str(folder): _state_of(folder) for folder in sorted(folders)},
@@ -51,7 +52,7 @@ def _files_in(folder: Path) -> Iterator[tuple[str, int, int]]:
         with suppress(OSError):
             printed_to.add((os.fstat(descriptor).st_dev, os.fstat(descriptor).st_ino))
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not _is_a_tools(Path(parent, name))]
+        folders[:] = [name for name in folders if not _is_tool_folder(Path(parent, name))]
         for path in (Path(parent, name) for name in names):
             with suppress(OSError):
                 status = path.stat()
@@ -60,5 +61,5 @@ def _files_in(folder: Path) -> Iterator[tuple[str, int, int]]:
                     yield ascii(str(path)), status.st_size, status.st_ctime_ns
 
 
-def _is_a_tools(folder: Path) -> bool:
+def _is_tool_folder(folder: Path) -> bool:
     return folder.name in (".git", "__pycache__") or folder == cache.cache_root()

@@ -1,4 +1,4 @@
 """Carry cases to a machine that has no network, and measure them there."""
 
 DEFAULT_BUNDLE = "leaklab-bundle.pyz"
-MANIFEST, CASES = "leaklab-bundle.json", "cases"
+MANIFEST, EXPERIMENTS, CASES = "leaklab-bundle.json", "experiments.pickle", "cases"

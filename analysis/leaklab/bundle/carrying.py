@@ -9,12 +9,12 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from leaklab.bundle.pieces import Pieces, cut, names_beside
-from leaklab.cases.folder import CaseFolder
 from leaklab.environments import cache
 from leaklab.environments.installers.conda import GLIBC_FLOOR
 from leaklab.environments.installers.uv import uv
 from leaklab.environments.lockfile import read_lock
 from leaklab.errors import InputError
+from leaklab.experiment.cases.folder import CaseFolder
 
 _PLATFORM = f"x86_64-manylinux_{GLIBC_FLOOR.replace('.', '_')}"
 

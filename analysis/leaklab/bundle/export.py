@@ -3,33 +3,33 @@
 import io
 import itertools
 import json
+import pickle
 import zipfile
 from collections.abc import Mapping
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 import leaklab
-from leaklab.bundle import CASES, MANIFEST
+from leaklab.bundle import CASES, EXPERIMENTS, MANIFEST
 from leaklab.bundle.carrying import Pins, pack, pins_of
 from leaklab.bundle.pieces import Pieces, names_beside
 from leaklab.errors import InputError
 from leaklab.files import write_atomically
-from leaklab.measure.request import RunRequest
 from leaklab.workflow.cells import describe_cell
-from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun
+from leaklab.workflow.plan import Plan, PlannedCell
 
-# What the runner imports, and what that starts. All of it needs Python 3.10 and pynvml alone.
-_MODULES = {
-    "": "__init__ counters errors files masking scrub units watchdog",
-    "bundle": "__init__ cells interpreters measuring pieces results runner",
-    "engine": "__init__ run",
-    "environments": "__init__ copies patches",
-    "measure": "**/* commands/*.c commands/*.cjs",
-    "results": "__init__ inspection runs samples",
-}
+# The bundle's runner imports these, or starts them. They need Python 3.10 and pynvml alone, but
+# for the statistics, which are used only where the machine has NumPy.
+_CODE = (
+    *("*.py", "bundle/*.py", "experiment/*.py", "runner/**/*.py", "store/*.py", "verdict/**/*.py"),
+    *("environments/__init__.py", "environments/copies.py", "environments/patches.py"),
+    *("probe/*.py", "probe/commands/*.*", "probe/objects/*.py", "probe/script/*.py"),
+)
 _FIRST_LINE = b"#!/usr/bin/env python3\n"
 # The probe and the watchdog are started as files, so nothing runs from inside the archive.
 _MAIN = """\
@@ -68,19 +68,19 @@ def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int)
     package, nvml = Path(leaklab.__file__).parent, find_spec("pynvml")
     assert nvml and nvml.origin
     files = {"pynvml.py": Path(nvml.origin)}
-    for folder, names in _MODULES.items():
-        modules = (
-            path
-            for name in names.split()
-            for path in (package / folder).glob(name if "." in name else f"{name}.py")
-        )
-        files |= {str(module.relative_to(package.parent)): module for module in modules}
+    for module in (path for pattern in _CODE for path in package.glob(pattern)):
+        files[str(module.relative_to(package.parent))] = module
     for case in (cell.folder for cell in cells):
         files |= {f"{CASES}/{case.name}/{file.relative_to(case.path)}": file for file in case.files}
     content = io.BytesIO(_FIRST_LINE)
     with zipfile.ZipFile(content, "a", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         archive.writestr("__main__.py", _MAIN)
         archive.writestr(MANIFEST, json.dumps(entries))
+        with archive.open(EXPERIMENTS, "w") as stream:
+            experiments = (cell.runs[0].spec.request.experiment for cell in cells)
+            _Pickler(stream, 4).dump(
+                dict(zip((e["place"] for e in entries), experiments, strict=True))
+            )
         for name, file in files.items():
             archive.write(file, name)
     write_atomically(path, content.getvalue())
@@ -93,7 +93,11 @@ def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int)
 def _pins(cell: PlannedCell, *, packed: bool) -> dict[str, Pins]:
     """For each environment that the other machine's Python may stand in for."""
     case = cell.folder.case
-    used = [case.environment_of(run.spec.arm) for run in cell.runs if not run.spec.request.skip]
+    used = [
+        case.environment_of(run.spec.arm)
+        for run in cell.runs
+        if not run.spec.request.arm.skip_reason
+    ]
     carries = {name: case.environments[name].carry for name in used}
     return {
         name: pins_of(cell.folder, name)
@@ -104,7 +108,7 @@ def _pins(cell: PlannedCell, *, packed: bool) -> dict[str, Pins]:
 
 def _entry(
     planned: PlannedCell, plan: Plan, python_version: str | None, carried: Mapping[str, Pieces]
-) -> object:
+) -> Any:
     case, cell = planned.folder.case, describe_cell(planned, plan.settings, bundled=True)
     if any(carried.values()):
         command = f"{cell.command} --python-version {python_version}"
@@ -116,14 +120,17 @@ def _entry(
             "python_version": python_version,
             "carried": carried,
             "environments": {arm: case.environment_of(arm) for arm in case.arms},
-            "runs": [{"file": run.path.name, "request": _request_of(run)} for run in planned.runs],
+            "files": {run.spec.name.rpartition(".")[0]: run.path.name for run in planned.runs},
         }
     )
 
 
-def _request_of(run: PlannedRun) -> RunRequest:
-    """No verdict can be reached there without NumPy, so no run stops early or is cleaned up."""
-    return replace(run.spec.request, stops="at-budget", removes_leaks=False)
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """The other machine has no pydantic, so a part of a case file travels as its attributes."""
+        return (
+            (SimpleNamespace, (), vars(value)) if isinstance(value, BaseModel) else NotImplemented
+        )
 
 
 def _is_a_bundle(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import pickle
 import signal
 import sys
 from collections.abc import Sequence
@@ -9,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from leaklab.bundle import MANIFEST, results
-from leaklab.bundle.cells import BundledCell, has_failed
+from leaklab.bundle import EXPERIMENTS, MANIFEST, results
+from leaklab.bundle.cells import BundledCell
 from leaklab.bundle.interpreters import interpreters_of, named_pythons
 from leaklab.bundle.measuring import Measurer
 from leaklab.errors import (
@@ -21,7 +22,7 @@ from leaklab.errors import (
     LeaklabError,
     message_of,
 )
-from leaklab.measure.host import require_linux
+from leaklab.runner.counters.host import require_linux
 from leaklab.units import counted
 
 DEFAULT_RESULTS = "leaklab-results"
@@ -44,7 +45,11 @@ def main(unpacked: str) -> int:
         entries = _chosen(entries, arguments.cases)
         named = named_pythons(arguments.python, entries)
         output = Path(arguments.output).expanduser().resolve()
-        cells = [BundledCell(e, interpreters_of(e, named), output / e["place"]) for e in entries]
+        experiments = pickle.loads((root / EXPERIMENTS).read_bytes())
+        cells = [
+            BundledCell(e, interpreters_of(e, named), output / e["place"], experiments[e["place"]])
+            for e in entries
+        ]
         if results.zip_beside(output).exists():
             results.unpack(results.zip_beside(output), output)
         for cell in cells:
@@ -67,7 +72,7 @@ def _measure(cells: Sequence[BundledCell], measurer: Measurer, minutes: float | 
     if minutes is not None and not 0 < minutes <= MOST_MINUTES:
         raise InputError(f"--minutes {minutes:g}: give a number above 0, up to {MOST_MINUTES}.")
     # Failures are tried again only once every run has a result, or they could use up each call.
-    retry = all(cell.stored(run) for cell in cells for run in cell.entry["runs"])
+    retry = all(cell.stored(key) for cell in cells for key in cell.requests)
     signal.signal(signal.SIGALRM, stop)
     with suppress(_OutOfTime):
         signal.setitimer(signal.ITIMER_REAL, 60 * (minutes or 0))
@@ -77,16 +82,18 @@ def _measure(cells: Sequence[BundledCell], measurer: Measurer, minutes: float | 
 
 def _say_result(cells: Sequence[BundledCell], measurer: Measurer) -> int:
     records = [
-        cell.stored(run)
+        cell.stored(key)
         for cell in cells
-        for run in cell.entry["runs"]
-        if not run["request"]["skip"]
+        for key, one in cell.requests.items()
+        if not one.arm.skip_reason
     ]
-    failures = sum(map(has_failed, filter(None, records)))
+    failures = sum(
+        record["status"] not in ("finished", "not-run") for record in filter(None, records)
+    )
     failed = f"FAILED: {counted(failures, 'run')}. " if failures else ""
     packed = results.zip_beside(measurer.output).name
     if not all(records) or not all((cell.folder / "cell.json").exists() for cell in cells):
-        wanted = ", ".join(sorted(measurer.missing))
+        wanted = ", ".join(sorted(measurer.missing_pieces))
         bring = f"Put {wanted} beside the bundle. " if wanted else ""
         left = f"{records.count(None)} of {counted(len(records), 'run')} left"
         print(f"{failed}{left}. {bring}The same command resumes, wherever {packed} is.")

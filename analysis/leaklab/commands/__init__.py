@@ -29,7 +29,7 @@ from leaklab.commands import (
     verify,
     watch,
 )
-from leaklab.commands.output.pipes import outliving_its_reader
+from leaklab.commands.output.pipes import ignore_broken_pipe
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError, message_of
 
 COMMANDS = {
@@ -84,12 +84,12 @@ def _provide_libraries(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    argv = list(sys.argv[1:] if argv is None else argv)
     # argparse cannot keep a program's words apart from an optional script's name.
-    end = words.index("--") if "--" in words and words[0] in _TAKE_A_PROGRAM else len(words)
-    ours, program = options.with_pips_flags_joined(words[:end]), words[end + 1 :]
+    end = argv.index("--") if "--" in argv and argv[0] in _TAKE_A_PROGRAM else len(argv)
+    ours, program = options.join_pip_options(argv[:end]), argv[end + 1 :]
     arguments = _parser().parse_args(ours, argparse.Namespace(program=program))
-    sys.stdout, sys.stderr = map(outliving_its_reader, (sys.stdout, sys.stderr))
+    sys.stdout, sys.stderr = map(ignore_broken_pipe, (sys.stdout, sys.stderr))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in any locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs

@@ -48,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--yanked", action="store_true", help="search yanked releases too")
     add("--force", action="store_true", help="measure again what an earlier call has stored")
     options.add_reproduction(parser)
+    options.add_question(parser)
     options.add_outputs(parser, with_samples=False)
 
 
@@ -55,19 +56,19 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.bisection.run import bisect
     from leaklab.bisection.showing import bisection_comment, bisection_page
     from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
-    from leaklab.commands.output.overwriting import paths_named, sparing_what_is_used
+    from leaklab.commands.output.overwriting import paths_named, protect_used_files
     from leaklab.commands.output.progress import display
     from leaklab.environments import cache
     from leaklab.environments.on_demand import python_for
 
     with errors_as_json(arguments), cache.in_use():
         script, shown = options.script_from(arguments), display()
-        files = output_files(arguments, [*script.files, *paths_named(script.words)])
-        if (both := script.sides["with"]).conda or both.patches:
+        files = output_files(arguments, [*script.files, *paths_named(script.texts)])
+        if (both := script.arm_specs["with"]).conda or both.patches:
             raise InputError("--with: bisect takes no patch, and no package from conda. Use pip's.")
-        python = python_for(script.side_of("check").python, shown.say)
+        python = python_for(script.spec_of("check").python, shown.say)
         span = _range(arguments, python, both.options.indexes)
-        with sparing_what_is_used(files):
+        with protect_used_files(files):
             result = bisect(script, span, python, shown, every=arguments.all, fresh=arguments.force)
     for index in result.failed_ends:
         show_log(result.label(index), result.measurements[index].log)
@@ -102,16 +103,10 @@ def _print_rows(result: "Bisection") -> None:
     from leaklab.commands.output.terminal import print_table
 
     rows = rows_of(result)
-    highest = max(row.rate for row in rows) or 1
+    sizes = [row.size.value if row.size else 0 for row in rows]
     block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
+    bars = (block * max(round(BAR_WIDTH * size / (max(sizes) or 1)), size > 0) for size in sizes)
     print_table(
-        [result.span.kind, "rate", "result"],
-        [
-            [
-                row.point.name,
-                block * max(round(BAR_WIDTH * row.rate / highest), row.rate > 0),
-                row.result,
-            ]
-            for row in rows
-        ],
+        [result.span.kind, "rate" if result.metric.kind == "growth" else "level", "result"],
+        [[row.point.name, bar, row.result] for row, bar in zip(rows, bars, strict=True)],
     )

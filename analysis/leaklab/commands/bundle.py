@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from leaklab.bundle.export import export
-    from leaklab.cases.archive import warnings_of
+    from leaklab.experiment.cases.archive import warnings_of
     from leaklab.units import amount, counted
     from leaklab.workflow.plan import plan_for_elsewhere
     from leaklab.workflow.settings import load_settings
@@ -46,7 +46,7 @@ def execute(arguments: argparse.Namespace) -> int:
     path = Path(arguments.output).expanduser()
     pieces = export(plan, path, version, piece_bytes)
     for cell in plan.cells:
-        count = sum(not run.spec.request.skip for run in cell.runs)
+        count = sum(not run.spec.request.arm.skip_reason for run in cell.runs)
         what = counted(count, "run") if cell.runs else f"left out. {cell.not_run}"
         print(f"{cell.folder.name} {cell.target}: {what}")
     for file in (path, *pieces):
@@ -56,7 +56,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _piece_bytes(text: str) -> int:
-    from leaklab.cases.quantities import parse_size
+    from leaklab.experiment.quantities import parse_size
 
     try:
         size_bytes: int = parse_size(text)

@@ -15,10 +15,11 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.counters import COUNTERS, OF_A_LIBRARY
     from leaklab.environments import cache
     from leaklab.environments.installers import conda
-    from leaklab.measure.host import require_linux, usable_memory_bytes
-    from leaklab.measure.launch import scratch_folder
-    from leaklab.measure.process.cgroup import delegated
-    from leaklab.scripts.runs import Display, run_script
+    from leaklab.runner.counters.host import require_linux, usable_memory_bytes
+    from leaklab.runner.display import Display
+    from leaklab.runner.process.cgroup import delegated
+    from leaklab.runner.setup.scratch import scratch_folder
+    from leaklab.scripts.runs import run_script
     from leaklab.scripts.script import make_script
     from leaklab.units import amount, counted
 

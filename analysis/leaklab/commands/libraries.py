@@ -11,7 +11,7 @@ from leaklab.errors import LeaklabError
 
 def provide_cli() -> None:
     """Fetch them to the cache, so that they need not agree with the versions installed here."""
-    if not _unmet("cli"):
+    if not _has_unmet_requirements("cli"):
         return
     from leaklab.environments.tools import folder_with
 
@@ -22,7 +22,7 @@ def provide_cli() -> None:
             lambda: print("installing leaklab's own libraries to its cache, once", file=sys.stderr),
         )
     except LeaklabError as error:
-        raise LeaklabError(f"{error}\n{_lacking('cli')}") from None
+        raise LeaklabError(f"{error}\n{_missing_extra_message('cli')}") from None
     sys.path.insert(0, str(folder))
     # What was imported to get here must not be mixed with the folder's own.
     for name in [name for name in sys.modules if name.partition(".")[0] == "packaging"]:
@@ -31,11 +31,11 @@ def provide_cli() -> None:
 
 def require_workflow() -> None:
     """Snakemake and its jobs are processes of their own, so theirs must be installed."""
-    if _unmet("cli") or _unmet("workflow"):
-        raise LeaklabError(_lacking("workflow"))
+    if _has_unmet_requirements("cli") or _has_unmet_requirements("workflow"):
+        raise LeaklabError(_missing_extra_message("workflow"))
 
 
-def _lacking(extra: str) -> str:
+def _missing_extra_message(extra: str) -> str:
     return f"This needs leaklab's {extra} extra. Install it: pip install 'leaklab[{extra}]'"
 
 
@@ -47,7 +47,7 @@ def _requirements(extra: str) -> list[Requirement]:
     return [r for r in listed if r.marker and r.marker.evaluate({"extra": extra})]
 
 
-def _unmet(extra: str) -> bool:
+def _has_unmet_requirements(extra: str) -> bool:
     try:
         return not all(
             wanted.specifier.contains(metadata.version(wanted.name), prereleases=True)

@@ -13,9 +13,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.cases.archive import ALL, load_cases, warnings_of
-    from leaklab.cases.model import Case
     from leaklab.commands.output.terminal import print_table
+    from leaklab.experiment.cases.archive import ALL, load_cases, warnings_of
+    from leaklab.experiment.cases.model import Case
 
     if arguments.schema:
         print(json.dumps(Case.model_json_schema(), indent=1))

@@ -18,10 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.cases.archive import ALL, load_cases, warnings_of
     from leaklab.environments import cache
     from leaklab.environments.build import solve, with_newer_release
     from leaklab.environments.lockfile import Lock, read_lock, requested_by, wheels_of, write_lock
+    from leaklab.experiment.cases.archive import ALL, load_cases, warnings_of
     from leaklab.units import counted
 
     solved: dict[object, Lock] = {}

@@ -12,13 +12,14 @@ from leaklab.commands import options
 from leaklab.errors import EXIT_FAILED, InputError
 
 if TYPE_CHECKING:
-    from leaklab.results.runs import RunRecord
+    from leaklab.store.runs import RunRecord
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="the folder to make")
     options.add_reproduction(parser)
     options.add_arms(parser)
+    options.add_question(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -11,18 +11,18 @@ if TYPE_CHECKING:
     from leaklab.scripts.script import Script
 
 _SPEC = "a requirement or a file of them, a wheel, a folder, a git URL or conda-forge::name=1.2"
-_SIDES = ("--with", "--before", "--after")
+_ARM_FLAGS = ("--with", "--before", "--after")
 _OF_PIP = ("-r", "--requirement", "-e", "--editable", "-c", "--constraint")
 
 
-def with_pips_flags_joined(words: Sequence[str]) -> list[str]:
+def join_pip_options(argv: Sequence[str]) -> list[str]:
     """argparse would take the -r of `--with -r FILE` for a flag of ours."""
-    joined, pending = [], list(words)
+    joined, pending = [], list(argv)
     while pending:
         word = pending.pop(0)
-        if word in _SIDES and len(pending) > 1 and pending[0] in _OF_PIP:
+        if word in _ARM_FLAGS and len(pending) > 1 and pending[0] in _OF_PIP:
             word = f"{word}={pending.pop(0)} {shlex.quote(pending.pop(0))}"
-        elif word in _SIDES and pending and pending[0].partition(" ")[0] in _OF_PIP:
+        elif word in _ARM_FLAGS and pending and pending[0].partition(" ")[0] in _OF_PIP:
             word = f"{word}={pending.pop(0)}"
         joined.append(word)
     return joined
@@ -43,7 +43,7 @@ class Once(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
-def _as_pips(flag: str) -> Callable[[str], str]:
+def _as_pip_option(flag: str) -> Callable[[str], str]:
     return lambda value: f"{flag} {shlex.quote(value)}"
 
 
@@ -70,7 +70,7 @@ def add_reproduction(parser: argparse.ArgumentParser) -> None:
         (("-c", "--constraint"), "FILE", "keep to a constraints file"),
         (("-e", "--editable"), "FOLDER", "the same as --with FOLDER"),
     ):
-        kind = _as_pips(flags[0])
+        kind = _as_pip_option(flags[0])
         add(*flags, action="append", dest="packages", type=kind, metavar=value, help=text)
     add("--env", action="append", metavar="NAME=VALUE", help="set an environment variable")
     add = parser.add_argument_group("for a program with no step()").add_argument
@@ -118,10 +118,18 @@ def add_arms(parser: argparse.ArgumentParser) -> None:
         "--repo",
         action=Once,
         metavar="FOLDER",
-        help="the git repository whose refs are compared (default sides: HEAD, the working tree)",
+        help="the git repository whose refs are compared (by default HEAD, the working tree)",
     )
     for name, text in (("before", f"what has the bug: {kinds}"), ("after", "what has the fix")):
         parser.add_argument(f"--{name}", action="append", metavar="SPEC", help=text)
+
+
+def add_question(parser: argparse.ArgumentParser) -> None:
+    """Add the flag that chooses the metric."""
+    text = "what to compare: growth per step (the default), the peak, or what is held at the end"
+    parser.add_argument(
+        "--question", action=Once, choices=("growth", "peak", "retention"), help=text
+    )
 
 
 def add_outputs(parser: argparse.ArgumentParser, *, with_samples: bool = True) -> None:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from leaklab.errors import InputError
 
 if TYPE_CHECKING:
-    from leaklab.results.layout import Layout
-    from leaklab.results.store import StoredCell
+    from leaklab.store.layout import Layout
+    from leaklab.store.store import StoredCell
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.workflow.calls import alone_in
+    from leaklab.workflow.locking import output_lock
     from leaklab.workflow.settings import load_settings
 
     settings = load_settings({"output": arguments.output} if arguments.output else {})
@@ -47,14 +47,14 @@ def execute(arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="leaklab-") as scratch:
         named = enumerate([*places, *arguments.history])
         reports = [_cells(place, Path(scratch, str(i))) for i, place in named]
-        with alone_in(layout):
+        with output_lock(layout):
             return _report(layout, places, reports[: len(places)], reports[len(places) :])
 
 
 def _cells(place: Path, scratch: Path) -> "list[StoredCell]":
     from leaklab.bundle.results import unpack
-    from leaklab.results.layout import CELL_FILE
-    from leaklab.results.store import cells_in
+    from leaklab.store.layout import CELL_FILE
+    from leaklab.store.store import cells_in
 
     if place.suffix.lower() != ".zip" or not place.is_file():
         return cells_in(place)
@@ -71,15 +71,15 @@ def _report(
     earlier: "list[list[StoredCell]]",
 ) -> int:
     from leaklab.commands.output.report import show_changes, show_outcome
-    from leaklab.engine.judge import judge_cell
     from leaklab.report.changes import compare, overlap
     from leaklab.report.changes_page import write_changes
     from leaklab.report.history import write_history
     from leaklab.report.render import render
-    from leaklab.results.store import ConflictError, copy_into, merged
+    from leaklab.store.store import ConflictError, copy_into, merged
     from leaklab.tables.aggregate import write_tables
     from leaklab.tables.closing import read_summary
     from leaklab.tables.findings import JudgedCell
+    from leaklab.tables.judging import judge_cell
     from leaklab.tables.samples import samples_of
     from leaklab.workers import workers_for
 

@@ -54,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from leaklab.commands.output.audit import show_audit
     from leaklab.commands.output.report import show_outcome
-    from leaklab.measure.host import require_linux, usable_cores
+    from leaklab.runner.counters.host import require_linux, usable_cores
     from leaklab.tables.closing import read_summary, restricted
     from leaklab.workflow.launch import run_workflow
     from leaklab.workflow.settings import load_settings
@@ -73,8 +73,8 @@ def execute(arguments: argparse.Namespace) -> int:
     cores = DEFAULT_SLURM_JOBS if arguments.slurm else min(MAX_DEFAULT_CORES, usable_cores())
     cores = arguments.cores or cores
 
-    cells = run_workflow(settings, cores, force=force, slurm=arguments.slurm)
-    summary = restricted(read_summary(settings.layout), cells)
+    plan = run_workflow(settings, cores, force=force, slurm=arguments.slurm)
+    summary = restricted(read_summary(settings.layout), [cell.key for cell in plan.cells])
     code = show_outcome(summary, settings.layout)
     return show_audit(summary) if arguments.audit else code
 

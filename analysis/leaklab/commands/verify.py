@@ -9,12 +9,7 @@ from leaklab.errors import InputError
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_reproduction(parser)
     options.add_arms(parser)
-    parser.add_argument(
-        "--question",
-        action=options.Once,
-        choices=("growth", "peak", "retention"),
-        help="does it still grow (the default), peak lower, or hold less afterwards?",
-    )
+    options.add_question(parser)
     options.add_outputs(parser)
 
 

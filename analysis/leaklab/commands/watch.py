@@ -31,7 +31,8 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.commands.output.progress import display
     from leaklab.commands.output.script import show
     from leaklab.curves.watching import Watch
-    from leaklab.measure.host import require_linux
+    from leaklab.runner.counters.host import require_linux
+    from leaklab.runner.request import RunKey
 
     def tell() -> None:
         result = watch.result()
@@ -39,18 +40,18 @@ def execute(arguments: argparse.Namespace) -> int:
 
     with errors_as_json(arguments):
         require_linux()
-        budget_s = _seconds("budget", arguments.budget, math.inf)
+        time_budget_s = _seconds("budget", arguments.budget, math.inf)
         files = output_files(arguments)
         watch = Watch(arguments.pid, _seconds("every", arguments.every, DEFAULT_TICK_S))
     wait, shown = _listener(tell), display()
     shown.say(f"Ctrl-C ends the watch. For a verdict now: Enter, or kill -USR1 {os.getpid()}")
-    with shown.watch(watch.name, watch.words) as progress:
-        watch.follow(budget_s, wait, progress)
+    with shown.watch(RunKey(watch.name, "llvm", "check", 1), watch.wording) as progress:
+        watch.follow(time_budget_s, wait, progress)
     return show(arguments, watch.result(), files)
 
 
 def _seconds(flag: str, typed: str | None, default: float) -> float:
-    from leaklab.cases.quantities import parse_duration
+    from leaklab.experiment.quantities import parse_duration
 
     try:
         seconds: float = default if typed is None else parse_duration(typed)

@@ -11,12 +11,13 @@ from leaklab.curves.reading import read_curve
 from leaklab.curves.restarts import Pieces, pieces_of
 from leaklab.curves.results import run_of
 from leaklab.errors import InputError
-from leaklab.results.samples import Sample
+from leaklab.experiment.model import Metric
 from leaklab.scripts.result import ScriptArm, ScriptResult
-from leaklab.units import StepWords, amount, counted
+from leaklab.store.samples import Sample
+from leaklab.units import StepWording, amount, counted
 from leaklab.verdict.growth.series import Series
 from leaklab.verdict.growth.trend import MIN_STEPS
-from leaklab.verdict.judge import growth_question, judge_arm, judge_pair
+from leaklab.verdict.judge import Judge
 from leaklab.verdict.model import ArmRuns, ArmVerdict
 
 MAX_SAMPLES = 2000
@@ -47,17 +48,17 @@ def judge_files(paths: Sequence[Path], reading: Reading) -> ScriptResult:
             "Record both the same way."
         )
     tick_s = float(f"{min(file.pace for file in files):.3g}") if files[0].curve.is_timed else None
-    words, names = StepWords(tick_s=tick_s), ("before", "after") if paths[1:] else ("check",)
-    judged = [_judge(file, name, words, reading) for file, name in zip(files, names, strict=True)]
+    wording, names = StepWording(tick_s=tick_s), ("before", "after") if paths[1:] else ("check",)
+    judged = [_judge(file, name, wording, reading) for file, name in zip(files, names, strict=True)]
     arms = tuple(
         ScriptArm(arm.name if paths[1:] else path.name, arm.runs, verdict)
         for (arm, verdict), path in zip(judged, paths, strict=True)
     )
-    pair = judge_pair(*judged[0], *judged[1], growth_question(words)) if paths[1:] else None
-    notes = [note for file in files for note in _notes(file, words)]
+    pair = Judge(Metric(wording=wording)).pair(*judged[0], *judged[1]) if paths[1:] else None
+    notes = [note for file in files for note in _notes(file, wording)]
     if pair:
         notes.append("The verdict holds only if both had the same load.")
-    return ScriptResult(paths[0].name, words, arms, pair, notes=(*notes, RSS_ALONE))
+    return ScriptResult(paths[0].name, wording, arms, pair, notes=(*notes, RSS_ALONE))
 
 
 def _read(path: Path, reading: Reading) -> _File:
@@ -73,12 +74,12 @@ def _read(path: Path, reading: Reading) -> _File:
 
 
 def _judge(
-    file: _File, name: str, words: StepWords, reading: Reading
+    file: _File, name: str, wording: StepWording, reading: Reading
 ) -> tuple[ArmRuns, ArmVerdict]:
     def judged(pieces: Pieces) -> tuple[ArmRuns, ArmVerdict]:
-        runs = (run_of(_samples(p, words), name, at) for at, p in enumerate(pieces.runs, 1))
+        runs = (run_of(_samples(p, wording), name, at) for at, p in enumerate(pieces.runs, 1))
         arm = ArmRuns(name, tuple(runs), resolution_bytes=file.curve.sizes.resolution_bytes)
-        return arm, judge_arm(arm, growth_question(words))
+        return arm, Judge(Metric(wording=wording)).arm(arm)
 
     arm, verdict = judged(file.pieces)
     if file.pieces.is_doubtful and reading.restarts is None:
@@ -93,14 +94,14 @@ def _judge(
     return arm, verdict
 
 
-def _samples(piece: Series, words: StepWords) -> list[Sample]:
-    steps, first = np.unique(np.round(piece.x / (words.tick_s or 1)), return_index=True)
+def _samples(piece: Series, wording: StepWording) -> list[Sample]:
+    steps, first = np.unique(np.round(piece.x / (wording.tick_s or 1)), return_index=True)
     # Unevenly, so that thinning cannot keep time with a cycle in the curve.
     chance = np.random.default_rng(0).random(len(steps)) * len(steps)
     chance[[0, -1]] = 0
     return [
         Sample(
-            float(piece.x[at]) if words.tick_s else 0,
+            float(piece.x[at]) if wording.tick_s else 0,
             "step" if step else "ready",
             int(step),
             {"rss_bytes": round(piece.y[at])},
@@ -109,12 +110,12 @@ def _samples(piece: Series, words: StepWords) -> list[Sample]:
     ]
 
 
-def _notes(file: _File, words: StepWords) -> Iterator[str]:
+def _notes(file: _File, wording: StepWording) -> Iterator[str]:
     pieces, curve, name = file.pieces, file.curve, file.path.name
     first, *_ = pieces.runs
     if 3 < len(first) <= MIN_STEPS:
         later = first[(len(first) - 1) // 2 :]
-        pace = words.rate(later.rise / later.span * (words.tick_s or 1)) if later.span else ""
+        pace = wording.rate(later.rise / later.span * (wording.tick_s or 1)) if later.span else ""
         if pace and (np.diff(first.y) > 0).all():
             yield (
                 f"{name} rises at every sample, from {amount(first.y[0])} to "

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from leaklab.curves.cells import Sizes
+from leaklab.curves.values import Sizes
 from leaklab.verdict.growth.series import Floats
 
 

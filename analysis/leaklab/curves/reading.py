@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from leaklab.curves.cells import NUMBER, UNIT, Sizes, seconds_of, sizes_of, unit_in
 from leaklab.curves.model import Curve, Reading
 from leaklab.curves.tables import listed, pick, read_table
+from leaklab.curves.values import NUMBER, UNIT, Sizes, seconds_of, sizes_of, unit_in
 from leaklab.errors import InputError
-from leaklab.files import encoding_of
+from leaklab.probe.text import decode_text
 
 MAX_BYTES = 32 * 2**20
 MAX_LINE = 2000
@@ -33,7 +33,7 @@ def read_curve(path: Path, reading: Reading) -> Curve:
         saved = stream.read(MAX_BYTES + 1)
     if len(saved) > MAX_BYTES:
         raise InputError(f"is over {MAX_BYTES >> 20} MiB. Keep only the lines about memory.")
-    text = _COLOUR.sub("", saved.decode(encoding_of(saved), errors="replace"))
+    text = _COLOUR.sub("", decode_text(saved, errors="replace"))
     if "\0" in text:
         raise InputError("is no text. Save a spreadsheet as CSV, and unpack an archive.")
     lines = [line[:MAX_LINE] for line in text.splitlines() if line.strip(" \t,;")]

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import leaklab
-from leaklab.engine.run import timestamp
-from leaklab.results.runs import Host, Run, RunRecord
-from leaklab.results.samples import Sample
+from leaklab.store.runs import Host, Run, RunRecord, timestamp
+from leaklab.store.samples import Sample
 
 UNKNOWN_HOST = Host("", 0, 0, "", "", "", ())
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from leaklab.curves.cells import UNIT, is_size, numbers_of, seconds_of, sizes_of, unit_in
 from leaklab.curves.model import Curve, Reading
+from leaklab.curves.values import UNIT, is_size, numbers_of, seconds_of, sizes_of, unit_in
 from leaklab.errors import InputError
 
 Rows = list[list[str]]
@@ -53,14 +53,14 @@ def read_table(lines: Sequence[str], reading: Reading) -> Curve | None:
 def _split(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
     if separator.strip(" "):
         rows = csv.reader((line.strip("|") for line in lines), delimiter=separator)
-        yield from ([cell.strip().lstrip("# ") for cell in row] for row in rows)
+        yield from ([entry.strip().lstrip("# ") for entry in row] for row in rows)
     else:
         pattern = re.compile(rf"\s{{{len(separator)},}}(?!\s|(?:{UNIT})|\(|(?<=\d )\d+:\d\d)")
         yield from (pattern.split(line.lstrip("# ").strip()) for line in lines)
 
 
-def _is_value(cell: str) -> bool:
-    return is_size(cell) or bool(_TIMELIKE.fullmatch(cell))
+def _is_value(entry: str) -> bool:
+    return is_size(entry) or bool(_TIMELIKE.fullmatch(entry))
 
 
 def _is_data(row: Sequence[str]) -> bool:
@@ -90,7 +90,7 @@ def _curve(table: dict[str, list[str]], reading: Reading, has_header: bool) -> C
     if {"kind", "step", "heap_bytes"} <= table.keys():  # leaklab's own, which has polls too
         kept = [kind in ("ready", "step") for kind in table["kind"]]
         table = {
-            n: [c for c, k in zip(cells, kept, strict=True) if k] for n, cells in table.items()
+            n: [c for c, k in zip(entries, kept, strict=True) if k] for n, entries in table.items()
         }
     memory = _memory_column(table, reading.column)
     others = [name for name in table if name != memory]
@@ -125,7 +125,7 @@ def _counting(table: dict[str, list[str]], names: Sequence[str]) -> list[str]:
 def _memory_column(table: dict[str, list[str]], wanted: str | None) -> str:
     if wanted:
         return pick(list(table), wanted, "column")
-    numeric = [n for n, cells in table.items() if sum(map(is_size, cells[:SNIFFED_LINES]))]
+    numeric = [n for n, entries in table.items() if sum(map(is_size, entries[:SNIFFED_LINES]))]
     levels = [n for n in numeric if n not in _named(numeric, f"{_NOT_A_LEVEL}|time")]
     with_units = [n for n in levels if unit_in(n) or re.search("[BbiMG]$", table[n][-1])]
     unnamed = [n for n in levels if n not in _named(levels, f"{_TIME}|{_STEP}|{_PROCESS}")]

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from leaklab.cases.folder import WHEELS_FOLDER
-from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
 from leaklab.environments.installers import conda, gomodules, index, pypi
 from leaklab.environments.installers.process import run_tool
 from leaklab.environments.lockfile import GoModule, Lock, PipPackage, requested_by, wheels_of
 from leaklab.errors import LeaklabError
-from leaklab.results.runs import version_in
+from leaklab.experiment.cases.folder import WHEELS_FOLDER
+from leaklab.experiment.cases.recipes import Environment
+from leaklab.store.runs import version_in
 
 
 def solve(environment: Environment, folder: Path) -> Lock:

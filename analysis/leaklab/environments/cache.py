@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from leaklab.errors import LeaklabError
-from leaklab.files import require_room, write_to_disk
+from leaklab.files import require_disk_space, sync_file_system
 
 # `clear` removes these and nothing else, whatever folder LEAKLAB_CACHE names.
 SECTIONS = (
@@ -50,7 +50,7 @@ def in_use() -> Iterator[None]:
 
 
 @contextmanager
-def one_at_a_time(name: str) -> Iterator[None]:
+def download_lock(name: str) -> Iterator[None]:
     """For a downloader. Waiting for another's download would look like a stalled server."""
     with _locked(cache_root() / "downloads" / f"{name}.lock", fcntl.LOCK_EX):
         yield
@@ -85,11 +85,11 @@ def _fill(folder: Path, build: Callable[[Path], None]) -> None:
     folder.mkdir()
     try:
         build(folder)
-        require_room(folder)  # or else a build that ignores errors may have left half a file
-        write_to_disk(folder)  # or else a power cut may leave the mark, and not the files
+        require_disk_space(folder)  # or else a build that ignores errors may have left half a file
+        sync_file_system(folder)  # or else a power cut may leave the mark, and not the files
     except Exception:
         try:
-            require_room(folder)
+            require_disk_space(folder)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -116,7 +116,7 @@ def clear() -> None:
                 for marker in folder.glob(f"*/{_COMPLETE}"):
                     marker.unlink()
                 if folder.exists():
-                    write_to_disk(folder)
+                    sync_file_system(folder)
                     shutil.rmtree(folder)
     except BlockingIOError:
         raise LeaklabError(f"{cache_root()}: a run is using it. Try again when it ends.") from None

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from leaklab.environments.patches import apply_patch
+from leaklab.environments.patches import Diff
 from leaklab.errors import LeaklabError
 from leaklab.files import hash_value
 
 if TYPE_CHECKING:
-    from leaklab.cases.recipes import Patch
+    from leaklab.experiment.cases.recipes import Patch
 
 # Finding a top-level name imports nothing.
 _LOCATE = """
@@ -58,26 +60,56 @@ class Interpreter:
         return [self.folder / place for place in places]
 
 
-def importing_first(variables: Mapping[str, str], patched: Path) -> dict[str, str]:
-    path = os.pathsep.join(filter(None, [str(patched), variables.get("PYTHONPATH")]))
-    return {**variables, "PYTHONPATH": path, "LEAKLAB_PATCHED": str(patched)}
+def importing_first(variables: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """Return the variables with the folder first on PYTHONPATH."""
+    path = os.pathsep.join(filter(None, [str(folder), variables.get("PYTHONPATH")]))
+    return {**variables, "PYTHONPATH": path}
 
 
 def patch_copies(
-    patches: Sequence[Patch], stock: Interpreter, patched: Path, *, rebuilt: bool
+    patches: Sequence[Patch | str],
+    stock: Interpreter,
+    go_modules: Mapping[str, Path],
+    patched: Path,
+    is_rebuilt: bool,
 ) -> None:
-    """Fill `patched` with a link to each package's copy. `rebuilt` says that a build follows."""
+    """Patch the vendored Go modules, and copies of Python packages, which `patched` links to."""
     try:
-        sources = [_source_of(patch, stock) for patch in patches]
-        _copy(set(sources), stock.python.parents[1], patched)
+        parsed = [Diff.from_file(stock.folder / p) if isinstance(p, str) else p for p in patches]
+        places = [(patch, one) for patch in parsed for one in _places_of(patch, stock, go_modules)]
+        if sources := {place for _, place in places}.difference(go_modules.values()):
+            _copy(sources, stock.python.parents[1], patched)
         own = Interpreter(stock.python, stock.folder, importing_first(stock.variables, patched))
-        for patch, source in zip(patches, sources, strict=True):
-            _edit(patch, patched / source.name, own, rebuilt=rebuilt)
+        done = set()
+        for patch, place in places:
+            if place in sources:
+                place = _imported_copy(patched / place.name, own)
+                place = place if place.is_dir() and not isinstance(patch, Diff) else place.parent
+            if (id(patch), place) not in done:
+                done.add((id(patch), place))
+                _apply(patch, place, own, is_rebuilt=is_rebuilt)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise LeaklabError(
             f"The arm's packages cannot be copied and patched: {str(error)[:500]}. "
             "Check the interpreter, and the free space of the cache and of TMPDIR."
         ) from None
+
+
+def _places_of(
+    patch: Patch | Diff, stock: Interpreter, go_modules: Mapping[str, Path]
+) -> list[Path]:
+    """In each path of a patch file, the first part that names a package with that file counts."""
+    if not isinstance(patch, Diff):
+        return [go_modules.get(patch.package) or _source_of(patch, stock)]
+    found = [folder for folder in go_modules.values() if patch.files_in(folder)]
+    places_of = functools.cache(stock.places_of)
+    for name in patch.files if stock.python.exists() else ():
+        stems = filter(str.isidentifier, (p.removesuffix(".py") for p in PurePosixPath(name).parts))
+        places = (place for stem in stems for place in places_of(stem))
+        found += islice((one for one in places if name in patch.files_in(one.parent)), 1)
+    if not found:
+        raise LeaklabError(f"{patch.name}: changes no file of the arm's packages. Check its paths.")
+    return found
 
 
 def _source_of(patch: Patch, stock: Interpreter) -> Path:
@@ -88,6 +120,8 @@ def _source_of(patch: Patch, stock: Interpreter) -> Path:
             f"{patch.package}: the arm's Python has no files of such a package. "
             "Give the name that it is imported by, and add it to the environment."
         )
+    if places[0].is_file() and places[0].name != patch.file:
+        raise LeaklabError(f"{patch.package}: {patch.file}: is no file that the program uses.")
     # A namespace package has several folders.
     return next((place for place in places if (place / patch.file).exists()), places[0])
 
@@ -117,19 +151,31 @@ def _copy(sources: set[Path], prefix: Path, patched: Path) -> None:
                 (folder / neighbour.name).symlink_to(neighbour)
 
 
-def _edit(patch: Patch, copy: Path, own: Interpreter, *, rebuilt: bool) -> None:
-    if own.places_of(copy.name.partition(".")[0])[:1] != [copy]:
+def _imported_copy(link: Path, own: Interpreter) -> Path:
+    name = link.name.partition(".")[0]
+    if own.places_of(name)[:1] != [link]:
         raise LeaklabError(
-            f"{patch.package}: Python would not import the patched copy. "
+            f"{name}: Python would not import the patched copy. "
             "If it lies in the case's folder, give the arm an edited script instead."
         )
-    path = apply_patch(patch, copy if copy.is_dir() else copy.parent)
-    if path.suffix != ".py":
+    return link.resolve()
+
+
+def _apply(patch: Patch | Diff, folder: Path, own: Interpreter, *, is_rebuilt: bool) -> None:
+    if (diff := patch if isinstance(patch, Diff) else Diff.from_edits(patch, folder)) is None:
         return
-    if not rebuilt and any(so.name.startswith(f"{path.stem}.") for so in path.parent.glob("*.so")):
+    if diff.needs_a_build and not is_rebuilt:
         raise LeaklabError(
-            f"{patch.package}: {patch.file}: Python imports the compiled module beside it. "
-            "Give the arm a `build` that compiles it again."
+            f"{diff.name}: has no effect until it is compiled. Give the arm a `build`."
         )
-    # This replaces the copied bytecode, and keeps a typo from reading as the fix's crash.
-    own.call("-m", "py_compile", path)
+    for path in diff.apply_in(folder).values():
+        if path.suffix == ".py" and path.exists():
+            if not is_rebuilt and any(
+                so.name.startswith(f"{path.stem}.") for so in path.parent.glob("*.so")
+            ):
+                raise LeaklabError(
+                    f"{diff.name}: Python imports the compiled module beside it. "
+                    "Give the arm a `build` that compiles it again."
+                )
+            # This replaces the copied bytecode, and keeps a typo from reading as the fix's crash.
+            own.call("-m", "py_compile", path)

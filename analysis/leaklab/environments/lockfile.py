@@ -9,12 +9,13 @@ from typing import Annotated, Literal
 from packaging.utils import parse_wheel_filename
 from pydantic import StringConstraints, ValidationError
 
-from leaklab.cases.fields import Record
-from leaklab.cases.folder import SHARED_FOLDER, WHEELS_FOLDER, CaseFolder
-from leaklab.cases.recipes import Environment
 from leaklab.errors import InputError
+from leaklab.experiment.cases.fields import Record
+from leaklab.experiment.cases.folder import SHARED_FOLDER, WHEELS_FOLDER, CaseFolder
+from leaklab.experiment.cases.recipes import Environment
+from leaklab.experiment.model import Package
 from leaklab.files import hash_file, hash_value, write_atomically
-from leaklab.results.runs import Package
+from leaklab.probe.text import decode_text
 
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 GoSum = Annotated[str, StringConstraints(pattern=r"^h1:[\w+/]{43}=$")]
@@ -104,7 +105,7 @@ def wheels_of(environment: Environment, folder: Path) -> tuple[Wheel, ...]:
 
 
 @lru_cache(maxsize=256)
-def _parsed(text: bytes) -> Lock:
+def _parsed(text: str) -> Lock:
     """Arms and cases share locks, and a plan that holds each once stays small."""
     return Lock.model_validate_json(text)
 
@@ -113,7 +114,7 @@ def read_lock(folder: CaseFolder, environment: str) -> Lock:
     path = folder.lock_path(environment)
     next_step = f"Run: leaklab lock {shlex.quote(str(folder.path))}"
     try:
-        lock = _parsed(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        lock = _parsed(decode_text(path.read_bytes(), "replace"))
     except FileNotFoundError:
         raise InputError(f"{path}: environments.{environment} has no lock. {next_step}") from None
     except ValidationError:

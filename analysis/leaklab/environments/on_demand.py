@@ -12,15 +12,16 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from leaklab.cases.folder import WHEELS_FOLDER
-from leaklab.cases.recipes import Environment
 from leaklab.environments import cache
-from leaklab.environments.diffs import Diff, patch_all, patched_source
+from leaklab.environments.installers.index import Indexes
 from leaklab.environments.installers.uv import install_pins, settings_for, uv
 from leaklab.environments.lockfile import Lock, write_lock
+from leaklab.environments.patches import Diff
 from leaklab.environments.sources import InstallOptions, Project, is_exact
 from leaklab.environments.wheels import LocalWheel, Package, Say, wheel_of, with_extras
 from leaklab.errors import InputError, LeaklabError
+from leaklab.experiment.cases.folder import WHEELS_FOLDER
+from leaklab.experiment.cases.recipes import Environment
 from leaklab.files import find_program, hash_file, hash_value, write_atomically
 from leaklab.masking import secrets_in
 
@@ -117,17 +118,59 @@ def environment_with(
     options: InstallOptions = NO_OPTIONS,
 ) -> Path:
     """The interpreter of a virtual environment with these packages and no others."""
-    diffs = [*map(Diff, patches)]
+    diffs = [*map(Diff.from_file, patches)]
     if not any(diff.needs_a_build for diff in diffs):
         return environment_holding(python, packages, options, (), say, diffs)[0]
-    held = environment_holding(python, packages, options, (), say)[1]
+    packages, held = with_patched_release(python, packages, options, diffs, say)
+    return environment_holding(python, packages, options, held, say)[0]
+
+
+def with_patched_release(
+    python: Path,
+    packages: Sequence[Package],
+    options: InstallOptions,
+    diffs: Sequence[Diff],
+    say: Say,
+) -> tuple[list[Package], list[str]]:
+    """Replace the first release whose source takes the patches by a wheel that is built from it.
+
+    Return the packages, and the pins that they had before.
+    """
+    held, errors = environment_holding(python, packages, options, (), say)[1], []
     named = {canonicalize_name(p.name): p for p in packages if isinstance(p, Requirement)}
-    exact = [pin for name in named for pin in held if pin.startswith(f"{name}==")]
-    pin, folder = patched_source(exact, diffs, options.indexes, say)
-    release = named[canonicalize_name(pin.split("=")[0])]
-    patched = wheel_of(Project(folder, frozenset(release.extras)), python, say)
-    others = [package for package in packages if package is not release]
-    return environment_holding(python, [*others, patched], options, held, say)[0]
+    for name, pin in ((name, pin) for name in named for pin in held if pin.startswith(f"{name}==")):
+
+        def make(folder: Path, name: str = name, pin: str = pin) -> None:
+            say(f"fetching the source of {pin}")
+            with tempfile.TemporaryDirectory(dir=folder) as downloads:
+                Indexes(options.indexes).unpack_source(pin, folder / name, Path(downloads))
+            _patch_all(diffs, folder / name, say)
+
+        try:
+            key = hash_value([pin, [diff.text for diff in diffs]])[:16]
+            project = Project(
+                cache.cached("wheels", key, make) / name, frozenset(named[name].extras)
+            )
+        except LeaklabError as error:
+            errors.append(error)
+        else:
+            others = [package for package in packages if package is not named[name]]
+            return [*others, wheel_of(project, python, say)], held
+    raise (
+        errors[0]
+        if errors
+        else InputError(
+            f"{diffs[0].name}: changes compiled code, which needs a release's source. "
+            "Name the release as name==1.2, or apply the patch to your checkout and name that."
+        )
+    )
+
+
+def _patch_all(diffs: Sequence[Diff], folder: Path, say: Say) -> None:
+    for diff in diffs:
+        patched = diff.apply_in(folder)
+        left_out = ", ".join([name for name in diff.all_files if name not in patched][:6])
+        say(f"applied {diff.name}{left_out and f', without {left_out}'}")
 
 
 def environment_holding(
@@ -160,9 +203,9 @@ def environment_holding(
         own = folder / "bin" / "python"
         install_pins(own, *refresh, lines=[*options.lines, *checked], indexes=options.indexes)
         if diffs:
-            patch_all(diffs, next(folder.glob("lib/python*/site-packages")), say)
+            _patch_all(diffs, next(folder.glob("lib/python*/site-packages")), say)
 
-    key = hash_value([base, checked, *(hash_file(diff.path) for diff in diffs)])[:16]
+    key = hash_value([base, checked, *(diff.text for diff in diffs)])[:16]
     folder = cache.cached("environments", key, build)
     return folder / "bin" / "python", pins
 

@@ -57,7 +57,7 @@ class InstallOptions:
         return InstallOptions(self.indexes | other.indexes, self.lines + other.lines, hashes)
 
     @property
-    def steer_the_resolver(self) -> bool:
+    def affects_resolution(self) -> bool:
         return bool(self.lines) or self.indexes != IndexSettings()
 
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from leaklab.explain.explanation import LITTLE_SHARE, Explanation, where
 from leaklab.explain.ranking import MAX_SITES
-from leaklab.results.traces import AllocationSite
-from leaklab.units import StepWords
+from leaklab.store.traces import AllocationSite
+from leaklab.units import StepWording
 from leaklab.verdict.growth.pairs import ALIKE_FACTOR, MARGIN
 from leaklab.verdict.model import ArmVerdict
 
@@ -40,8 +40,8 @@ class Change:
         native = self.site.line and self.site.native
         return where(self.site) + (f" > {native.function}" if native else "")
 
-    def line(self, words: StepWords) -> str:
-        was, now = words.rate(self.before_per_step or 0), words.rate(self.after_per_step)
+    def line(self, wording: StepWording) -> str:
+        was, now = wording.rate(self.before_per_step or 0), wording.rate(self.after_per_step)
         rates = (
             was
             if self.status == "removed"

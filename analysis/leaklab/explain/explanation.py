@@ -7,8 +7,8 @@ from typing import Any
 
 from leaklab.counters import COUNTED, LIVE_GPU_MEMORY
 from leaklab.explain.ranking import LEAST_SHARE
-from leaklab.results.traces import AllocationSite, GrowingHandle, GrowingType, Trace
-from leaklab.units import StepWords, share
+from leaklab.store.traces import AllocationSite, GrowingHandle, GrowingType, Trace
+from leaklab.units import StepWording, share
 from leaklab.verdict.model import ArmVerdict
 
 # Outside these shares of the measured rate, the stacks are not to be taken for the leak.
@@ -32,7 +32,7 @@ _TRACEMALLOC = (
 class Explanation:
     trace: Trace
     verdict: ArmVerdict
-    words: StepWords
+    wording: StepWording
 
     @property
     def share(self) -> float | None:
@@ -76,11 +76,11 @@ class Explanation:
 
     def _sentences(self) -> Iterator[str]:
         trace, part = self.trace, self.share
-        span = self.words.span(trace.last_step - trace.first_step)
+        span = self.wording.span(trace.last_step - trace.first_step)
         if part is not None:
             yield (
                 f"Over {span} after warm-up, {trace.tool} accounts for "
-                f"{self.words.rate(trace.bytes_per_step)}: {share(part)} of the measured rate"
+                f"{self.wording.rate(trace.bytes_per_step)}: {share(part)} of the measured rate"
                 + (" of resident memory." if self.verdict.observed.stacks else ".")
             )
             yield from self._doubts(part)
@@ -108,7 +108,7 @@ class Explanation:
                 "That is too much: the traced run is shorter and slower, so a cache may still "
                 "be filling, or the leak may go by the clock."
             )
-        if self.words.tick_s:
+        if self.wording.tick_s:
             yield "Tracing slows the script, which lowers a rate by the clock."
 
     def part_of(self, site: AllocationSite) -> str:
@@ -127,20 +127,20 @@ class Explanation:
         return None
 
     def type_rate(self, kind: GrowingType) -> str:
-        size = self.words.rate(kind.bytes_per_step)
+        size = self.wording.rate(kind.bytes_per_step)
         if not kind.count_per_step:
             return f"{size}, as the same objects grow"
-        return f"{self.words.rate(kind.count_per_step, 'count')}, {size}"
+        return f"{self.wording.rate(kind.count_per_step, 'count')}, {size}"
 
     def handle_rate(self, handle: GrowingHandle) -> str:
-        return self.words.count_rate(handle.per_step, COUNTED[handle.resource])
+        return self.wording.count_rate(handle.per_step, COUNTED[handle.resource])
 
     def lines(self) -> list[str]:
         lines = [f"{self.handle_rate(h)}: {h}" for h in self.handles[:TEXT_SITES]]
         if self.summary:
             lines += ["", self.summary] if lines else [self.summary]
         for rank, site in enumerate(self.sites[:TEXT_SITES], 1):
-            rate = self.words.rate(site.bytes_per_step)
+            rate = self.wording.rate(site.bytes_per_step)
             lines += ["", f"{rank}. {rate} ({self.part_of(site)}) in {where(site)}"]
             lines += [f"       {site.source}"] if site.source else []
             if task := self.task_of(site):

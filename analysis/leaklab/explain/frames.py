@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from leaklab.results.traces import Frame
+from leaklab.store.traces import Frame
 
 RawFrame = tuple[str, str, int]
 
 _OURS = f"{Path(__file__).resolve().parents[1]}/"
-_ORIGINS = f"{_OURS}explain/inside/origins.py"
+_ORIGINS = f"{_OURS}probe/tracing/origins.py"
 _INTERPRETER_FILE = re.compile(r"(^|/)(Objects|Python|Include|Parser|Modules)/.*\.[ch]$")
 _INTERPRETER_FUNCTION = re.compile(
     r"_?Py[A-Z_]|(cfunction|method|slot|wrap|object|type|builtin|partial)_\w+$|ffi_call|_ctypes_"
@@ -37,8 +37,8 @@ def short_name(symbol: str) -> str:
         return name
     while (shorter := _BRACKETS.sub("", name)) != name:
         name = shorter
-    words = name.replace(" const", "").partition("::{lambda")[0].split()
-    name = next((word for word in words if "::" in word and word == words[-1]), " ".join(words))
+    tokens = name.replace(" const", "").partition("::{lambda")[0].split()
+    name = next((word for word in tokens if "::" in word and word == tokens[-1]), " ".join(tokens))
     return name.replace("{call}", "()").removesuffix(".cold")[:MAX_NAME]
 
 

@@ -13,11 +13,11 @@ import numpy as np
 from leaklab.errors import LeaklabError
 from leaklab.explain.frames import is_plumbing, short_name
 from leaklab.explain.ranking import Stack, rank
-from leaklab.measure.launch import scratch_folder
-from leaklab.measure.process.pace import Pace
-from leaklab.measure.process.program import Program
-from leaklab.measure.process.supervisor import supervise
-from leaklab.results.traces import Frame, Trace
+from leaklab.runner.process.launch import Launch
+from leaklab.runner.process.pace import Pace
+from leaklab.runner.setup.scratch import scratch_folder
+from leaklab.runner.supervisor import supervise
+from leaklab.store.traces import Frame, Trace
 
 _PRELOAD, _INTERPRETER = "libheaptrack_preload.so", "libexec/heaptrack_interpret"
 # heaptrack takes itself out of the environment, so it must come after any wrapper.
@@ -30,9 +30,9 @@ _RUST = {"$LT$": "<", "$GT$": ">", "$u20$": " ", "$RF$": "&", "$C$": ",", "..": 
 
 
 def trace_command(
-    program: Program, steps: int, budget_s: float, say: Callable[[str], None]
+    launch: Launch, steps: int, time_budget_s: float, say: Callable[[str], None]
 ) -> Trace:
-    if program.probe == "node":
+    if launch.probe == "node":
         return Trace("none", "heaptrack does not see into V8's heap; use Node's --heap-prof")
     try:
         tools = _heaptrack(say)
@@ -43,21 +43,21 @@ def trace_command(
         record.touch()
         pace = Pace(
             rule=lambda so_far: (
-                len(so_far.levels) > LEAST_SAMPLES
+                len(so_far.step_samples) > LEAST_SAMPLES
                 and (
-                    so_far.stepping_s >= budget_s
-                    or so_far.levels[-1].step >= steps
+                    so_far.stepping_s >= time_budget_s
+                    or so_far.step_samples[-1].step >= steps
                     or record.stat().st_size > MAX_RECORD_BYTES
                 )
             )
         )
-        words = ("/bin/sh", "-c", _UNDER_HEAPTRACK, str(tools / _PRELOAD))
+        argv = ("/bin/sh", "-c", _UNDER_HEAPTRACK, str(tools / _PRELOAD))
         reproduction = dataclasses.replace(
-            program.reproduction, arguments=(*words, *program.reproduction.arguments)
+            launch.reproduction, arguments=(*argv, *launch.reproduction.arguments)
         )
         outcome = supervise(
             dataclasses.replace(
-                program,
+                launch,
                 reproduction=reproduction,
                 probe=None,
                 probe_variables={"DUMP_HEAPTRACK_OUTPUT": str(record)},
@@ -82,7 +82,7 @@ def trace_command(
             ) as reader,
         ):
             found = _Record(reader.stdout or (), [time_s for _, time_s in times])
-    reached = [step for step, _ in times[: len(found.levels)]]
+    reached = [step for step, _ in times[: len(found.values)]]
     if len(reached) < 3:
         return Trace("none", "the traced run ended before it had made enough steps")
     total, sites, flames = rank(reached, found.stacks())
@@ -105,7 +105,7 @@ class _Record:
     def __init__(self, lines: Iterable[bytes], times_s: Sequence[float]) -> None:
         self._tables: dict[bytes, list[bytes]] = defaultdict(lambda: [b""])  # they count from 1
         self._texts: list[str] = []
-        self.levels: list[dict[bytes, int]] = []
+        self.values: list[dict[bytes, int]] = []
         """At each of the times that it reaches: the live blocks of each size and stack."""
         live: dict[bytes, int] = defaultdict(int)
         for line in lines:
@@ -116,23 +116,23 @@ class _Record:
                 live[rest] -= 1
             elif kind == b"c":
                 due = sum(time_s * 1000 <= int(rest, 16) for time_s in times_s)
-                self.levels += (
-                    [dict(live)] * (due - len(self.levels)) if due > len(self.levels) else []
+                self.values += (
+                    [dict(live)] * (due - len(self.values)) if due > len(self.values) else []
                 )
             else:
                 self._tables[kind].append(rest)
 
     def stacks(self) -> list[Stack]:
         self._texts = _demangled([entry.partition(b" ")[2] for entry in self._tables[b"s"]])
-        sizes: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(self.levels)))
-        for key in self.levels[-1]:
-            blocks = [level.get(key, 0) for level in self.levels]
+        sizes: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(self.values)))
+        for key in self.values[-1]:
+            blocks = [level.get(key, 0) for level in self.values]
             if len(set(blocks)) > 1:
                 size, trace = self._numbers(b"a", int(key, 16) + 1)
                 sizes[trace] += np.array(blocks) * max(
                     32, (size + 23) // 16 * 16
                 )  # as malloc rounds
-        return [Stack(self._frames(trace), levels) for trace, levels in sizes.items()]
+        return [Stack(self._frames(trace), values) for trace, values in sizes.items()]
 
     def _numbers(self, table: bytes, index: int) -> list[int]:
         return [int(word, 16) for word in self._tables[table][index].split()]

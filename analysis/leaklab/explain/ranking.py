@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leaklab.results.traces import AllocationSite, Flame, Frame
+from leaklab.store.traces import AllocationSite, Flame, Frame
 from leaklab.verdict.growth.series import Floats, Series
 
 MAX_SITES = 300
@@ -19,7 +19,7 @@ MAX_FRAMES = 12
 @dataclass(frozen=True)
 class Stack:
     frames: tuple[Frame, ...]
-    levels: Floats
+    values: Floats
     """Its live bytes at each checkpoint after warm-up."""
     source: str = ""
 
@@ -27,8 +27,8 @@ class Stack:
 def steady_growth(series: Series) -> float:
     """Per step. What comes and goes, jumps once or has stopped does not count."""
     later = series[max(int(np.searchsorted(series.x, series.end / 2, "right")) - 1, 1) :]
-    rises = np.count_nonzero(series.records > series.rise / 1000)
-    if series.rise <= 2 * series.fall or rises < 2 or not later.span:
+    rises = np.count_nonzero(series.new_highs > series.rise / 1000)
+    if series.rise <= 2 * series.max_drawdown or rises < 2 or not later.span:
         return 0
     return max(0, min(series.rise / series.span, later.rise / later.span))
 
@@ -44,8 +44,8 @@ def rank(
     x = np.array(steps, float)
     sites, weighted = [], []
     for group in groups.values():
-        if rate := steady_growth(Series(x, np.sum([stack.levels for stack in group], axis=0))):
-            rises = np.array([max(stack.levels[-1] - stack.levels[0], 0) for stack in group])
+        if rate := steady_growth(Series(x, np.sum([stack.values for stack in group], axis=0))):
+            rises = np.array([max(stack.values[-1] - stack.values[0], 0) for stack in group])
             largest = group[rises.argmax()]
             sites.append(AllocationSite(round(rate, 3), _innermost(largest.frames), largest.source))
             weighted += [

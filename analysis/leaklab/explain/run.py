@@ -1,10 +1,10 @@
 """Make the traced run of a program whose judged run is known."""
 
-import dataclasses
 import json
 import linecache
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,28 +12,32 @@ import numpy as np
 
 from leaklab.environments.tools import memray_for
 from leaklab.errors import LeaklabError
+from leaklab.experiment.model import RunLimits
 from leaklab.explain.frames import FrameNames
 from leaklab.explain.heaptrack import trace_command
 from leaklab.explain.ranking import Stack, rank
-from leaklab.measure.counters.shared import SharedLeftovers
-from leaklab.measure.inside.script.sources import is_document, source_of
-from leaklab.measure.launch import scratch_folder
-from leaklab.measure.process.limits import TRACING_MEMORY_BYTES, RunLimits
-from leaklab.measure.process.program import Program, Reproduction
-from leaklab.measure.process.supervisor import supervise
-from leaklab.results.samples import Sample
-from leaklab.results.traces import STARTED_AT, GrowingHandle, GrowingType, Trace
+from leaklab.masking import masked
+from leaklab.probe.script.sources import is_document, source_of
+from leaklab.runner.counters.shared import SharedLeftovers
+from leaklab.runner.leftovers import remove_if_leaked
+from leaklab.runner.process.launch import PROBE, Launch, Reproduction
+from leaklab.runner.process.limits import TRACING_MEMORY_BYTES
+from leaklab.runner.request import RunRequest
+from leaklab.runner.setup.scratch import scratch_folder
+from leaklab.runner.setup.staging import staged
+from leaklab.runner.setup.workspace import SetupError, Workspace
+from leaklab.runner.supervisor import supervise
 from leaklab.scrub import public, scrub
+from leaklab.store.runs import Run
+from leaklab.store.traces import STARTED_AT, GrowingHandle, GrowingType, Trace
 
-TRACER = Path(__file__).with_name("inside") / "tracer.py"
 # memray's marks: close enough for short pauses, and few enough to read back after slow steps.
 MIN_INTERVAL_S, MAX_INTERVAL_S = 0.01, 2.0
 # Native code that allocates much runs ten times slower or more, but for fewer steps.
 TIME_FACTOR = 4
 MAX_SOURCE = 160
 # Reading the record takes about as long again.
-BUDGET_SHARE = 1 / 4
-NOTHING_LEFT = SharedLeftovers()
+TIME_BUDGET_SHARE = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -43,56 +47,67 @@ class TraceLength:
     steps: int
     """At most these, which the judged run has shown to be safe."""
     step_s: float
-    budget_s: float
+    time_budget_s: float
     is_forced: bool = False
     """The script's loop is run past its end whatever its passes do."""
 
 
-def length_of(levels: Sequence[Sample], budget_s: float) -> TraceLength:
-    """From the judged run's samples and its budget."""
-    first, last = levels[(len(levels) - 1) // 2], levels[-1]
+def make_trace(
+    request: RunRequest,
+    workspace: AbstractContextManager[Workspace],
+    judged: Run,
+    say: Callable[[str], None],
+) -> Trace:
+    """Trace the program of a judged run. If that fails, the trace has no tool and says why."""
+    first, last = judged.step_samples[(len(judged.step_samples) - 1) // 2], judged.step_samples[-1]
     step_s = (last.time_s - first.time_s) / max(last.step - first.step, 1)
-    return TraceLength(last.step, step_s, budget_s * BUDGET_SHARE)
+    time_budget_s, loop = (
+        request.experiment.stopping.time_budget_s * TIME_BUDGET_SHARE,
+        judged.record.loop,
+    )
+    length = TraceLength(last.step, step_s, time_budget_s, is_forced=bool(loop and request.steps))
+    try:
+        with workspace as opened, staged(request, opened) as stage:
+            launch = stage.launch
+            if loop:
+                launch = replace(launch, reproduction=replace(launch.reproduction, loop=loop.line))
+            if launch.reproduction.is_probed:
+                found, left = _trace_script(launch, length, say)
+                for note in remove_if_leaked(left, judged):
+                    say(note)
+            else:
+                found = trace_command(_with_room(launch), length.steps, time_budget_s, say)
+                found = replace(found, note=public(found.note))
+    except SetupError:
+        return Trace("none", "its environment or its input could not be made")
+    if stage.folders and (kept := stage.folders.kept()):
+        say(f"The files that the traced run wrote are in {kept}")
+    return masked(scrubbed(found, stage.places) if stage.places else found)
 
 
-def trace(
-    program: Program, length: TraceLength, say: Callable[[str], None]
-) -> tuple[Trace, SharedLeftovers]:
-    """A run that fails gives a trace with no tool, which says why."""
-    reproduction, sampling = program.reproduction, program.reproduction.sampling
-    if sampling and sampling.protocol:
-        return Trace(
-            "none", "a program that speaks the line protocol cannot be traced"
-        ), NOTHING_LEFT
-    if not reproduction.is_probed:
-        found = trace_command(_with_room(program), length.steps, length.budget_s, say)
-        return dataclasses.replace(found, note=public(found.note)), NOTHING_LEFT
-    return _trace_script(program, length, say)
-
-
-def _with_room(program: Program) -> Program:
-    limits = program.limits
+def _with_room(launch: Launch) -> Launch:
+    limits = launch.limits
     memory, time = limits.memory + TRACING_MEMORY_BYTES, limits.time * TIME_FACTOR
-    return dataclasses.replace(program, limits=RunLimits(memory, limits.processes, time))
+    return replace(launch, limits=RunLimits(memory, limits.processes, time))
 
 
 def _trace_script(
-    program: Program, length: TraceLength, say: Callable[[str], None]
+    launch: Launch, length: TraceLength, say: Callable[[str], None]
 ) -> tuple[Trace, SharedLeftovers]:
-    reproduction, sampling = program.reproduction, program.reproduction.sampling
+    reproduction, sampling = launch.reproduction, launch.reproduction.sampling
     try:
-        memray, note = str(memray_for(program.python, say)), ""
+        memray, note = str(memray_for(launch.python, say)), ""
     except (LeaklabError, OSError):
         memray, note = None, "memray cannot be installed for this Python"
     with scratch_folder() as scratch:
-        ours = (*program.isolation.scratch, scratch)
+        ours = (*launch.isolation.scratch, scratch)
         plan = {
             "output": str(scratch / "found.json"),
             "memray": memray,
             "steps": length.steps,
-            "budget_s": length.budget_s,
+            "budget_s": length.time_budget_s,
             "interval_s": min(max(length.step_s / 20, MIN_INTERVAL_S), MAX_INTERVAL_S),
-            "slow": length.step_s > length.budget_s / 2,
+            "slow": length.step_s > length.time_budget_s / 2,
             "unchanged": sampling is not None,
             "loop": reproduction.loop,
             "forced": length.is_forced,
@@ -100,20 +115,25 @@ def _trace_script(
             "every": sampling and sampling.every,
         }
         (scratch / "plan.json").write_text(json.dumps(plan))
-        words = (str(scratch / "plan.json"), str(reproduction.script), *reproduction.arguments)
+        argv = (
+            "trace",
+            str(scratch / "plan.json"),
+            str(reproduction.script),
+            *reproduction.arguments,
+        )
         outcome = supervise(
-            dataclasses.replace(
-                _with_room(program),
+            replace(
+                _with_room(launch),
                 reproduction=Reproduction(
-                    TRACER,
-                    words,
+                    PROBE,
+                    argv,
                     sampling if reproduction.is_served else None,
                     url=reproduction.url,
                 ),
                 # Symbols are never fetched.
-                variables={**program.variables, "DEBUGINFOD_URLS": ""},
+                variables={**launch.variables, "DEBUGINFOD_URLS": ""},
                 pace=None,
-                isolation=dataclasses.replace(program.isolation, scratch=ours),
+                isolation=replace(launch.isolation, scratch=ours),
             )
         )
         if outcome.status != "finished" or not (scratch / "found.json").exists():
@@ -131,11 +151,11 @@ def _trace_script(
 def _trace_of(found: Mapping[str, Any], note: str) -> Trace:
     raw, namer = found["frames"], FrameNames(found["frames"], found["paths"])
     stacks = []
-    for python, native, levels in found["stacks"]:
+    for python, native, sizes in found["stacks"]:
         if (frames := namer.stack(python, native)) is not None:
             has_line = any(not frame.native for frame in frames)
             source = linecache.getline(*raw[python[-1]][1:]) if has_line else ""
-            stacks.append(Stack(frames, np.array(levels, float), source.strip()[:MAX_SOURCE]))
+            stacks.append(Stack(frames, np.array(sizes, float), source.strip()[:MAX_SOURCE]))
     total, sites, flames = rank(found["steps"], stacks)
     named = ((kind, *text.partition(STARTED_AT), rate) for kind, text, rate in found["handles"])
     handles = [
@@ -159,10 +179,10 @@ def _trace_of(found: Mapping[str, Any], note: str) -> Trace:
 
 def scrubbed(found: Trace, places: Mapping[str, Path]) -> Trace:
     """For storing and publishing. Its frames name no folder of the machine anyway."""
-    return dataclasses.replace(
+    return replace(
         found,
-        sites=tuple(dataclasses.replace(s, source=scrub(s.source, places)) for s in found.sites),
-        handles=tuple(dataclasses.replace(h, what=scrub(h.what, places)) for h in found.handles),
+        sites=tuple(replace(s, source=scrub(s.source, places)) for s in found.sites),
+        handles=tuple(replace(h, what=scrub(h.what, places)) for h in found.handles),
     )
 
 

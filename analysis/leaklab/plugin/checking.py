@@ -12,21 +12,23 @@ from typing import Any, Literal
 import pytest
 
 from leaklab.counters import COUNTERS
-from leaklab.engine.run import make_run
-from leaklab.engine.trace import make_trace
+from leaklab.experiment.model import Arm, Experiment, Metric, Program, StoppingPolicy
 from leaklab.explain.explanation import Explanation
-from leaklab.measure.launch import scratch_folder
-from leaklab.measure.process.limits import default_limits
-from leaklab.measure.request import RunRequest, Workspace
+from leaklab.explain.run import make_trace
 from leaklab.plugin.marker import Options
 from leaklab.plugin.repeating import names_of
-from leaklab.results.runs import Run, RunRecord
-from leaklab.units import StepWords, amount, sparkline
-from leaklab.verdict.judge import growth_question, judge_arm
-from leaklab.verdict.model import ArmRuns, ArmVerdict, Trend, curve_of
+from leaklab.runner.driver import run_experiment
+from leaklab.runner.executor import LocalExecutor
+from leaklab.runner.process.limits import default_limits
+from leaklab.runner.request import RunRequest
+from leaklab.runner.setup.scratch import scratch_folder
+from leaklab.runner.setup.workspace import Workspace
+from leaklab.store.runs import Run, RunRecord
+from leaklab.units import StepWording, amount, sparkline
+from leaklab.verdict.model import ArmVerdict, Trend, curve_of
 
 HOST_SCRIPT = Path(__file__).with_name("leaklab_host.py")
-WORDS = StepWords("call")
+CALL_WORDING, TEST_ARM = StepWording("call"), Arm("test")
 TEARDOWN_S = 120
 CURVE_WIDTH, LOG_LINES = 48, 30
 
@@ -40,12 +42,10 @@ class LeakCheck:
 def check(item: pytest.Item, options: Options) -> LeakCheck:
     if sys.platform != "linux":
         return LeakCheck("skip", "leaklab needs Linux, so the test was not checked for leaks.")
-    workspace = workspace_for(item.config)
     with scratch_folder() as scratch:
         plan = {"files": [str(item.path)], "names": names_of(item)}
-        request = request_for(item.config, plan, options, scratch)
-        run = make_run(request, workspace)
-        verdict = judge(run)
+        experiment = experiment_for(item.config, plan, options, scratch)
+        run, verdict = run_test(item.config, experiment)
         outcomes = {_outcome(trend, options) for trend in verdict.families}
         if verdict.verdict == "error" or (run.record.failed and "fail" not in outcomes):
             return LeakCheck("fail", _failure(run.record))
@@ -56,15 +56,22 @@ def check(item: pytest.Item, options: Options) -> LeakCheck:
             return LeakCheck("pass", f"{sentence}.")
         if "fail" not in outcomes:
             return LeakCheck(
-                "skip", f"Inconclusive: {sentence}. {_what_may_decide(run, verdict, options)}"
+                "skip",
+                f"Inconclusive: {sentence}. {_advice_if_inconclusive(run, verdict, options)}",
             )
-        found = make_trace(request, workspace, run, lambda _: None)
+        found = make_trace(
+            RunRequest(experiment, TEST_ARM), _workspace(item.config), run, lambda _: None
+        )
     lines = [f"Leak: {sentence}.", *run.notes, "", _curve(run, verdict), ""]
-    return LeakCheck("fail", "\n".join([*lines, *Explanation(found, verdict, WORDS).lines()]))
+    return LeakCheck(
+        "fail", "\n".join([*lines, *Explanation(found, verdict, CALL_WORDING).lines()])
+    )
 
 
-def judge(run: Run) -> ArmVerdict:
-    return judge_arm(ArmRuns(run.record.arm, (run,)), growth_question(WORDS))
+def run_test(config: pytest.Config, experiment: Experiment) -> tuple[Run, ArmVerdict]:
+    """Run the experiment of a test, in pytest's own folder and Python."""
+    (run,), verdicts = run_experiment(experiment, LocalExecutor(lambda _: _workspace(config)))
+    return run, verdicts.arms[TEST_ARM.name]
 
 
 def _outcome(trend: Trend, options: Options) -> Literal["pass", "fail", "skip"]:
@@ -75,7 +82,7 @@ def _outcome(trend: Trend, options: Options) -> Literal["pass", "fail", "skip"]:
     return "fail" if trend.verdict == "leak" and trend.rate.low >= allowed else "skip"
 
 
-def _what_may_decide(run: Run, verdict: ArmVerdict, options: Options) -> str:
+def _advice_if_inconclusive(run: Run, verdict: ArmVerdict, options: Options) -> str:
     if verdict.cannot_read_gpu:
         return "If it does no work on a GPU, set CUDA_VISIBLE_DEVICES to nothing."
     if limit := run.record.near_limit:
@@ -97,35 +104,31 @@ def _curve(run: Run, verdict: ArmVerdict) -> str:
     points, counter = run.curve(name), COUNTERS[name]
     growth = amount(points[-1][1] - points[0][1], counter.unit)
     curve = sparkline(points, CURVE_WIDTH, 0)
-    return f"{curve}  {counter.label}: +{growth} in {WORDS.span(verdict.steps)}"
+    return f"{curve}  {counter.label}: +{growth} in {CALL_WORDING.span(verdict.steps)}"
 
 
-def workspace_for(config: pytest.Config) -> AbstractContextManager[Workspace]:
+def _workspace(config: pytest.Config) -> AbstractContextManager[Workspace]:
     return nullcontext(Workspace(config.invocation_params.dir, Path(sys.executable)))
 
 
-def request_for(
+def experiment_for(
     config: pytest.Config, plan: dict[str, Any], options: Options, scratch: Path
-) -> RunRequest:
-    """Made here and not from a case, which would bring pydantic into the user's tests."""
-    words = [os.fspath(word) for word in config.invocation_params.args]
-    end = words.index("--") if "--" in words else len(words)
-    words[end:end] = _overrides(config, scratch)
-    plan = plan | {"words": words, "path": sys.path}
+) -> Experiment:
+    """Return the experiment whose program is pytest, with a plan for its `leaklab_host`."""
+    argv = [os.fspath(word) for word in config.invocation_params.args]
+    end = argv.index("--") if "--" in argv else len(argv)
+    argv[end:end] = _overrides(config, scratch)
+    plan = plan | {"argv": argv, "path": sys.path}
     (scratch / "test.json").write_text(json.dumps(plan))
-    return RunRequest(
-        case="pytest",
-        arm="test",
+    program = Program(
         script=str(HOST_SCRIPT),
         arguments=(str(scratch / "test.json"),),
-        in_place=True,
         limits=default_limits(options.budget, int(options.memory or 0), None),
-        steps=math.ceil(options.steps or 0) or None,
-        budget_s=options.budget,
-        stops="early-if-clean",
-        compares_outputs=False,
+        in_place=True,
         clean_up_s=TEARDOWN_S,
     )
+    stopping = StoppingPolicy(math.ceil(options.steps or 0) or None, options.budget)
+    return Experiment("pytest", program, (TEST_ARM,), Metric(wording=CALL_WORDING), stopping)
 
 
 def _overrides(config: pytest.Config, scratch: Path) -> list[str]:

@@ -1,4 +1,7 @@
-"""The first pass over a suite, in one process: which tests grow each time that they run again?"""
+"""The first pass over a suite chooses suspects: tests that grow each time that they run again.
+
+It reads the counters that the judge would, in one process for all tests, and gives no verdict.
+"""
 
 import faulthandler
 import gc
@@ -13,12 +16,14 @@ from typing import Any, NoReturn
 
 import pytest
 
-from leaklab.measure.inside.allocators import Malloc, PythonArenas
-from leaklab.measure.inside.probe import NewThreads, clear_caches
-from leaklab.measure.process.recorder import THREAD_EXIT_S
+from leaklab.counters import JUDGED_FOR_GROWTH
 from leaklab.plugin import MARKER
 from leaklab.plugin.repeating import Host, names_of
 from leaklab.plugin.rerunning import NotPassed, Rerun, tear_down
+from leaklab.probe.counters import InsideCounters
+from leaklab.probe.threads import EndingThreads
+from leaklab.runner.counters.proc import ProcessTree
+from leaklab.runner.sampling.recorder import combine_counters
 
 # After one run as warm-up, a suspect grows in each of these numbers of runs. A slow test has only
 # the first two.
@@ -26,8 +31,7 @@ ROUNDS, LEAST_ROUNDS, ROUNDS_WITHIN_S = (1, 1, 2, 4, 8, 16), 2, 0.2
 # Further rounds only weed out, which is not worth its time once a leak is in so many tests.
 MANY_SUSPECTS = 30
 HANGS_FACTOR, HANGS_AFTER_S = 5, 5
-RESOURCES = ("memory", "descriptors", "threads")
-_LEAST = (16, 1, 1)  # in each run: the smallest object, or one handle
+SMALLEST_OBJECT_BYTES = 16
 
 
 class FirstPass(Host):
@@ -35,7 +39,8 @@ class FirstPass(Host):
 
     def __init__(self, plan: dict[str, Any]) -> None:
         super().__init__(plan)
-        self._malloc, self._arenas, self._threads = Malloc(), PythonArenas(), NewThreads()
+        self._inside, self._threads = InsideCounters(), EndingThreads(os.getpid())
+        self._tree = ProcessTree(os.getpid(), os.getpid(), None, None)
         self._suspects = 0
 
     @pytest.hookimpl(tryfirst=True)
@@ -71,36 +76,37 @@ class FirstPass(Host):
             if os.getpid() != pid:
                 os._exit(0)  # a forked child that fell out of the test
         self._suspects += bool(growth)
-        return {"outcome": "suspect" if growth else "clean", "growth": growth}
+        return {"outcome": "suspect" if growth else "unsuspected", "growth": growth}
 
     def _growth(self, run: Rerun) -> dict[str, float]:
-        """For each run, of what has grown in every round."""
+        """Return the growth per run of each counter that has grown in every round."""
         end_s = time.monotonic() + (ROUNDS_WITHIN_S if self._suspects < MANY_SUSPECTS else 0)
-        growth = dict.fromkeys(RESOURCES, 0.0)
+        growth = dict.fromkeys(JUDGED_FOR_GROWTH, 0.0)
         # Made beforehand, so that a reading does not add to the next.
-        before, after = array("q", [0, 0, 0]), array("q", [0, 0, 0])
+        before, after = (array("q", [0] * len(JUDGED_FOR_GROWTH)) for _ in range(2))
         for number, runs in enumerate(ROUNDS):
             if (number >= LEAST_ROUNDS and time.monotonic() > end_s) or not growth:
                 break
             self._read(before, is_suspect=number > 0)
             for _ in range(runs):
                 run()
-            time.sleep(THREAD_EXIT_S if number and "threads" in growth else 0)
             self._read(after, is_suspect=number > 0)
             growth = {
-                name: (after[at] - before[at]) / runs
-                for at, name in enumerate(RESOURCES)
-                if name in growth and after[at] - before[at] >= runs * _LEAST[at]
+                name: rate
+                for name, was, now in zip(JUDGED_FOR_GROWTH, before, after, strict=True)
+                if name in growth
+                and (rate := (now - was) / runs)
+                >= (SMALLEST_OBJECT_BYTES if "bytes" in name else 1)
             }
         return growth
 
-    def _read(self, levels: "array[int]", *, is_suspect: bool) -> None:
+    def _read(self, values: "array[int]", *, is_suspect: bool) -> None:
         if is_suspect:  # bounded caches, which each new boundary, port or name goes into
             re.purge()
             urllib.parse.urlsplit.cache_clear()  # type: ignore[attr-defined]
-        self._threads.let_end()
-        clear_caches()
-        gc.collect()
-        levels[0] = self._malloc.read().get("heap_bytes", 0)
-        levels[0] += self._arenas.read().get("python_bytes", 0)
-        levels[1], levels[2] = (len(os.listdir(f"/proc/self/{n}")) for n in ("fd", "task"))  # noqa: PTH208
+        self._threads.wait()
+        inside = self._inside.read()
+        poll, expensive = self._tree.inspect(with_pss=False)
+        counters = combine_counters(inside, poll | expensive)
+        for at, name in enumerate(JUDGED_FOR_GROWTH):
+            values[at] = counters.get(name, 0)

@@ -16,7 +16,7 @@ def leaklab_host(run: Any) -> None:
     from leaklab.plugin.repeating import Repeater
 
     host = FirstPass(plan) if "tests" in plan else Repeater(plan, run)
-    os._exit(pytest.main(plan["words"], plugins=[host]))
+    os._exit(pytest.main(plan["argv"], plugins=[host]))
 
 
 if __name__ == "__main__":  # the first pass over a suite, which has no probe

@@ -7,8 +7,9 @@ from typing import Any
 
 import pytest
 
-from leaklab.cases.quantities import DEFAULT_BUDGET_S, parse_duration, parse_size
 from leaklab.errors import InputError
+from leaklab.experiment.model import DEFAULT_TIME_BUDGET_S
+from leaklab.experiment.quantities import parse_duration, parse_size
 from leaklab.plugin import MARKER
 
 
@@ -16,7 +17,7 @@ from leaklab.plugin import MARKER
 class Options:
     allow: float = 0
     """Bytes per call."""
-    budget: float = DEFAULT_BUDGET_S
+    budget: float = DEFAULT_TIME_BUDGET_S
     steps: float | None = None
     memory: float | None = None
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import pytest
 
-from leaklab.cases.quantities import parse_duration
 from leaklab.errors import LeaklabError, message_of
+from leaklab.experiment.quantities import parse_duration
 from leaklab.plugin.baseline import Baseline
 from leaklab.plugin.suspects import Finding, first_pass, look_closely
 from leaklab.units import counted
@@ -18,7 +18,7 @@ from leaklab.units import counted
 # Close looks end before the whole run takes this many times the suite's own time.
 TIMES_AS_LONG, LEAST_LOOKING_S = 4.7, 20
 # Beside its budget, a look takes about this long to start pytest and to count its objects.
-LOOK_BUDGET_S, LOOK_EXTRA_S = 2.0, 4
+LOOK_TIME_BUDGET_S, LOOK_EXTRA_S = 2.0, 4
 LOOK_CALLS = 18
 MOST_ROWS = 20
 
@@ -77,17 +77,21 @@ class Suite:
         end_s = max(end_s, time.monotonic() + LEAST_LOOKING_S)
         if self._looking_s is not None:
             end_s = time.monotonic() + self._looking_s
-        budget_s = parse_duration(self._config.getini("leaklab_budget") or LOOK_BUDGET_S)
+        time_budget_s = parse_duration(self._config.getini("leaklab_budget") or LOOK_TIME_BUDGET_S)
         suspects = [f for f in findings if f.verdict == "suspect" and not self._baseline.covers(f)]
+        # Only the judge can say that a known leak is gone.
+        suspects += [
+            f for f in findings if f.verdict == "unsuspected" and self._baseline.has(f.test)
+        ]
         results = {finding.test: finding for finding in findings}
         for number, suspect in enumerate(_in_turn(suspects), 1):
-            needed_s = LOOK_EXTRA_S + max(budget_s, LOOK_CALLS * self._took_s[suspect.test])
+            needed_s = LOOK_EXTRA_S + max(time_budget_s, LOOK_CALLS * self._took_s[suspect.test])
             if time.monotonic() + needed_s > end_s:
                 reason = f"grew by {suspect.rate}, and there was no --leaks-time for a close look"
                 results[suspect.test] = replace(suspect, verdict="inconclusive", reason=reason)
             else:
                 self._say(f"leaklab: suspect {number} of {len(suspects)}, {suspect.test}")
-                results[suspect.test] = look_closely(self._config, suspect, budget_s)
+                results[suspect.test] = look_closely(self._config, suspect, time_budget_s)
         return [*results.values()]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -117,7 +121,8 @@ class Suite:
         counts = {
             "leaking": len(groups["leak"]),
             "inconclusive": len(doubtful),
-            "with no leak seen": len(groups["no-leak"]),
+            "cleared by a close look": len(groups["no-leak"]),
+            "not suspected": len(groups["unsuspected"]),
         }
         rarer = {
             "as in the baseline": len(groups["known"]),
@@ -127,8 +132,8 @@ class Suite:
             "checked by their mark": len(groups["marked"]),
             "not measured, as they did not pass": len(self._not_passed),
         }
-        counts |= {words: count for words, count in rarer.items() if count}
-        return [*lines, f"Tests: {', '.join(f'{n} {words}' for words, n in counts.items())}."]
+        counts |= {label: count for label, count in rarer.items() if count}
+        return [*lines, f"Tests: {', '.join(f'{n} {label}' for label, n in counts.items())}."]
 
 
 def _in_turn(suspects: Sequence[Finding]) -> list[Finding]:

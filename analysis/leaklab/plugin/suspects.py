@@ -1,6 +1,7 @@
 """Find a suite's leaking tests: a first pass over all, and a close look at each suspect."""
 
 import json
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,11 +10,11 @@ from typing import Any, Literal
 import pytest
 
 from leaklab.counters import COUNTED
-from leaklab.engine.run import make_run
 from leaklab.errors import LeaklabError
-from leaklab.measure.launch import scratch_folder
-from leaklab.plugin.checking import WORDS, judge, request_for, workspace_for
+from leaklab.experiment.model import Experiment, Metric
+from leaklab.plugin.checking import CALL_WORDING, HOST_SCRIPT, experiment_for, run_test
 from leaklab.plugin.marker import Options
+from leaklab.runner.setup.scratch import PURGE_FREED_PAGES, scratch_folder
 
 # Each restart of the first pass collects the suite again.
 MOST_RESTARTS = 10
@@ -23,7 +24,7 @@ FIRST_PASS_FACTOR = 50
 @dataclass(frozen=True)
 class Finding:
     test: str
-    verdict: Literal["leak", "no-leak", "inconclusive", "suspect", "marked"]
+    verdict: Literal["leak", "no-leak", "inconclusive", "suspect", "unsuspected", "marked"]
     reason: str = ""
     resource: str = "memory"
     per_call: float = 0
@@ -39,8 +40,8 @@ class Finding:
     @property
     def rate(self) -> str:
         if self.resource == "memory":
-            return WORDS.rate(self.per_call)
-        return WORDS.count_rate(self.per_call, COUNTED[self.resource])
+            return CALL_WORDING.rate(self.per_call)
+        return CALL_WORDING.count_rate(self.per_call, COUNTED[self.resource])
 
 
 def first_pass(config: pytest.Config, usual_s: Mapping[str, float]) -> list[Finding]:
@@ -54,8 +55,9 @@ def first_pass(config: pytest.Config, usual_s: Mapping[str, float]) -> list[Find
             output.touch()
             plan = {"tests": left, "output": str(output)}
             options = Options(budget=FIRST_PASS_FACTOR * sum(left.values()))
-            request = replace(request_for(config, plan, options, scratch), stops="by-itself")
-            record = make_run(request, workspace_for(config)).record
+            record = run_test(config, _run_whole(experiment_for(config, plan, options, scratch)))[
+                0
+            ].record
             lines = {line["test"]: line for line in _lines(output)}
         if record.failed and not lines:
             raise LeaklabError(
@@ -70,6 +72,14 @@ def first_pass(config: pytest.Config, usual_s: Mapping[str, float]) -> list[Find
     return [found.get(test) or Finding(test, "inconclusive", missing) for test in usual_s]
 
 
+def _run_whole(experiment: Experiment) -> Experiment:
+    """The first pass takes its own samples, so it is a command that is run once to its end."""
+    command = (sys.executable, str(HOST_SCRIPT), *experiment.program.arguments)
+    program = replace(experiment.program, script=None, arguments=command)
+    arm = replace(experiment.arms[0], variables=PURGE_FREED_PAGES, repeats=1)
+    return replace(experiment, program=program, arms=(arm,), metric=Metric("peak"))
+
+
 def _lines(output: Path) -> Iterator[dict[str, Any]]:
     """A line without its end was cut by a kill."""
     return map(json.loads, output.read_text().split("\n")[:-1])
@@ -77,23 +87,25 @@ def _lines(output: Path) -> Iterator[dict[str, Any]]:
 
 def _finding(line: Mapping[str, Any], ending: str) -> Finding:
     test, outcome = line["test"], line.get("outcome")
-    if outcome in ("clean", "marked"):
-        return Finding(test, "no-leak" if outcome == "clean" else "marked")
-    if outcome == "suspect":
-        resource, per_call = [*line["growth"].items()][-1]
-        return Finding(test, "suspect", "", resource, per_call, line["file"], tuple(line["names"]))
+    if outcome in ("suspect", "unsuspected", "marked"):
+        growth = line.get("growth") or {"memory": 0}
+        handles = [name for name in growth if name in COUNTED]
+        resource = handles[-1] if handles else "memory"
+        per_call = growth[resource] if handles else max(growth.values())
+        return Finding(test, outcome, "", resource, per_call, line["file"], tuple(line["names"]))
     if outcome == "fails":
         return Finding(test, "inconclusive", f"fails when it is run again: {line['reason']}")
     ending = ending or "ended"
     return Finding(test, "inconclusive", f"hangs or crashes when it is run again: pytest {ending}")
 
 
-def look_closely(config: pytest.Config, suspect: Finding, budget_s: float) -> Finding:
+def look_closely(config: pytest.Config, suspect: Finding, time_budget_s: float) -> Finding:
     """As at a marked test, but with new fixtures for each call."""
     plan = {"files": [suspect.file], "names": suspect.names, "with_fixtures": True}
     with scratch_folder() as scratch:
-        request = request_for(config, plan, Options(budget=budget_s), scratch)
-        verdict = judge(make_run(replace(request, stops="when-clear"), workspace_for(config)))
+        _, verdict = run_test(
+            config, experiment_for(config, plan, Options(budget=time_budget_s), scratch)
+        )
     if verdict.verdict == "no-leak":
         return Finding(suspect.test, "no-leak")
     if verdict.verdict != "leak":

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from leaklab.files import write_atomically
 from leaklab.report.pages import templates
-from leaklab.results.layout import Layout, require_our_page
+from leaklab.store.layout import Layout, require_our_page
 from leaklab.tables.findings import JudgedCell
 
 _COLOURS = {"fixed": "#136c3a", "reduced": "#7d5400"}

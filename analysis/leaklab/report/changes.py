@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from leaklab.report.differences import package_changes
-from leaklab.results.runs import RunRecord
-from leaklab.results.store import StoredCell
+from leaklab.store.runs import RunRecord
+from leaklab.store.store import StoredCell
 from leaklab.tables.findings import Finding, JudgedCell
 from leaklab.units import amount
 from leaklab.verdict.model import ArmVerdict, Estimate
@@ -16,7 +16,7 @@ LEAST_MOVE = 0.1
 MOST_PACKAGES = 4
 
 Status = Literal["verdict", "figures", "only-first", "only-second", "same"]
-STATUS_WORDS: dict[Status, str] = {
+STATUS_LABELS: dict[Status, str] = {
     "verdict": "verdict changed",
     "figures": "figures moved",
     "only-first": "only in A",
@@ -26,7 +26,7 @@ STATUS_WORDS: dict[Status, str] = {
 
 
 @dataclass(frozen=True)
-class Side:
+class ReportedComparison:
     judged: JudgedCell
     finding: Finding
 
@@ -50,15 +50,15 @@ class Side:
 class Change:
     """One comparison that ran in either report."""
 
-    first: Side | None
-    second: Side | None
+    first: ReportedComparison | None
+    second: ReportedComparison | None
     whens: tuple[str, str] = ("in A", "in B")
 
     @property
-    def latest(self) -> Side:
-        side = self.second or self.first
-        assert side
-        return side
+    def latest(self) -> ReportedComparison:
+        reported = self.second or self.first
+        assert reported
+        return reported
 
     @property
     def status(self) -> Status:
@@ -96,14 +96,14 @@ def overlap(first: Sequence[StoredCell], second: Sequence[StoredCell]) -> bool:
 
 def compare(first: Iterable[JudgedCell], second: Iterable[JudgedCell]) -> list[Change]:
     """Both are judged by today's rules, so a change comes from the runs. The largest is first."""
-    old, new = sides_of(first), sides_of(second)
+    old, new = comparisons_of(first), comparisons_of(second)
     changes = (Change(old.get(key), new.get(key)) for key in sorted({*old, *new}))
-    return sorted(changes, key=lambda change: list(STATUS_WORDS).index(change.status))
+    return sorted(changes, key=lambda change: list(STATUS_LABELS).index(change.status))
 
 
-def sides_of(cells: Iterable[JudgedCell]) -> dict[tuple[str, ...], Side]:
+def comparisons_of(cells: Iterable[JudgedCell]) -> dict[tuple[str, ...], ReportedComparison]:
     return {
-        (*judged.stored.key, finding.name): Side(judged, finding)
+        (*judged.stored.key, finding.name): ReportedComparison(judged, finding)
         for judged in cells
         for finding in judged.findings
         if finding.has_run
@@ -133,11 +133,13 @@ def _has_moved(old: ArmVerdict, new: ArmVerdict) -> bool:
     return one.unit != other.unit or (apart and large)
 
 
-def _roles(first: Side, second: Side) -> list[str]:
+def _roles(first: ReportedComparison, second: ReportedComparison) -> list[str]:
     return [role for role in first.arms if role in second.arms]
 
 
-def _causes(first: Side, second: Side, whens: tuple[str, str]) -> Iterator[str]:
+def _causes(
+    first: ReportedComparison, second: ReportedComparison, whens: tuple[str, str]
+) -> Iterator[str]:
     for role in _roles(first, second):
         old, new = first.record(role), second.record(role)
         if old.reproduction_sha256 != new.reproduction_sha256:
@@ -156,8 +158,8 @@ def _causes(first: Side, second: Side, whens: tuple[str, str]) -> Iterator[str]:
             yield f"Measured by leaklab {old.leaklab} and {new.leaklab}."
 
 
-def _settings(side: Side, role: str) -> tuple[object, ...]:
-    cell, arm = side.judged.stored.cell, side.arms[role]
+def _settings(reported: ReportedComparison, role: str) -> tuple[object, ...]:
+    cell, arm = reported.judged.stored.cell, reported.arms[role]
     case = cell.definition
     variables = case.variables_of(arm, cell.target, cell.scale)
     return variables, case.steps_of(arm, cell.scale), case.arms[arm].patches

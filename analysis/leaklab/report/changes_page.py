@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 
 from leaklab.files import write_atomically
-from leaklab.report.changes import STATUS_WORDS, Change
+from leaklab.report.changes import STATUS_LABELS, Change
 from leaklab.report.pages import templates
-from leaklab.results.layout import Layout, is_our_page, require_absent
-from leaklab.results.runs import FORMAT
+from leaklab.store.layout import Layout, is_our_page, require_absent
+from leaklab.store.runs import FORMAT
 from leaklab.tables.summary import comparison_entry
 
 
@@ -15,11 +15,14 @@ def write_changes(layout: Layout, changes: Sequence[Change], names: Sequence[str
     page, data = layout.changes, layout.changes.with_suffix(".json")
     if not is_our_page(page):
         require_absent(page, data)
-    sides = ([c.first for c in changes if c.first], [c.second for c in changes if c.second])
-    records = [[side.record(role) for side in listed for role in side.arms] for listed in sides]
+    comparisons = ([c.first for c in changes if c.first], [c.second for c in changes if c.second])
+    records = [
+        [reported.record(role) for reported in listed for role in reported.arms]
+        for listed in comparisons
+    ]
     template = templates().get_template("changes.html")
     reports = list(zip("AB", names, records, strict=True))
-    write_atomically(page, template.render(changes=changes, reports=reports, status=STATUS_WORDS))
+    write_atomically(page, template.render(changes=changes, reports=reports, status=STATUS_LABELS))
     entries = {"format": FORMAT, "changes": [_entry(change) for change in changes]}
     write_atomically(data, json.dumps(entries, indent=1, allow_nan=False) + "\n")
 

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from leaklab.cases.model import Comparison
-from leaklab.cases.recipes import Patch
-from leaklab.results.runs import Package
+from leaklab.experiment.cases.model import Comparison
+from leaklab.experiment.cases.recipes import Patch
+from leaklab.experiment.model import Package
 from leaklab.tables.findings import JudgedCell
 
 Change = tuple[str, str | None, str | None]
@@ -20,7 +20,7 @@ class Differences:
     variables: list[Change]
     code: str
     """A unified diff, if the arms have different scripts."""
-    patches: list[tuple[str, Patch, str]]
+    patches: list[tuple[str, Patch | str, str]]
     """Each that only one arm has: that arm, the patch, and its edits as a diff."""
     builds: list[tuple[str, str]]
     """Each arm whose build is not the other's, and its command."""
@@ -38,7 +38,7 @@ def differences(judged: JudgedCell, comparison: Comparison) -> Differences:
         _changes(variables[0], variables[1]),
         "\n".join(difflib.unified_diff(lines[0], lines[1], old, new, lineterm="")),
         [
-            (arm, patch, _edits(patch))
+            (arm, patch, cell.sources.get(patch, "") if isinstance(patch, str) else _edits(patch))
             for arm, other in (arms, arms[::-1])
             for patch in case.arms[arm].patches
             if patch not in case.arms[other].patches

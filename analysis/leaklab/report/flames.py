@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leaklab.results.traces import Flame
+from leaklab.store.traces import Flame
 
 # A native function whose one callee has this share of its growth adds no row.
 SAME_SHARE = 0.9

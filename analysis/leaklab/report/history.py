@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from leaklab.files import write_atomically
-from leaklab.report.changes import Change, Side, figure_of, sides_of
-from leaklab.results.layout import Layout
-from leaklab.results.reading import read_stored
-from leaklab.results.runs import version_in
+from leaklab.report.changes import Change, ReportedComparison, comparisons_of, figure_of
+from leaklab.store.layout import Layout
+from leaklab.store.reading import read_stored
+from leaklab.store.runs import version_in
 from leaklab.tables.findings import JudgedCell
 from leaklab.verdict.growth.wording import has_garbage
 from leaklab.verdict.model import Estimate
@@ -54,12 +54,12 @@ class History:
 
 def write_history(layout: Layout, reports: Iterable[Iterable[JudgedCell]]) -> None:
     """In the order in which they were measured. Runs that two reports share count once."""
-    series: dict[tuple[str, ...], dict[str, Side]] = {}
+    series: dict[tuple[str, ...], dict[str, ReportedComparison]] = {}
     for report in reports:
-        for key, side in sides_of(report).items():
-            started = max(side.record(role).started for role in side.arms)
-            series.setdefault(key, {})[started] = side
-    points = [point for sides in series.values() for point in _points(sides)]
+        for key, reported in comparisons_of(report).items():
+            started = max(reported.record(role).started for role in reported.arms)
+            series.setdefault(key, {})[started] = reported
+    points = [point for comparisons in series.values() for point in _points(comparisons)]
     text = json.dumps(asdict(History(1, tuple(points))), indent=1, allow_nan=False)
     write_atomically(layout.history, text + "\n")
 
@@ -72,17 +72,20 @@ def read_history(layout: Layout) -> dict[str, list[Point]]:
     return cases
 
 
-def _points(sides: Mapping[str, Side]) -> list[Point]:
-    starts, points = sorted(sides), list[Point]()
+def _points(comparisons: Mapping[str, ReportedComparison]) -> list[Point]:
+    starts, points = sorted(comparisons), list[Point]()
     for index, (started, date) in enumerate(zip(starts, _dates(starts), strict=True)):
-        side, moves, causes = sides[started], list[str](), list[str]()
+        reported, moves, causes = comparisons[started], list[str](), list[str]()
         if points:
             whens = (f"on {points[-1].date}", f"on {date}")
-            change = Change(sides[starts[index - 1]], side, whens)
+            change = Change(comparisons[starts[index - 1]], reported, whens)
             moves, causes = change.moves, change.causes
-        arms = {role: _reading(side, role) for role in side.arms}
-        key, verdict = (*side.judged.stored.key, side.finding.name), side.finding.pair.verdict
-        compiled_only = side.judged.stored.compiled_only
+        arms = {role: _reading(reported, role) for role in reported.arms}
+        key, verdict = (
+            (*reported.judged.stored.key, reported.finding.name),
+            reported.finding.pair.verdict,
+        )
+        compiled_only = reported.judged.stored.compiled_only
         points.append(Point(*key, date, verdict, compiled_only, arms, (*moves,), (*causes,)))
     return points
 
@@ -94,12 +97,12 @@ def _dates(starts: Sequence[str]) -> list[str]:
     return [started[:length].replace("T", " ") for started in starts]
 
 
-def _reading(side: Side, role: str) -> Reading:
-    verdict, newest = side.verdict(role), side.judged.case.newest
+def _reading(reported: ReportedComparison, role: str) -> Reading:
+    verdict, newest = reported.verdict(role), reported.judged.case.newest
     package = newest and newest.package
     return Reading(
         verdict.verdict,
         figure_of(verdict),
         verdict.observed.garbage_bytes if has_garbage(verdict) else None,
-        version_in(side.record(role).packages, package) if package else None,
+        version_in(reported.record(role).packages, package) if package else None,
     )

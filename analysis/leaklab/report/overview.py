@@ -7,13 +7,13 @@ from urllib.parse import urlsplit
 
 from markupsafe import Markup
 
-from leaklab.cases.archive import DEFAULT_TAG
-from leaklab.cases.model import Case, Comparison
-from leaklab.report import words
+from leaklab.experiment.cases.archive import DEFAULT_TAG
+from leaklab.experiment.cases.model import Case, Comparison
+from leaklab.report import labels
 from leaklab.report.changes import figure_of
 from leaklab.report.charts.curves import PAIR_SERIES
 from leaklab.report.pages import templates
-from leaklab.results.runs import Host
+from leaklab.store.runs import Host
 from leaklab.tables.findings import Finding, JudgedCell, NewestFinding
 from leaklab.verdict.growth.wording import has_garbage
 from leaklab.verdict.model import ArmVerdict
@@ -57,7 +57,7 @@ class Row:
         return next(iter(self.results.values()))
 
     @property
-    def words(self) -> str:
+    def search_text(self) -> str:
         """What a search looks through: what the row is about, and none of its boilerplate."""
         case, one = self.case, self.comparison
         links = (case.bug.url, *case.bug.related, case.fix.url)
@@ -65,7 +65,7 @@ class Row:
             *(self.name, case.title, *case.labels, case.bug.summary, case.fix.summary),
             *(one.description, case.arms[one.before].description, case.arms[one.after].description),
             *(urlsplit(link).path for link in links if link),
-            *map(words.name_of, (one.evidence, *case.targets, *self.facets["verdict"])),
+            *map(labels.name_of, (one.evidence, *case.targets, *self.facets["verdict"])),
             *case.targets,
         ]
         return " ".join(filter(None, texts))

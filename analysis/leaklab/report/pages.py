@@ -15,19 +15,19 @@ from pygments.lexers import TextLexer, find_lexer_class_for_filename
 import leaklab
 from leaklab import units
 from leaklab.counters import COUNTERS, Counter
-from leaklab.engine.caveats import other_versions
 from leaklab.explain.changes import changes
 from leaklab.explain.explanation import where
-from leaklab.report import words
+from leaklab.report import labels
 from leaklab.report.charts import specs
 from leaklab.report.charts.curves import NEWEST_SERIES, PAIR_SERIES, Curves, curves_of, timeline_of
 from leaklab.report.charts.history import history_chart
 from leaklab.report.differences import differences
 from leaklab.report.flames import boxes_of
 from leaklab.report.history import Point
-from leaklab.report.upstream import beside_upstream
-from leaklab.results.layout import CHART_LIBRARY, GENERATOR
-from leaklab.results.store import Cell
+from leaklab.report.upstream import upstream_figures
+from leaklab.store.layout import CHART_LIBRARY, GENERATOR
+from leaklab.store.store import Cell
+from leaklab.tables.caveats import other_versions
 from leaklab.tables.findings import Finding, JudgedCell
 
 # By case, target and arm: a scale at which its leak is traced, and the name of that page.
@@ -47,7 +47,7 @@ class Chart:
     counter: str
 
     @property
-    def _budget_bytes(self) -> int | None:
+    def _memory_budget_bytes(self) -> int | None:
         return self.judged.verdicts.threshold_bytes if self.judged.case.budget else None
 
     def small(self) -> Markup:
@@ -55,7 +55,9 @@ class Chart:
         if not any(row["x"] for row in self.curves.rows):
             return Markup()
         step_name = self.judged.case.step_name
-        return Markup(specs.small_svg(self.curves, self.counter, self._budget_bytes, step_name))
+        return Markup(
+            specs.small_svg(self.curves, self.counter, self._memory_budget_bytes, step_name)
+        )
 
     def final_values(self, arm: str) -> Iterator[tuple[Counter, list[float]]]:
         """For each counter that has a chart of its own, the last value of each run."""
@@ -68,10 +70,12 @@ class Chart:
         timeline = timeline_of(self.judged.samples, self.curves)
         cell, finding = self.judged.stored.cell, self.finding
         what = finding.comparison.description or finding.name
-        where = f"{words.name_of(cell.target)}, {cell.scale} scale"
-        verdict = f"{what} ({where}): {words.name_of(finding.pair.verdict)}."
+        where = f"{labels.name_of(cell.target)}, {cell.scale} scale"
+        verdict = f"{what} ({where}): {labels.name_of(finding.pair.verdict)}."
         titles = (cell.definition.title, verdict, finding.pair.caveats)
-        return specs.interactive(self.curves, self.counter, timeline, self._budget_bytes, titles)
+        return specs.interactive(
+            self.curves, self.counter, timeline, self._memory_budget_bytes, titles
+        )
 
 
 @functools.lru_cache(maxsize=8)  # for its case's page, and for its row in the overview
@@ -114,7 +118,7 @@ def templates() -> jinja2.Environment:
         "amount": units.amount,
         "counted": units.counted,
         "highlight": _highlight,
-        "named": words.name_of,
+        "named": labels.name_of,
         "prose": _prose,
         "shell": shlex.join,
         "quote": quote,
@@ -123,7 +127,7 @@ def templates() -> jinja2.Environment:
         "version": leaklab.__version__,
         "generator": Markup(GENERATOR),
         "counters": COUNTERS,
-        "words": words,
+        "labels": labels,
         "chart_of": _chart,
         "history_chart": history_chart,
         "history_series": (*PAIR_SERIES, NEWEST_SERIES),
@@ -132,7 +136,7 @@ def templates() -> jinja2.Environment:
         "changes_of": changes,
         "differences": differences,
         "other_versions": other_versions,
-        "beside_upstream": beside_upstream,
+        "beside_upstream": upstream_figures,
     }
     return environment
 

@@ -12,9 +12,9 @@ from leaklab.report.charts.library import chart_library
 from leaklab.report.history import Point, read_history
 from leaklab.report.overview import Row, overview_page, rows_of
 from leaklab.report.pages import TracedPages, case_page
-from leaklab.results.layout import Layout, is_our_page, require_our_page
-from leaklab.results.runs import Host
-from leaklab.results.store import CellKey, read_cell
+from leaklab.store.layout import Layout, is_our_page, require_our_page
+from leaklab.store.runs import Host
+from leaklab.store.store import CellKey, read_cell
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.samples import read_samples, split_by_case
 from leaklab.tables.verdicts import read_verdicts

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from leaklab.cases.model import Figure
-from leaklab.results.samples import phase_label
+from leaklab.experiment.cases.model import Figure
+from leaklab.store.samples import phase_label
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.samples import at_steps
 
@@ -25,7 +25,7 @@ class UpstreamFigure:
         return self.difference is not None and abs(self.difference) > FAR_APART
 
 
-def beside_upstream(judged: JudgedCell) -> list[UpstreamFigure]:
+def upstream_figures(judged: JudgedCell) -> list[UpstreamFigure]:
     cell = judged.stored.cell
     rows = []
     for figure in cell.definition.reported:

@@ -2,12 +2,13 @@
 
 import math
 
-from leaklab.measure.host import usable_memory_bytes
-from leaklab.results.runs import Run, RunRecord
+from leaklab.runner.counters.host import usable_memory_bytes
 from leaklab.scripts.script import Script
+from leaklab.store.runs import Run, RunRecord
 from leaklab.verdict.model import ArmVerdict
-from leaklab.verdict.stopping import STRETCHED_SAMPLES
 
+# So many steps are nearly always enough for a verdict.
+ENOUGH_STEPS = 24
 _AFTER_A_FAILURE = {
     "memory-limit": "If it needs that much, raise --memory.",
     "gpu-out-of-memory": "Give it less to do in a step, or a GPU with more room.",
@@ -15,46 +16,53 @@ _AFTER_A_FAILURE = {
 }
 
 
-def after_a_failure(record: RunRecord) -> str:
+def advice_after_failure(record: RunRecord) -> str:
     if "ModuleNotFoundError" in record.reason:
         return "Name what it imports with --with, or its Python with --python."
     return _AFTER_A_FAILURE.get(record.status, "")
 
 
-def what_may_decide(script: Script, run: Run, verdict: ArmVerdict) -> str:
+def advice_if_inconclusive(script: Script, run: Run, verdict: ArmVerdict) -> str:
     """By what ended the run."""
     record, sampling = run.record, script.reproduction.sampling
     if verdict.cannot_read_gpu:
         return "If it does no work on a GPU, hide them with --env CUDA_VISIBLE_DEVICES="
     if record.failed:
-        return after_a_failure(record)
+        return advice_after_failure(record)
+    if record.shared_effect and not verdict.families and record.steps > ENOUGH_STEPS:
+        return "Have the script keep its files in the working folder."
     if record.near_limit:
-        return _room_for_more(run)
+        return _advice_near_limit(run)
     if (loop := record.loop) and loop.ended:
         if loop.can_go_on:
             return "Its loop ends too soon. If it can bear more passes, --steps N runs that many."
         return "Its loop ends too soon. Give it more to do, or name another with --loop LINE."
     if sampling and sampling.match and not record.ready:
         return f"No line of its output matched {sampling.match!r}. Check the pattern."
-    steps, budget_s = script.options.steps, script.options.budget
+    return _advice_on_length(script, run)
+
+
+def _advice_on_length(script: Script, run: Run) -> str:
+    record, sampling = run.record, script.reproduction.sampling
+    steps, time_budget_s = script.options.steps, script.options.budget
     if steps and record.steps >= steps:
         return "More --steps may decide it."
-    stepping_s = run.levels[-1].time_s - run.levels[0].time_s if run.levels else 0
-    if sampling and not script.reproduction.is_served and (steps or stepping_s < budget_s):
+    stepping_s = run.step_samples[-1].time_s - run.step_samples[0].time_s if run.step_samples else 0
+    if sampling and not script.reproduction.is_served and (steps or stepping_s < time_budget_s):
         if sampling.every:
             return "It ends too soon. More to do, or a shorter --every, may decide it."
         return "It ends too soon. Give it more to do" + (
             ", and have it flush each line." if sampling.match else "."
         )
-    return f"A --budget of {math.ceil(2 * max(stepping_s, budget_s))} or more may decide it."
+    return f"A --budget of {math.ceil(2 * max(stepping_s, time_budget_s))} or more may decide it."
 
 
-def _room_for_more(run: Run) -> str:
+def _advice_near_limit(run: Run) -> str:
     limit = run.record.near_limit
     assert limit
     if limit.name == "memory":
-        earlier, last = (sample.counters["tree_memory_bytes"] for sample in run.levels[-2:])
-        wanted = max(2 * limit.size, last + STRETCHED_SAMPLES * (last - earlier))
+        earlier, last = (sample.counters["tree_memory_bytes"] for sample in run.step_samples[-2:])
+        wanted = max(2 * limit.size, last + ENOUGH_STEPS * (last - earlier))
         if wanted > usable_memory_bytes():
             return "Give it less to keep in a step: the machine has no room for enough of them."
         return f"Give it less to keep in a step, or more room: --memory {-(-wanted // 2**20)}MiB."

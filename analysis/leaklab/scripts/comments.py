@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from leaklab.counters import COUNTERS
-from leaklab.report.words import OUTPUTS
+from leaklab.report.labels import OUTPUTS
 from leaklab.scripts.result import ScriptArm, ScriptResult
 from leaklab.scrub import public
 from leaklab.units import sparkline
@@ -48,20 +48,20 @@ def script_comment(result: ScriptResult) -> str:
 def _outcome(result: ScriptResult, arm: ScriptArm) -> str:
     if arm.verdict.levels:
         return arm.verdict.reason
-    return f"{arm.verdict.verdict.replace('-', ' ')} in {result.words.span(arm.record.steps)}"
+    return f"{arm.verdict.verdict.replace('-', ' ')} in {result.wording.span(arm.record.steps)}"
 
 
 def _interval(result: ScriptResult, arm: ScriptArm) -> str:
     if not arm.verdict.families:
         return ""
     rate = arm.verdict.families[0].rate
-    return result.words.range(rate.low, rate.high, rate.unit)
+    return result.wording.range(rate.low, rate.high, rate.unit)
 
 
 def _curve(result: ScriptResult, arm: ScriptArm) -> str:
     counter = result.counter
-    levels = ([level for _, level in one.run.curve(counter)] for one in result.arms)
-    height = max((max(run) - min(run) for run in levels if run), default=0)
+    values = ([level for _, level in one.run.curve(counter)] for one in result.arms)
+    height = max((max(run) - min(run) for run in values if run), default=0)
     least = 2**14 * counter.endswith("bytes")
     return sparkline(arm.run.curve(counter), SPARK_WIDTH, max(height, least))
 
@@ -73,5 +73,5 @@ def plain(text: str) -> str:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    head, *body = (f"| {' | '.join(map(plain, cells))} |" for cells in (headers, *rows))
+    head, *body = (f"| {' | '.join(map(plain, entries))} |" for entries in (headers, *rows))
     return [head, "|---" * len(headers) + "|", *body]

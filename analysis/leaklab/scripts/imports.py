@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from leaklab.environments import installed_first
 from leaklab.errors import InputError
 from leaklab.files import write_atomically
-from leaklab.measure.inside.script.sources import source_of
+from leaklab.probe.script.sources import source_of
 
 _HOOK = "_leaklab_installed_first"
 _START_HOOK = f"import {_HOOK}; {_HOOK}.activate()\n".encode()

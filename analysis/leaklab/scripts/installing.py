@@ -27,19 +27,19 @@ _CONDA_NAME = re.compile(r"[^\w.-]")
 
 
 def install(script: Script, arm: str, say: Say) -> Installed:
-    side, reproduction = script.side_of(arm), script.reproduction_of(arm)
-    python = python_for(side.python, say) if not side.conda else Path(sys.executable)
-    if not side.has_packages:
+    spec, reproduction = script.spec_of(arm), script.reproduction_of(arm)
+    python = python_for(spec.python, say) if not spec.conda else Path(sys.executable)
+    if not spec.has_packages:
         return Installed(python)
     try:
-        if side.conda:
-            needs_python = side.python or reproduction.script or side.sources  # a command may not
-            version = version_named(side.python) if needs_python else None
+        if spec.conda:
+            needs_python = spec.python or reproduction.script or spec.sources  # a command may not
+            version = version_named(spec.python) if needs_python else None
             packages = packages_for(script, arm, version, say)
-            python = conda_environment(version, side.conda, packages, say)
+            python = conda_environment(version, spec.conda, packages, say)
         else:
             packages = script.packages_of(arm, python, say)
-            python = environment_with(python, packages, say, side.patches, side.options)
+            python = environment_with(python, packages, say, spec.patches, spec.options)
     except InputError:
         raise
     except LeaklabError as error:
@@ -48,7 +48,7 @@ def install(script: Script, arm: str, say: Say) -> Installed:
             f"{typed or arm}: cannot be installed; check the names and versions.\n{error}"
         ) from None
     tested = packages if arm == "check" else under_test(script, arm, packages)
-    names = [package.name for package in tested] + [_CONDA_NAME.split(s)[0] for s in side.conda]
+    names = [package.name for package in tested] + [_CONDA_NAME.split(s)[0] for s in spec.conda]
     return Installed(python, packages, prefer_installed(reproduction.script, python, names))
 
 
@@ -60,13 +60,13 @@ def under_test(script: Script, arm: str, packages: Sequence[Package]) -> list[Pa
 
 def packages_for(script: Script, arm: str, version: str | None, say: Say) -> list[Package]:
     """For a Python from conda-forge, which is fetched only if there is something to build."""
-    builds = any(not isinstance(source, Requirement) for source in script.side_of(arm).sources)
+    builds = any(not isinstance(source, Requirement) for source in script.spec_of(arm).sources)
     return script.packages_of(arm, python_for(version if builds else None, say), say)
 
 
 def names_of(script: Script, arm: str, installed: Installed) -> tuple[str, ...]:
     """By version, or by commit and subject. What the other arm does not have comes first."""
-    side, packages = script.side_of(arm), installed.packages
+    spec, packages = script.spec_of(arm), installed.packages
     distributions = installed_in(installed.python) if packages else []
     versions = {canonicalize_name(one.name): one.version for one in distributions}
 
@@ -77,13 +77,13 @@ def names_of(script: Script, arm: str, installed: Installed) -> tuple[str, ...]:
         return f"{with_extras(package)}=={version}" if version else ""
 
     first = under_test(script, arm, packages)
-    names = [*filter(None, dict.fromkeys(map(name, (*first, *packages)))), *side.conda]
+    names = [*filter(None, dict.fromkeys(map(name, (*first, *packages)))), *spec.conda]
     if len(names) > MOST_NAMED:
         names[MOST_NAMED - 1 :] = [f"{len(names) - MOST_NAMED + 1} more"]
-    names += [path.name for path in (*side.patches, side.program) if path]
-    for flag in (flag for flag in (arm, "with") if flag in script.sides):
-        variables = script.sides[flag].variables
+    names += [path.name for path in (*spec.patches, spec.program) if path]
+    for flag in (flag for flag in (arm, "with") if flag in script.arm_specs):
+        variables = script.arm_specs[flag].variables
         names += [f"{key}={mask(value, key)}" for key, value in variables.items()]
-        if python := script.sides[flag].python:
+        if python := script.arm_specs[flag].python:
             names.append(f"Python {python if is_version(python) else version_of(installed.python)}")
     return tuple(names)

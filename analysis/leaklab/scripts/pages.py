@@ -6,19 +6,20 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from leaklab.experiment.model import Metric
 from leaklab.explain.run import scrubbed
-from leaklab.masking import mask, masked_words
-from leaklab.measure.host import installed_packages
-from leaklab.measure.inside.script.sources import is_document, source_of
-from leaklab.measure.process.program import Reproduction
+from leaklab.masking import mask, masked_argv
+from leaklab.probe.script.sources import is_document, source_of
 from leaklab.report.charts import specs
 from leaklab.report.charts.curves import PAIR_SERIES, Series, curves_from, timeline_of
 from leaklab.report.charts.library import chart_library
 from leaklab.report.differences import package_changes
 from leaklab.report.pages import templates
-from leaklab.results.store import source_text
+from leaklab.runner.counters.host import installed_packages
+from leaklab.runner.process.launch import Reproduction
 from leaklab.scripts.result import ScriptResult
 from leaklab.scrub import public
+from leaklab.store.store import source_text
 from leaklab.tables.samples import samples_of
 
 
@@ -30,8 +31,7 @@ def script_page(result: ScriptResult) -> str:
     ]
     curves = chart = None
     if any(arm.record.steps or arm.verdict.levels for arm in result.arms):
-        question = "budget" if result.question == "peak" else "growth"
-        curves = curves_from(series, arms, question, result.words, {})
+        curves = curves_from(series, arms, Metric(result.question, result.wording), {})
         counter = result.counter if result.counter in curves.highest else "tree_memory_bytes"
         counter = counter if counter in curves.highest else next(iter(curves.highest))
         chart = {"counter": counter} | specs.interactive(
@@ -54,7 +54,7 @@ def script_page(result: ScriptResult) -> str:
             chart=chart,
             public=public,
             scrubbed=lambda found: dataclasses.replace(found, trace=scrubbed(found.trace, {})),
-            command=public(shlex.join(masked_words(reproduction.arguments))),
+            command=public(shlex.join(masked_argv(reproduction.arguments))),
             sources={path: _source(path) for path in scripts if path and path.is_file()},
             packages=packages,
             changes=package_changes(packages[0], packages[-1]),

@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name
 from leaklab.environments.installers.settings import IndexSettings, address
 from leaklab.environments.sources import InstallOptions, Source, parse_source
 from leaklab.errors import InputError
-from leaklab.files import encoding_of
+from leaklab.probe.text import decode_text
 
 MAX_FILE_BYTES = 4 * 2**20
 _OPTION = re.compile(r"(--[\w-]+|-\w)[ =]*(.*)", re.DOTALL)
@@ -61,7 +61,7 @@ class Requirements:
             self.options |= InstallOptions(_index_option(flag, value, folder))
 
     def refuse_options(self, when: str) -> None:
-        if self.options.steer_the_resolver:
+        if self.options.affects_resolution:
             raise InputError(
                 f"{self.files[0].name if self.files else '--with'}: constraints and index options "
                 f"cannot be kept {when}. Pin the versions, and name the index in pip's or uv's "
@@ -115,7 +115,7 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path}: is over {MAX_FILE_BYTES >> 20} MiB. Name a requirements file.")
     raw = path.read_bytes()
-    text = raw.decode(encoding_of(raw), errors="replace")
+    text = decode_text(raw, errors="replace")
     if path.suffix.lower() in (".toml", ".lock"):
         yield from ((str(path), line) for line in _dependencies(path, text))
         return

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from leaklab.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_LEAK
+from leaklab.experiment.model import MetricKind
 from leaklab.explain.changes import Change, changes
 from leaklab.explain.explanation import Explanation
-from leaklab.results.inspection import Loop
-from leaklab.results.runs import FORMAT, Run, RunRecord
 from leaklab.scripts.script import Script
+from leaklab.store.inspection import Loop
+from leaklab.store.runs import FORMAT, Run, RunRecord
 from leaklab.tables.summary import estimate_entry, growth_entry
-from leaklab.units import StepWords, counted
+from leaklab.units import StepWording, counted
 from leaklab.verdict.model import ArmVerdict, PairVerdict, curve_of
 
 _EXIT_CODES = {"no-leak": 0, "fixed": 0, "inconclusive": EXIT_INCONCLUSIVE, "error": EXIT_FAILED}
@@ -41,7 +42,7 @@ class ScriptArm:
 @dataclass(frozen=True)
 class ScriptResult:
     name: str
-    words: StepWords
+    wording: StepWording
     arms: tuple[ScriptArm, ...]
     pair: PairVerdict | None = None
     """None for a check."""
@@ -52,7 +53,7 @@ class ScriptResult:
     """Sentences that limit the verdict."""
 
     @property
-    def question(self) -> str:
+    def question(self) -> MetricKind:
         return self.script.options.question if self.script else "growth"
 
     @property
@@ -96,7 +97,7 @@ class ScriptResult:
             if arm.explanation:
                 head = [f"--- {arm.name} ---"] if self.pair else []
                 parts.append("\n".join([*head, *arm.explanation.lines()]))
-        if listed := [change.line(self.words) for change in self.changes]:
+        if listed := [change.line(self.wording) for change in self.changes]:
             parts.append("\n".join(["--- what the fix changed ---", *listed]))
         return "\n\n".join(parts)
 
@@ -130,7 +131,7 @@ class ScriptResult:
             "verdict": verdict.verdict,
             "reason": verdict.reason,
             **growth_entry(verdict),
-            "seconds_per_step": self.words.tick_s,
+            "seconds_per_step": self.wording.tick_s,
             "unseen": verdict.unseen,
             "log_tail": record.log_tail if record.failed else None,
             "loop": record.loop and {"line": record.loop.line, "text": record.loop.text},

@@ -3,36 +3,41 @@
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from packaging.requirements import Requirement
 from pydantic import Field, ValidationError
 
-from leaklab.cases.documents import problems_of
-from leaklab.cases.fields import Duration, Record, Size, Variables
-from leaklab.cases.folder import CaseFolder
-from leaklab.cases.model import Arm, Case, Comparison, Sampling, Scale
-from leaklab.cases.quantities import DEFAULT_BUDGET_S
-from leaklab.cases.recipes import Environment, Limits
-from leaklab.engine.spec import RunSpec
 from leaklab.environments import cache
+from leaklab.environments.installed_first import INSTALLED_FIRST
 from leaklab.environments.sources import Source
 from leaklab.environments.wheels import Package, Say, packages_of
 from leaklab.errors import InputError, set_once
+from leaklab.experiment.cases.documents import problems_of
+from leaklab.experiment.cases.fields import Duration, Record, Size, Variables
+from leaklab.experiment.cases.model import Sampling, step_wording_for
+from leaklab.experiment.model import (
+    DEFAULT_TIME_BUDGET_S,
+    Arm,
+    Comparison,
+    Experiment,
+    Metric,
+    MetricKind,
+    Program,
+    StoppingPolicy,
+)
+from leaklab.experiment.model import Package as RecordedPackage
 from leaklab.files import hash_file
 from leaklab.masking import remember
-from leaklab.measure.host import require_linux
-from leaklab.measure.process.limits import default_limits
-from leaklab.measure.process.program import Reproduction
+from leaklab.runner.counters.host import require_linux
+from leaklab.runner.process.launch import Reproduction
+from leaklab.runner.process.limits import default_limits
+from leaklab.runner.setup.workspace import Workspace
+from leaklab.scripts.arms import ARMS, NODE_SCRIPTS, ArmSpec, parse_arm_specs
 from leaklab.scripts.imports import imports_of
-from leaklab.scripts.sides import ARMS, NODE_SCRIPTS, Side, parse_sides
 
 DEFAULT_TICK_S = 0.1
-# For a question other than growth, where a program has steps.
-LEVEL_STEPS, LEVEL_REQUESTS = 3, 200
 _SAMPLING = ("protocol", "match", "every", "request", "client")
 _TO_BE_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".rs", ".go", ".java")
 MAX_SCRIPT_BYTES, MAX_NOTEBOOK_BYTES = 16 * 2**20, 128 * 2**20
@@ -41,14 +46,14 @@ MAX_SCRIPT_BYTES, MAX_NOTEBOOK_BYTES = 16 * 2**20, 128 * 2**20
 class Options(Record):
     """Named as the flags are."""
 
-    budget: Duration = DEFAULT_BUDGET_S
+    budget: Duration = DEFAULT_TIME_BUDGET_S
     steps: int | None = Field(default=None, ge=1, le=10**12)
     memory: Size | None = None
     timeout: Duration | None = None
     env: Variables = Field(default_factory=dict)
     sampling: Sampling | None = None
     loop: int | None = Field(default=None, ge=1)
-    question: Literal["growth", "peak", "retention"] = "growth"
+    question: MetricKind = "growth"
 
 
 @dataclass(frozen=True)
@@ -57,9 +62,18 @@ class Installed:
 
     python: Path
     packages: Sequence[Package] = ()
-    """Those that were asked for."""
+    """The packages that were asked for."""
     modules: tuple[str, ...] = ()
-    """Those under test, which no copy elsewhere may stand in for."""
+    """The modules under test, which no copy elsewhere may stand in for."""
+    recorded: tuple[RecordedPackage, ...] = ()
+
+    @property
+    def isolated(self) -> bool:
+        return self.python.is_relative_to(cache.cache_root())
+
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(Path.cwd(), self.python, isolated=self.isolated)
 
 
 @dataclass(frozen=True)
@@ -69,20 +83,23 @@ class Script:
     python: str | None
     specs: Mapping[str, tuple[str, ...]]
     """What was typed for --with, --before and --after."""
-    sides: Mapping[str, Side]
+    arm_specs: Mapping[str, ArmSpec]
     options: Options
-    is_compared: bool = False
+    has_own_view: bool = False
     """It is run more than once, and every run must start from the same files."""
 
     def sources(self, *flags: str) -> list[Source]:
         return [
-            source for flag in flags if flag in self.sides for source in self.sides[flag].sources
+            source
+            for flag in flags
+            if flag in self.arm_specs
+            for source in self.arm_specs[flag].sources
         ]
 
-    def side_of(self, arm: str) -> Side:
+    def spec_of(self, arm: str) -> ArmSpec:
         """With what both arms have."""
-        both, own = self.sides["with"], self.sides.get(arm, Side())
-        return Side(
+        both, own = self.arm_specs["with"], self.arm_specs.get(arm, ArmSpec())
+        return ArmSpec(
             both.sources + own.sources,
             own.options | both.options,
             both.files + own.files,
@@ -98,27 +115,29 @@ class Script:
         return packages_of(self.sources("with"), self.sources(arm), python, say)
 
     def reproduction_of(self, arm: str) -> Reproduction:
-        program, own = self.side_of(arm).program, self.reproduction
+        program, own = self.spec_of(arm).program, self.reproduction
         if program is None:
             return own
-        words = own.arguments if own.script else own.arguments[1 + self.has_runner :]
-        script, arguments = _program(program, words)
+        argv = own.arguments if own.script else own.arguments[1 + self.has_runner :]
+        script, arguments = _program(program, argv)
         if (script is None) != (own.script is None):
-            raise InputError(f"--{arm} {program.name}: only one side is a Python script. Give two.")
+            raise InputError(f"--{arm} {program.name}: only one arm is a Python script. Give two.")
         return replace(own, script=script, arguments=tuple(arguments))
 
     @property
     def files(self) -> list[Path]:
         """Those that were named, which no output may replace."""
-        named = (path for s in self.sides.values() for path in (s.program, *s.patches, *s.files))
+        named = (
+            path for s in self.arm_specs.values() for path in (s.program, *s.patches, *s.files)
+        )
         return [path for path in (self.reproduction.script, *named) if path]
 
     @property
-    def words(self) -> list[str]:
+    def texts(self) -> list[str]:
         """All text that its runs are handed."""
         sampling = self.options.sampling
         load = filter(None, (sampling.client, sampling.request)) if sampling else ()
-        values = (value for arm in ARMS for value in self.side_of(arm).variables.values())
+        values = (value for arm in ARMS for value in self.spec_of(arm).variables.values())
         return [*self.reproduction.arguments, *load, *values]
 
     @property
@@ -126,49 +145,38 @@ class Script:
         return self.reproduction.arguments[:1] == ("node",)
 
     @property
-    def runs_whole(self) -> bool:
-        options = self.options
-        return options.question != "growth" and not (options.steps or options.sampling)
+    def metric(self) -> Metric:
+        return Metric(self.options.question, step_wording_for(self.options.sampling))
 
-    @cached_property
-    def folder(self) -> CaseFolder:
-        """Not validated as a case file is: it may have one arm, and has no prose or locks."""
-        options, script, words = self.options, self.reproduction.script, self.reproduction.arguments
-        steps = options.steps
-        if options.question != "growth":
-            steps = steps or (LEVEL_REQUESTS if self.reproduction.is_served else LEVEL_STEPS)
-        limits = default_limits(options.budget, options.memory, options.timeout)
-        compares = "before" in self.specs
-        case = Case.model_construct(  # type: ignore[call-arg]
-            question="budget" if options.question == "peak" else options.question,
-            script=str(script),
-            command=() if script else words,
-            arguments=words if script else (),
+    def program_of(self, arm: str) -> Program:
+        """Return the program that an arm runs, in the caller's folder."""
+        options, reproduction = self.options, self.reproduction_of(arm)
+        return Program(
+            script=str(reproduction.script) if reproduction.script else None,
+            arguments=reproduction.arguments,
+            limits=default_limits(options.budget, options.memory, options.timeout),
             sampling=options.sampling,
             loop=options.loop,
-            environments={"main": Environment.model_construct()},
-            arms={
-                arm: Arm.model_construct(variables=self.side_of(arm).variables)
-                for arm in (ARMS if compares else ("check",))
-            },
-            comparisons={"fix": Comparison(evidence="released")} if compares else {},
-            scales={"quick": Scale.model_construct(steps=steps, time_budget=options.budget)},
-            limits=Limits(**asdict(limits)),
+            sha256=hash_file(reproduction.script) if reproduction.script else "",
+            in_place=True,
+            has_own_view=self.has_own_view,
+            keeps_temporary_files=True,
         )
-        sha256 = hash_file(script) if script else ""
-        return CaseFolder(self.name, Path.cwd(), case, (), sha256, in_memory=True)
 
-    def spec(self, arm: str, installed: Installed, repeat: int = 1) -> RunSpec:
-        python = installed.python
-        isolated = self.side_of(arm).has_packages or python.is_relative_to(cache.cache_root())
-        folder = replace(self, reproduction=self.reproduction_of(arm)).folder
-        return RunSpec(
-            *(folder, "llvm", "quick", arm, repeat, python),
-            isolated=isolated,
-            whole=self.runs_whole,
-            installed_first=installed.modules,
-            is_compared=self.is_compared,
-        )
+    def experiment(
+        self, installed: Mapping[str, Installed], comparisons: Mapping[str, Comparison]
+    ) -> Experiment:
+        """Return the experiment whose arms have these names and environments."""
+        arms = []
+        for name, one in installed.items():
+            variables = self.spec_of(name).variables | {
+                "LEAKLAB_ARM": name if name in ARMS else "check"
+            }
+            variables |= {INSTALLED_FIRST: " ".join(one.modules)} if one.modules else {}
+            arms.append(Arm(name, variables, self.program_of(name), packages=one.recorded))
+        stopping = StoppingPolicy(self.options.steps, self.options.budget)
+        program = self.program_of("check")
+        return Experiment(self.name, program, tuple(arms), self.metric, stopping, comparisons)
 
 
 def make_script(
@@ -191,22 +199,22 @@ def make_script(
     if repo or "before" in specs or "after" in specs:
         specs = dict.fromkeys(ARMS, ()) | dict(specs)
     near = [Path.cwd(), *([Path(script).expanduser().absolute().parent] if script else [])]
-    sides = parse_sides(specs, repo, near)
-    if script is None and all(sides[arm].program for arm in ARMS):
-        script = sides["before"].program
+    arm_specs = parse_arm_specs(specs, repo, near)
+    if script is None and all(arm_specs[arm].program for arm in ARMS):
+        script = arm_specs["before"].program
     path, name = None, ""
     if script is not None:
         name = Path(script).name
         path, arguments = _program(_readable(Path(script).expanduser()), arguments)
     if path is None:
-        own_path = python is not None or any(side.has_packages for side in sides.values())
+        own_path = python is not None or any(spec.has_packages for spec in arm_specs.values())
         arguments = _command(arguments, own_path=own_path)
         if not sampling and given.get("question", "growth") == "growth":
             sampling = {"every": DEFAULT_TICK_S}
     try:
         checked = Options.model_validate(given | {"sampling": sampling or None})
-        for side in sides.values():
-            Options(env=side.variables)
+        for spec in arm_specs.values():
+            Options(env=spec.variables)
     except ValidationError as error:
         lines = (
             f"--{'/--'.join(sampling) if key[0] == 'sampling' else key[0]}: {cause}"
@@ -218,7 +226,7 @@ def make_script(
         name or Path(arguments[0]).name,
         None if python is None else os.fspath(python),
         {flag: tuple(typed) for flag, typed in specs.items()},
-        sides,
+        arm_specs,
         checked,
     )
     remember(checked.env)
@@ -228,7 +236,7 @@ def make_script(
 
 
 def _refuse_two_values(made: Script) -> None:
-    both = made.sides["with"]
+    both = made.arm_specs["with"]
     for name, value in both.variables.items():
         set_once(dict(made.options.env), "--env with --with", name, value)
     if made.python and both.python not in (None, made.python):
@@ -253,14 +261,14 @@ def _refuse_conflicts(made: Script) -> None:
             raise InputError(f"{word}: there is no such file. For a package, give its version too.")
     for arm in ("check", *ARMS):
         made.reproduction_of(arm)
-        side = made.side_of(arm)
-        if side.patches and (side.conda or not side.sources):
+        spec = made.spec_of(arm)
+        if spec.patches and (spec.conda or not spec.sources):
             raise InputError(
-                f"{side.patches[0].name}: a patch goes on a package from pip, not conda. "
+                f"{spec.patches[0].name}: a patch goes on a package from pip, not conda. "
                 "Name its release, as in --before name==1.2"
             )
-        if side.conda:
-            side.refuse_options("with packages from conda-forge")
+        if spec.conda:
+            spec.refuse_options("with packages from conda-forge")
 
 
 def _program(path: Path, arguments: Sequence[str]) -> tuple[Path | None, Sequence[str]]:
@@ -296,10 +304,10 @@ def _is_python(path: Path) -> bool:
     return True
 
 
-def _command(words: Sequence[str], *, own_path: bool) -> Sequence[str]:
+def _command(argv: Sequence[str], *, own_path: bool) -> Sequence[str]:
     """With an environment of its own, a bare name may be a program that is not installed yet."""
-    if not words:
+    if not argv:
         raise InputError("Name a script, or give a command after --.")
-    if not shutil.which(words[0]) and ("/" in words[0] or not own_path):
-        raise InputError(f"{words[0]}: is not a program that can be run. Check its path and mode.")
-    return words
+    if not shutil.which(argv[0]) and ("/" in argv[0] or not own_path):
+        raise InputError(f"{argv[0]}: is not a program that can be run. Check its path and mode.")
+    return argv

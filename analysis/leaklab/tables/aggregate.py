@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from leaklab.engine.judge import judge_cell
 from leaklab.files import write_atomically
-from leaklab.results.layout import Layout
-from leaklab.results.reading import DamagedError
-from leaklab.results.runs import FORMAT
-from leaklab.results.store import cells_in
+from leaklab.store.layout import Layout
+from leaklab.store.reading import DamagedError
+from leaklab.store.runs import FORMAT
+from leaklab.store.store import cells_in
 from leaklab.tables.exports import Metric, metrics_of, write_exports
 from leaklab.tables.findings import JudgedCell
+from leaklab.tables.judging import judge_cell
 from leaklab.tables.samples import joined_csv, labelled_runs, read_samples
 from leaklab.tables.summary import Entry, comparison_entry, failure_entries
 from leaklab.tables.verdicts import VerdictTables, read_comparisons

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from leaklab.errors import LeaklabError
-from leaklab.results.layout import Layout
+from leaklab.store.layout import Layout
 from leaklab.units import counted
 
 

@@ -9,7 +9,7 @@ from statistics import median
 from xml.etree import ElementTree
 
 from leaklab.files import write_atomically
-from leaklab.results.layout import Layout
+from leaklab.store.layout import Layout
 from leaklab.tables.audit import outcome_of
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.summary import Entry, estimate_entry

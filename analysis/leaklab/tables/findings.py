@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from leaklab.cases.model import Case, Comparison
+from leaklab.experiment.cases.model import Case, Comparison
 from leaklab.explain.explanation import Explanation
-from leaklab.results.runs import version_in
-from leaklab.results.store import StoredCell
+from leaklab.store.runs import version_in
+from leaklab.store.store import StoredCell
 from leaklab.verdict.model import PairOutcome, PairVerdict, Verdicts
 
 if TYPE_CHECKING:
@@ -93,5 +93,5 @@ class JudgedCell:
         if arm not in self.stored.traces or arm not in self.leaking:
             return None
         return Explanation(
-            self.stored.traces[arm].trace, self.verdicts.arms[arm], self.case.step_words
+            self.stored.traces[arm].trace, self.verdicts.arms[arm], self.case.step_wording
         )

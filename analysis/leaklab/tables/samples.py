@@ -9,9 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from leaklab.counters import COUNTERS
-from leaklab.results.runs import Run
-from leaklab.results.samples import SAMPLE_COLUMNS, own_counters
-from leaklab.results.store import StoredCell
+from leaklab.probe.text import decode_text
+from leaklab.store.runs import Run
+from leaklab.store.samples import SAMPLE_COLUMNS, own_counters
+from leaklab.store.store import StoredCell
 
 _OF_THE_RUN = ("case", "scale", "target", "arm", "repeat")
 COLUMNS = (*_OF_THE_RUN, *SAMPLE_COLUMNS)
@@ -46,8 +47,8 @@ def joined_csv(runs: Sequence[Labelled]) -> Iterator[str]:
 
 
 def _header(path: Path) -> list[str]:
-    with path.open(encoding="utf-8-sig") as stream:
-        return stream.readline().rstrip("\n").split(",")
+    with path.open("rb") as stream:
+        return decode_text(stream.readline()).rstrip("\r\n").split(",")
 
 
 def split_by_case(path: Path) -> tuple[str, dict[str, str]]:

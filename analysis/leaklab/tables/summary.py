@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from leaklab.results.store import StoredCell
+from leaklab.store.store import StoredCell
 from leaklab.tables.findings import Finding, JudgedCell
 from leaklab.verdict.model import ArmVerdict, Estimate
 

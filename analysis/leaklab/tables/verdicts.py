@@ -14,8 +14,8 @@ from pydantic import TypeAdapter
 
 from leaklab.errors import InputError
 from leaklab.files import write_atomically
-from leaklab.results.layout import Layout
-from leaklab.results.store import CellKey
+from leaklab.store.layout import Layout
+from leaklab.store.store import CellKey
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.summary import Entry
 from leaklab.verdict.model import ArmVerdict, Estimate, Observations, Trend, Verdicts
@@ -25,7 +25,7 @@ _OF_THE_PAIR = [
     *("name", "question", "evidence", "verdict", "expected", "share_removed", "threshold_bytes"),
     *("outputs", "compiled_only", "counter", "reason", "measured", "caveats", "only_arm"),
 ]
-# Of each side, by their place in summary.json.
+# Of each arm, by their place in summary.json.
 _OF_AN_ARM = {
     **{name: name for name in ("arm", "verdict", "runs", "steps", "resource", "shape")},
     **{"rate.per_step": "rate", "rate.low": "rate_low", "rate.high": "rate_high"},
@@ -33,8 +33,8 @@ _OF_AN_ARM = {
     **{"held.value": "held_bytes", "peak": "peak_bytes"},
 }
 _COLUMNS = {name: name for name in (*_CELL, *_OF_THE_PAIR)} | {
-    f"{side}.{key}": f"{side}_{name}"
-    for side in ("before", "after")
+    f"{arm}.{key}": f"{arm}_{name}"
+    for arm in ("before", "after")
     for key, name in _OF_AN_ARM.items()
 }
 _COLUMNS |= {f"newest.{name}": f"newest_{name}" for name in ("version", "verdict", "reason")}
@@ -61,13 +61,13 @@ class VerdictTables:
         cell = dict(zip(_CELL, judged.stored.key, strict=True))
         for finding, entry in zip(judged.findings, entries, strict=True):
             peaks = {
-                f"{side}.peak": max(entry[side]["peak_bytes"], default=None)
-                for side in ("before", "after")
+                f"{arm}.peak": max(entry[arm]["peak_bytes"], default=None)
+                for arm in ("before", "after")
             }
             self._comparisons.append(vars(finding.pair) | entry | peaks)
         for name, verdict in judged.verdicts.arms.items():
             row, key = _flat(verdict), cell | {"arm": name}
-            del row["levels"]  # no case file asks for them
+            del row["levels"]  # the pages show `held` and `peak_bytes`
             for group in ("families", "counters"):
                 self._trends += [key | {"group": group} | _flat(trend) for trend in row.pop(group)]
             self._arms.append(key | row | {n: " ".join(map(str, row[n])) for n in _LISTS})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leaklab.results.runs import Output, RunRecord
+from leaklab.store.runs import Output
 from leaklab.verdict.model import Agreement, ArmRuns
 
 # Wide enough for float32 sums in another order, and far too narrow for missing weights.
@@ -25,7 +25,7 @@ def compare_outputs(before: ArmRuns, after: ArmRuns) -> tuple[Agreement, int]:
     also agree now and then.
     """
     first = before.records[0].outputs
-    olds = [r.outputs for r in before.records] + [_extended(r, first) for r in before.reruns]
+    olds = [record.outputs for record in before.records]
     news = [record.outputs for record in after.records]
     reached = min(before.steps, after.steps)
     steps = sorted({step for outputs in (*olds, *news) for step in outputs if step <= reached})
@@ -56,13 +56,6 @@ def left_out(before: ArmRuns, after: ArmRuns) -> str:
 
 def is_of_an_unknown_type(output: Output) -> bool:
     return output.exact == _UNKNOWN_TYPE
-
-
-def _extended(rerun: RunRecord, first: Outputs) -> Outputs:
-    """A short run that agrees with the first vouches for its later outputs too."""
-    steps = [step for step in {*first, *rerun.outputs} if step <= rerun.steps]
-    agrees = steps and all(_same(first.get(step), rerun.outputs.get(step)) for step in steps)
-    return first if agrees else rerun.outputs
 
 
 def _same(one: Output | None, other: Output | None) -> bool:

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY, LIVE_MEMORY, LIVE_MEMORY_FROM_OUTSIDE
-from leaklab.results.samples import Sample
+from leaklab.store.samples import Sample
 
-HANDLES = ("children", "threads", "descriptors")
 Columns = Mapping[str, NDArray[np.float64]]
 
 

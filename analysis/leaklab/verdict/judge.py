@@ -1,94 +1,136 @@
-"""Put a question to an arm and to a pair, and let failures and behaviour overrule the answer."""
+"""The one judge: it gives the verdicts on an experiment's runs.
 
-import dataclasses
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+It is told the metric and the comparisons, and never a case's name or its expected verdict. Failures
+and changed behaviour overrule what the metric says.
+"""
 
-from leaklab.results.runs import RunRecord
-from leaklab.units import StepWords
-from leaklab.verdict import budget, levels, retention
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from leaklab.experiment.model import Comparison, Metric
+from leaklab.store.runs import Run, RunRecord
 from leaklab.verdict.behaviour import compare_outputs, left_out
-from leaklab.verdict.growth.caches import DeclaredCache
 from leaklab.verdict.growth.pairs import compare_growth
 from leaklab.verdict.growth.question import judge_growth
-from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict
+from leaklab.verdict.growth.wording import has_garbage, has_resident_growth
+from leaklab.verdict.levels import compare_levels, judge_levels, memory_budget_bytes
+from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict, Verdicts
 
 _ENDED_BY_A_LIMIT = ("memory-limit", "gpu-out-of-memory", "process-limit", "timeout")
+_OUTSIDE = "outside its own view of the working folder"
+
+
+def judge_runs(
+    runs: Sequence[Run], metric: Metric, comparisons: Mapping[str, Comparison]
+) -> Verdicts:
+    """Judge each arm and each comparison. Every arm that is compared needs a run."""
+    arms, judge = ArmRuns.by_name(runs), Judge(metric, metric.allowance_bytes)
+    if metric.reference_arm:
+        reference = arms[metric.reference_arm]
+        judge = Judge(
+            metric, memory_budget_bytes(reference, metric.memory_budget_factor), reference
+        )
+    verdicts = {name: judge.arm(arm) for name, arm in arms.items()}
+    pairs = {}
+    for name, one in comparisons.items():
+        was, now = ((arms[arm], verdicts[arm]) for arm in (one.before, one.after))
+        pairs[name] = judge.pair(*was, *now, compares_behaviour=one.compares_behaviour)
+    return Verdicts(verdicts, pairs, judge.threshold_bytes)
 
 
 @dataclass(frozen=True)
-class Question:
-    """All that a verdict is told of a case. Its name and its expected verdict are not."""
-
-    judge: Callable[[ArmRuns], ArmVerdict]
-    compare: Callable[[ArmVerdict, ArmVerdict], PairVerdict]
+class Judge:
+    metric: Metric
     threshold_bytes: int | None = None
+    reference: ArmRuns | None = None
+    """The arm whose peak sets the threshold, if one does."""
 
+    def arm(self, arm: ArmRuns) -> ArmVerdict:
+        """Judge one arm. A run that a limit ended can show a leak, but never that there is none.
 
-def growth_question(words: StepWords, declared: Sequence[DeclaredCache] = ()) -> Question:
-    return Question(
-        partial(judge_growth, words=words, declared=declared), partial(compare_growth, words=words)
-    )
-
-
-def retention_question(phase: str, allowance_bytes: int) -> Question:
-    return Question(
-        partial(retention.judge_retention, phase=phase, allowance_bytes=allowance_bytes),
-        partial(retention.compare_retention, allowance_bytes=allowance_bytes),
-        allowance_bytes,
-    )
-
-
-def level_question(asked: levels.LevelQuestion) -> Question:
-    return Question(partial(levels.judge_level, question=asked), levels.compare_levels)
-
-
-def budget_question(reference: ArmRuns, factor: float, step_name: str) -> Question:
-    if reference.not_run:
-        missing = f"no budget, because {reference.name} was not run"
-        return Question(
-            lambda _: ArmVerdict("inconclusive", f"has {missing}"),
-            lambda *_: PairVerdict("inconclusive", f"There is {missing}. {reference.not_run}"),
-        )
-    budget_bytes = budget.budget_from(reference, factor)
-    if budget_bytes is None:
-        reason = f"has no budget, because {reference.name} did not finish"
-        return Question(
-            lambda _: ArmVerdict("error", reason), lambda *_: PairVerdict("error", reason)
-        )
-    return Question(
-        partial(budget.judge_budget, budget_bytes=budget_bytes, step_name=step_name),
-        partial(budget.compare_budget, budget_bytes=budget_bytes),
-        budget_bytes,
-    )
-
-
-def judge_arm(arm: ArmRuns, question: Question) -> ArmVerdict:
-    """A run that a limit ended can show a leak, but never that there is none.
-
-    Any other failure is an error whatever the samples show, though the reason still gives them.
-    """
-    if arm.not_run:
-        return ArmVerdict("not-run", "was not run")
-    failed = [record for record in arm.records if record.failed]
-    if not failed:
-        return _with_its_ending(question.judge(arm), arm)
-    reason = failed[0].reason + _how_often(failed, arm)
-    if all(record.ready for record in arm.records):
-        verdict = question.judge(arm)
-        if verdict.verdict == "leak":
+        Any other failure is an error whatever the samples show, though the reason still gives them.
+        """
+        if arm.not_run:
+            return ArmVerdict("not-run", "was not run")
+        if not (failed := [record for record in arm.records if record.failed]):
+            verdict = self._by_metric(arm)
+            ending = _ending(arm) if verdict.verdict == "inconclusive" else ""
+            return replace(verdict, reason=f"{verdict.reason}; it {ending}") if ending else verdict
+        reason = failed[0].reason
+        if len(failed) < len(arm.records):
+            reason += f" ({len(failed)} of {len(arm.records)} runs)"
+        if (
+            all(r.ready for r in arm.records)
+            and (verdict := self._by_metric(arm)).verdict == "leak"
+        ):
             reason = f"{verdict.reason}, and {reason}"
             if all(record.status in _ENDED_BY_A_LIMIT for record in failed):
-                return dataclasses.replace(verdict, reason=reason)
-    return ArmVerdict("error", reason, arm.steps)
+                return replace(verdict, reason=reason)
+        return ArmVerdict("error", reason, arm.steps)
+
+    def _by_metric(self, arm: ArmRuns) -> ArmVerdict:
+        if self.metric.kind == "growth":
+            return self._growth(arm)
+        if self.reference and self.threshold_bytes is None:
+            missing = f"has no budget, because {self.reference.name}"
+            if self.reference.not_run:
+                return ArmVerdict("inconclusive", f"{missing} was not run")
+            return ArmVerdict("error", f"{missing} did not finish")
+        return judge_levels(arm, self.metric, self.threshold_bytes)
+
+    def _growth(self, arm: ArmRuns) -> ArmVerdict:
+        """A leak that ends with what its own first run has left behind would pass for fixed."""
+
+        def judged(*runs: Run) -> ArmVerdict:
+            declared = self.metric.caches_by_arm.get(arm.name, ())
+            return judge_growth(replace(arm, runs=runs), self.metric.wording, declared)
+
+        first, *later = arm.runs
+        effect = first.record.shared_effect
+        if effect and later and _grows(judged(first)) and not _grows(judged(*later)):
+            reason = f"grows only in its first run, which was seen to {effect}, {_OUTSIDE}"
+            return ArmVerdict("inconclusive", reason, arm.steps)
+        return judged(*arm.runs)
+
+    def compare(self, was: ArmVerdict, now: ArmVerdict) -> PairVerdict:
+        """Compare two judged arms by the metric alone."""
+        if self.metric.kind == "growth":
+            return compare_growth(was, now, self.metric.wording)
+        if self.reference and self.reference.not_run:
+            missing = f"There is no budget, because {self.reference.name} was not run."
+            return PairVerdict("inconclusive", f"{missing} {self.reference.not_run}")
+        return compare_levels(was, now, self.metric, self.threshold_bytes)
+
+    def pair(
+        self,
+        before: ArmRuns,
+        was: ArmVerdict,
+        after: ArmRuns,
+        now: ArmVerdict,
+        *,
+        compares_behaviour: bool = True,
+    ) -> PairVerdict:
+        """Give the verdict on a fix, from the runs and the verdicts of its two arms."""
+        if reason := before.not_run or after.not_run:
+            return PairVerdict("not-run", reason)
+        if was.verdict == "error":
+            return PairVerdict("error", f"Before {was.reason}.")
+        if compares_behaviour and _breaks(before, after):
+            return PairVerdict(
+                "breaks-behaviour", f"After {after.records[0].reason}; before did not."
+            )
+        if now.verdict == "error":
+            return PairVerdict("error", f"After {now.reason}.")
+        pair = self.compare(was, now)
+        for name, arm in (("Before", before), ("After", after)):
+            if pair.verdict == "inconclusive" and _ending(arm) not in pair.reason:
+                pair = replace(pair, reason=f"{pair.reason} {name} {_ending(arm)}.")
+        pair = _with_shared_state(pair, before, after)
+        return _with_outputs(pair, before, after) if compares_behaviour else pair
 
 
-def _with_its_ending(verdict: ArmVerdict, arm: ArmRuns) -> ArmVerdict:
-    ending = _ending(arm) if verdict.verdict == "inconclusive" else ""
-    return (
-        dataclasses.replace(verdict, reason=f"{verdict.reason}; it {ending}") if ending else verdict
-    )
+def _grows(verdict: ArmVerdict) -> bool:
+    return verdict.verdict == "leak" or has_garbage(verdict) or has_resident_growth(verdict)
 
 
 def _ending(arm: ArmRuns) -> str:
@@ -96,60 +138,51 @@ def _ending(arm: ArmRuns) -> str:
     return f"was stopped short of {limit}" if limit else ""
 
 
-def judge_pair(
-    before: ArmRuns, was: ArmVerdict, after: ArmRuns, now: ArmVerdict, question: Question
-) -> PairVerdict:
-    if reason := before.not_run or after.not_run:
-        return PairVerdict("not-run", reason)
-    if was.verdict == "error":
-        return PairVerdict("error", f"Before {was.reason}.")
-    if _breaks(before, after):
-        return PairVerdict("breaks-behaviour", f"After {after.records[0].reason}; before did not.")
-    if now.verdict == "error":
-        return PairVerdict("error", f"After {now.reason}.")
+def _in_doubt(pair: PairVerdict, doubt: str) -> PairVerdict:
+    return replace(
+        pair, verdict="inconclusive", reason=f"{doubt} {pair.reason}", share_removed=None
+    )
 
-    outputs, step = compare_outputs(before, after)
-    pair = dataclasses.replace(question.compare(was, now), outputs=outputs)
-    for name, arm in (("Before", before), ("After", after)):
-        if pair.verdict == "inconclusive" and _ending(arm) not in pair.reason:
-            pair = dataclasses.replace(pair, reason=f"{pair.reason} {name} {_ending(arm)}.")
-    if outputs == "different":
-        reason = f"After computes something else, first in step {step}. {pair.reason}"
-        return dataclasses.replace(pair, verdict="breaks-behaviour", reason=reason)
-    if outputs == "not-compared":
-        reason = f"{pair.reason} Of the outputs, this was not compared: {left_out(before, after)}."
-        return dataclasses.replace(pair, reason=reason)
-    if outputs == "unsure" and pair.verdict in ("fixed", "reduced"):
-        doubt = f"The outputs differ in step {step}, and these runs cannot rule out chance."
-        return dataclasses.replace(pair, verdict="inconclusive", reason=f"{doubt} {pair.reason}")
+
+def _with_shared_state(pair: PairVerdict, before: ArmRuns, after: ArmRuns) -> PairVerdict:
+    """The after arm starts from whatever the before arm has left outside its own view.
+
+    So a fix counts only if a second run of the before arm, which has that same start, still leaks.
+    """
+    of_before, of_after = (arm.records[0].shared_effect for arm in (before, after))
+    if pair.verdict == "not-reproduced" and of_after and not of_before:
+        seen = f"The after arm was seen to {of_after}, {_OUTSIDE}"
+        return _in_doubt(pair, f"{seen}, which the before arm may have read.")
+    if pair.verdict in ("fixed", "reduced") and of_before and len(before.runs) == 1:
+        pair = _in_doubt(pair, f"The before arm was seen to {of_before}, {_OUTSIDE}.")
+        return replace(pair, needs_second_before_run=True)
     return pair
 
 
-def judge_newest(
-    was: ArmVerdict, newest: ArmRuns, now: ArmVerdict, question: Question
-) -> PairVerdict:
-    """Outputs are not compared: releases that lie years apart may differ in them by design."""
-    if newest.not_run or was.verdict == "not-run":
-        return PairVerdict("not-run", newest.not_run or "The arm with the bug was not run.")
-    if was.verdict == "error":
-        return PairVerdict("error", f"Before {was.reason}.")
-    if now.verdict == "error":
-        return PairVerdict("error", f"After {now.reason}.")
-    return question.compare(was, now)
+def _with_outputs(pair: PairVerdict, before: ArmRuns, after: ArmRuns) -> PairVerdict:
+    outputs, step = compare_outputs(before, after)
+    pair = replace(pair, outputs=outputs)
+    if outputs == "different":
+        reason = f"The after arm computes something else, first in step {step}. {pair.reason}"
+        return replace(pair, verdict="breaks-behaviour", reason=reason)
+    if outputs == "not-compared":
+        left = f"Of the outputs, this was not compared: {left_out(before, after)}."
+        return replace(pair, reason=f"{pair.reason} {left}")
+    if outputs == "unsure" and pair.verdict in ("fixed", "reduced"):
+        doubt = f"The outputs differ in step {step}, and these runs cannot rule out chance."
+        pair = _in_doubt(pair, doubt)
+    # Only a second run of the before arm can tell another result from a random one.
+    return replace(pair, needs_second_before_run=True) if outputs == "unsure" else pair
 
 
 def _crashes(arm: ArmRuns) -> list[RunRecord]:
-    return [r for r in arm.records if r.failed_in_step and r.status in ("raised", "crashed")]
+    return [r for r in arm.records if r.ready and r.status in ("raised", "crashed")]
 
 
 def _breaks(before: ArmRuns, after: ArmRuns) -> bool:
-    """Every run of after dies in a step that every run of before got through."""
+    """Every run of the after arm dies in a step that every run of the before arm got through."""
     crashes = _crashes(after)
     if len(crashes) < len(after.records) or _crashes(before):
         return False
     latest = max(record.steps for record in crashes)
     return all(r.steps > latest or (r.steps == latest and not r.failed) for r in before.records)
-
-
-def _how_often(failed: Sequence[RunRecord], arm: ArmRuns) -> str:
-    return f" ({len(failed)} of {len(arm.records)} runs)" if len(failed) < len(arm.records) else ""

@@ -1,12 +1,14 @@
 """What goes into a verdict, and what comes out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from leaklab.cases.outcomes import DecidedVerdict
 from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY, Unit
-from leaklab.results.inspection import Drift
-from leaklab.results.runs import Run, RunRecord, why_not_run
+from leaklab.experiment.outcomes import DecidedVerdict
+from leaklab.store.inspection import Drift
+from leaklab.store.runs import Run, RunRecord, why_not_run
+from leaklab.store.samples import Sample
 
 ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run", "measured"]
 PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
@@ -33,10 +35,14 @@ class ArmRuns:
 
     name: str
     runs: tuple[Run, ...]
-    reruns: tuple[RunRecord, ...] = ()
-    """Short runs, which only show whether its outputs are the same each time."""
     resolution_bytes: float = 0
-    """Of a curve that was recorded in round figures."""
+    """The rounding step of a curve that another tool has recorded."""
+
+    @classmethod
+    def by_name(cls, runs: Sequence[Run]) -> dict[str, "ArmRuns"]:
+        """Group runs by their arm."""
+        names = dict.fromkeys(run.record.arm for run in runs)
+        return {name: cls(name, tuple(r for r in runs if r.record.arm == name)) for name in names}
 
     @property
     def records(self) -> list[RunRecord]:
@@ -57,6 +63,20 @@ class ArmRuns:
 
 
 @dataclass(frozen=True)
+class RunSoFar:
+    """What a run has shown so far."""
+
+    step_samples: Sequence[Sample]
+    stepping_s: float
+    has_grown_large: bool
+    """It has grown by more than any ordinary cache holds."""
+    may_be_a_cache: bool
+    """Its objects cannot be counted, or a count has shown a holder that may have a bound."""
+    fills_a_cache: bool
+    """One with a declared bound, whose share of the growth is known only after the last step."""
+
+
+@dataclass(frozen=True)
 class Estimate:
     """A value with its 95% interval."""
 
@@ -72,6 +92,7 @@ class Level:
 
     name: str
     runs: tuple[float, ...]
+    counter: str
 
     @property
     def mean(self) -> float:
@@ -90,7 +111,7 @@ class Trend:
     """The growth per step that could hide in these samples."""
     settled: bool = False
     """More steps are not likely to overturn it."""
-    shows_by: float = 0
+    min_steps_to_detect: float = 0
     """The steps that another run needs, if it is to show that it has no such leak."""
     ended_late: bool = False
     """It grew steadily, and stopped within the later half of the run."""
@@ -159,14 +180,11 @@ class ArmVerdict:
     observed: Observations = Observations()
     held: Estimate | None = None
     """Retention: what the phase holds above the level after set-up."""
-    held_in: str = "heap_bytes"
-    """Retention: the counter that has most of it."""
     peak_bytes: tuple[int, ...] = ()
     """Budget: each run's peak."""
     exceeded_at: tuple[int, ...] = ()
     """Budget: the step in which each run exceeded it, if it did."""
     levels: tuple[Level, ...] = ()
-    """Where arms are only compared with each other."""
 
     @property
     def cannot_read_gpu(self) -> bool:
@@ -193,7 +211,8 @@ class PairVerdict:
     only_arm: str | None = None
     """The one of its arms that was run, if no other comparison shows it."""
     saving: Estimate | None = None
-    """Where levels are compared: by how much after's is lower."""
+    """By how much the after arm's level is lower, where levels are compared."""
+    needs_second_before_run: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
-from leaklab.measure.process.pace import RunSoFar
-from leaklab.results.runs import Baselines, Run
-from leaklab.verdict.growth.pairs import coarsest_fix
-from leaklab.verdict.growth.question import judge_levels
+from leaklab.store.samples import Baselines, Sample
+from leaklab.verdict.growth.pairs import max_undetected_rate
+from leaklab.verdict.growth.question import judge_so_far
 from leaklab.verdict.growth.wording import PAST_ORDINARY_CACHES, has_resident_growth
-from leaklab.verdict.model import ArmVerdict
+from leaklab.verdict.model import ArmVerdict, RunSoFar
 
 # Slow steps go past the budget: to this many, and on to the second number while in doubt.
 LEAST_SAMPLES, STRETCHED_SAMPLES = 12, 24
@@ -26,68 +25,69 @@ LOOK_FACTOR = 1.22
 # The equivalence margins, for each step: of the trend, which is half the smallest malloc, and of
 # all that could hide, which includes one-time rises.
 FINEST_BYTES, DETECTABLE_BYTES = 8.0, 64.0
-# A case's repeats are pooled, which is coarser than each. So each sees a tenth of the least leak.
-DETECTABLE_IN_A_CASE_BYTES = 1.5
+# Pooled repeats are coarser than each, so a run looks this many times finer than a fix requires.
+POOLING_FACTOR = 2
 # Pages are touched for the first time long after all is allocated.
 SETTLING_BYTES = 32 * 2**10
 # A leak that is uneven needs more steps, and the same verdict at several looks in a row.
 STEPS_FOR_AN_UNEVEN_LEAK, LOOKS_IN_A_ROW = 1_000_000, 3
 # From this share of the budget on, a run whose level wavers ends at the first look with no leak.
-CLOSING_SHARE, CLOSING_FACTOR, WAVER_BYTES = 0.8, 1.03, 4096
-# A test that is clean on this share of its budget ends there.
-FIRST_LOOK_SHARE = 1 / 5
+CLOSING_SHARE, CLOSING_FACTOR, NOISE_BYTES = 0.8, 1.03, 4096
 
 
 class _Baselines:
     """To rule out their leaks, a run needs their steps, and must see a tenth of their rates."""
 
-    def __init__(self, runs: Sequence[Run], detectable_bytes: float) -> None:
-        verdicts = [judge_levels(run.levels) for run in runs if run.levels]
+    def __init__(self, runs: Sequence[Sequence[Sample]]) -> None:
+        verdicts = [judge_so_far(step_samples) for step_samples in runs if step_samples]
         leaks = [verdict for verdict in verdicts if verdict.verdict == "leak"]
-        shows_by = [round(trend.shows_by) + 1 for leak in leaks for trend in leak.families]
-        shows_by += [v.steps for v in verdicts if v.verdict != "leak" and has_resident_growth(v)]
-        rates = (coarsest_fix(leak.memory) for leak in leaks if leak.memory.verdict == "leak")
-        self.least_steps = max(shows_by, default=0)
-        self.detectable_bytes = min([detectable_bytes, *rates])
+        min_steps_to_detect = [
+            round(trend.min_steps_to_detect) + 1 for leak in leaks for trend in leak.families
+        ]
+        min_steps_to_detect += [
+            v.steps for v in verdicts if v.verdict != "leak" and has_resident_growth(v)
+        ]
+        rates = (
+            max_undetected_rate(leak.memory) for leak in leaks if leak.memory.verdict == "leak"
+        )
+        self.least_steps = max(min_steps_to_detect, default=0)
+        self.detectable_bytes = min([DETECTABLE_BYTES, *(rate / POOLING_FACTOR for rate in rates)])
 
 
 class StopWhenClear:
-    def __init__(
-        self, budget_s: float, baselines: Baselines = lambda: (), *, in_a_case: bool = False
-    ) -> None:
-        self._detectable_bytes = DETECTABLE_IN_A_CASE_BYTES if in_a_case else DETECTABLE_BYTES
-        self._budget_s, self._baseline_runs = budget_s, baselines
+    def __init__(self, time_budget_s: float, baselines: Baselines = lambda: ()) -> None:
+        self._time_budget_s, self._baseline_runs = time_budget_s, baselines
         self._baselines: _Baselines | None = None
         self._looked_s = 0.0
         self._leaks_in_a_row = 0
 
     def __call__(self, so_far: RunSoFar) -> bool:
-        samples, steps = len(so_far.levels) - 1, so_far.levels[-1].step
-        share = so_far.stepping_s / self._budget_s
+        samples, steps = len(so_far.step_samples) - 1, so_far.step_samples[-1].step
+        share = so_far.stepping_s / self._time_budget_s
         if samples < LEAST_SAMPLES:
             return False
         if share >= 1:
-            return samples >= STRETCHED_SAMPLES or _is_decided(judge_levels(so_far.levels))
+            return samples >= STRETCHED_SAMPLES or _is_decided(judge_so_far(so_far.step_samples))
         if so_far.has_grown_large:
-            return judge_levels(so_far.levels).verdict == "leak"
-        closing = share >= CLOSING_SHARE and samples >= STRETCHED_SAMPLES and _wavers(so_far)
+            return judge_so_far(so_far.step_samples).verdict == "leak"
+        closing = share >= CLOSING_SHARE and samples >= STRETCHED_SAMPLES and _is_noisy(so_far)
         if share < EARLIEST_SHARE or (steps < EARLIEST_STEP and not closing):
             return False
         if self._baselines is None:
             if (runs := self._baseline_runs()) is None:
                 return False
-            self._baselines = _Baselines(runs, self._detectable_bytes)
+            self._baselines = _Baselines(runs)
         factor = CLOSING_FACTOR if closing else LOOK_FACTOR
         if self._looked_s < so_far.stepping_s < self._looked_s * factor:
             return False
         self._looked_s = so_far.stepping_s
-        verdict = judge_levels(so_far.levels)
+        verdict = judge_so_far(so_far.step_samples)
         self._leaks_in_a_row = self._leaks_in_a_row + 1 if verdict.verdict == "leak" else 0
         if steps < self._baselines.least_steps:
             return False
         if verdict.verdict == "leak":
             return self._is_clearly_a_leak(verdict, so_far)
-        return _is_clearly_none(verdict, so_far, self._baselines, closing=closing)
+        return _is_clearly_no_leak(verdict, so_far, self._baselines, closing=closing)
 
     def _is_clearly_a_leak(self, verdict: ArmVerdict, so_far: RunSoFar) -> bool:
         """A settled leak's rate is over 13 standard errors above zero."""
@@ -102,7 +102,7 @@ class StopWhenClear:
         )
 
 
-def _is_clearly_none(
+def _is_clearly_no_leak(
     verdict: ArmVerdict, so_far: RunSoFar, baselines: _Baselines, *, closing: bool
 ) -> bool:
     # A jump may be a rare leak's first, and what fades by the step may be steady by the clock.
@@ -120,7 +120,7 @@ def _is_clearly_none(
 
 def _scatter_bytes(so_far: RunSoFar) -> float:
     """How far a sample usually is off the pace. A leak beside a cache must stand out from that."""
-    later = so_far.levels[len(so_far.levels) // 2 :]
+    later = so_far.step_samples[len(so_far.step_samples) // 2 :]
     moves = [(b.step - a.step, b.live_bytes - a.live_bytes) for a, b in pairwise(later)]
     rate = median(rise / steps for steps, rise in moves)
     return median(abs(rise - rate * steps) for steps, rise in moves)
@@ -128,33 +128,19 @@ def _scatter_bytes(so_far: RunSoFar) -> float:
 
 def _gains_pages(so_far: RunSoFar) -> bool:
     """A leak inside another allocator's reserve shows here first, and so does fragmentation."""
-    last = so_far.levels[-1].step
-    pages = [(s.step * 4 // last, s.counters.get("anon_resident_bytes", 0)) for s in so_far.levels]
+    last = so_far.step_samples[-1].step
+    pages = [
+        (s.step * 4 // last, s.counters.get("anon_resident_bytes", 0)) for s in so_far.step_samples
+    ]
     earlier, later = (
         min((size for quarter, size in pages if quarter >= first), default=0) for first in (1, 3)
     )
     return later - earlier > SETTLING_BYTES + FINEST_BYTES * last / 2
 
 
-class StopEarlyIfClean:
-    """For tests: most are clean, and a suite has many."""
-
-    def __init__(self, budget_s: float) -> None:
-        self._first: StopWhenClear | None = StopWhenClear(budget_s * FIRST_LOOK_SHARE)
-        self._whole = StopWhenClear(budget_s)
-
-    def __call__(self, so_far: RunSoFar) -> bool:
-        if self._first is None:
-            return self._whole(so_far)
-        if not self._first(so_far):
-            return False
-        self._first = None
-        return judge_levels(so_far.levels).verdict == "no-leak" or self._whole(so_far)
-
-
-def _wavers(so_far: RunSoFar) -> bool:
-    levels = [sample.live_bytes for sample in so_far.levels[-STRETCHED_SAMPLES:]]
-    return any(later < earlier - WAVER_BYTES for earlier, later in pairwise(levels))
+def _is_noisy(so_far: RunSoFar) -> bool:
+    sizes = [sample.live_bytes for sample in so_far.step_samples[-STRETCHED_SAMPLES:]]
+    return any(later < earlier - NOISE_BYTES for earlier, later in pairwise(sizes))
 
 
 def _is_decided(verdict: ArmVerdict) -> bool:

@@ -9,12 +9,18 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from leaklab.engine.first_method import lacks_something
 from leaklab.environments import cache
-from leaklab.results.reading import refuse_later_format
-from leaklab.results.runs import METHOD, is_final
-from leaklab.workflow.calls import forced_file
+from leaklab.store.layout import Layout
+from leaklab.store.reading import refuse_later_format
+from leaklab.store.runs import METHOD, is_final
+from leaklab.workflow.first_method import needs_method_2
+from leaklab.workflow.locking import work_folder
 from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, attempts_in
+
+
+def forced_file(layout: Layout) -> Path:
+    """Return the file that lists the runs of a forced call until it succeeds, so it can resume."""
+    return work_folder(layout) / "forced.json"
 
 
 def with_retries(plan: Plan, *, force: bool) -> Plan:
@@ -26,9 +32,9 @@ def with_retries(plan: Plan, *, force: bool) -> Plan:
         if not run.attempts:
             return run
         attempts = [p for p in run.attempts if str(p) in forced] if force else run.attempts
-        standing = [one for path in attempts if _stands(one := replace(run, path=path))]
+        standing = [one for path in attempts if _is_reusable(one := replace(run, path=path))]
         measured = [one for one in standing if not one.is_skipped]
-        return (measured or standing or [_again(run)])[-1]
+        return (measured or standing or [_with_next_attempt(run)])[-1]
 
     for cell in plan.cells:
         _refuse_later_formats(cell)
@@ -36,7 +42,7 @@ def with_retries(plan: Plan, *, force: bool) -> Plan:
     return replace(plan, cells=tuple(map(_with_comparable_outputs, cells)))
 
 
-def _again(run: PlannedRun) -> PlannedRun:
+def _with_next_attempt(run: PlannedRun) -> PlannedRun:
     return replace(run, path=run.next_attempt)
 
 
@@ -51,7 +57,9 @@ def _with_comparable_outputs(cell: PlannedCell) -> PlannedCell:
     stale = {
         path for path, record in records.items() if path in older and record and record.outputs
     }
-    return replace(cell, runs=tuple(_again(r) if r.path in stale else r for r in cell.runs))
+    return replace(
+        cell, runs=tuple(_with_next_attempt(r) if r.path in stale else r for r in cell.runs)
+    )
 
 
 def _refuse_later_formats(cell: PlannedCell) -> None:
@@ -60,13 +68,13 @@ def _refuse_later_formats(cell: PlannedCell) -> None:
         refuse_later_format(path)
 
 
-def _stands(run: PlannedRun) -> bool:
+def _is_reusable(run: PlannedRun) -> bool:
     record = run.stored()
     if record is None or record.own_interpreter:
         return False
     if not record.was_run:
         return bool(run.spec.skip_reason)
-    if lacks_something(run.spec, record) and not run.spec.skip_reason:
+    if needs_method_2(run.spec, record) and not run.spec.skip_reason:
         return False
     return is_final(record.status, record.ready)
 

@@ -6,20 +6,19 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
-from leaklab.cases.archive import bundled_root
-from leaklab.cases.folder import CaseFolder
-from leaklab.engine.judge import judge_cell
-from leaklab.engine.run import make_run
-from leaklab.engine.workspaces import workspace_of
 from leaklab.environments.lockfile import Lock
+from leaklab.experiment.cases.archive import bundled_root
+from leaklab.experiment.cases.folder import CaseFolder
 from leaklab.files import write_atomically
-from leaklab.results.definitions import public_definition
-from leaklab.results.layout import trace_beside
-from leaklab.results.reading import read_record
-from leaklab.results.runs import write_run
-from leaklab.results.store import Cell, read_cell, source_text
-from leaklab.workflow.keeping import store_cell
+from leaklab.runner.executor import LocalExecutor
+from leaklab.store.definitions import public_definition
+from leaklab.store.layout import trace_beside
+from leaklab.store.reading import read_record
+from leaklab.store.runs import write_run
+from leaklab.store.store import Cell, read_cell, source_text
+from leaklab.tables.judging import judge_cell
 from leaklab.workflow.plan import PlannedCell, traced_runs
+from leaklab.workflow.replacing import store_cell
 from leaklab.workflow.settings import Settings
 
 _SOURCE_SUFFIXES = (".py", ".go", ".c", ".cc", ".cpp", ".h", ".rs", ".sh")
@@ -29,7 +28,9 @@ def _record_skipped(planned: PlannedCell) -> None:
     for run in (run for run in planned.runs if run.is_skipped):
         stored = run.stored()
         if stored is None or stored.reason != run.spec.skip_reason:
-            write_run(run.path, make_run(run.spec.request_here(), workspace_of(run.spec)))
+            executor = LocalExecutor(run.spec.source.workspace_of)
+            executor.execute([run.spec.request_here()])
+            write_run(run.path, *executor.runs.values())
 
 
 def describe_cell(planned: PlannedCell, settings: Settings, *, bundled: bool = False) -> Cell:
@@ -62,6 +63,9 @@ def _sources(folder: CaseFolder) -> dict[str, str]:
     files = (path for path in folder.files if path.suffix.lower() in _SOURCE_SUFFIXES)
     others = [path.relative_to(folder.path).as_posix() for path in files]
     others.sort(key=lambda name: name.endswith(".sh"))
+    others += [
+        patch for arm in case.arms.values() for patch in arm.patches if isinstance(patch, str)
+    ]
     return {name: source_text(folder.path / name) for name in dict.fromkeys([*scripts, *others])}
 
 
@@ -69,34 +73,38 @@ def _choices(planned: PlannedCell, settings: Settings, extras: Iterable[str]) ->
     folder = planned.folder
     path = folder.path.resolve()
     in_archive = path.parent == (bundled_root() / "repros").resolve()
-    words = [folder.name if in_archive else f"path/to/{path.name}"]
-    words += ["--target", planned.target, "--scale", settings.scale]
+    argv = [folder.name if in_archive else f"path/to/{path.name}"]
+    argv += ["--target", planned.target, "--scale", settings.scale]
     if settings.repeats:
-        words += ["--repeats", str(settings.repeats)]
+        argv += ["--repeats", str(settings.repeats)]
     for extra in dict.fromkeys(extras):
-        words += ["--extra", extra]
-    return words
+        argv += ["--extra", extra]
+    return argv
 
 
 def _run_command(planned: PlannedCell, settings: Settings) -> str:
     case = planned.folder.case
     # A measured run is kept when its extra is turned off, so the settings do not tell.
     made = [run.spec for run in planned.runs if read_record(run.path).was_run]
-    extras = (extra for spec in made for extra in spec.needed_extras.values())
-    words = ["leaklab", "run", *_choices(planned, settings, extras)]
+    extras = (extra for spec in made for extra in spec.source.needed_extras(spec.arm).values())
+    argv = ["leaklab", "run", *_choices(planned, settings, extras)]
     if any(trace_beside(run.path).exists() for run in planned.runs) or traced_runs(
         planned, settings
     ):
-        words.append("--explain")
+        argv.append("--explain")
     for arm in settings.python:
         if arm in case.arms and case.takes_interpreter(arm):
-            words += ["--python", f"{arm}=path/to/python"]
-    return shlex.join(words)
+            argv += ["--python", f"{arm}=path/to/python"]
+    return shlex.join(argv)
 
 
 def _bundle_commands(planned: PlannedCell, settings: Settings) -> str:
     """The runner adds the line that started it."""
-    needed = (extra for run in planned.runs for extra in run.spec.needed_extras.values())
+    needed = (
+        extra
+        for run in planned.runs
+        for extra in run.spec.source.needed_extras(run.spec.arm).values()
+    )
     extras = (extra for extra in needed if extra in settings.extras)
     return shlex.join(["leaklab", "bundle", *_choices(planned, settings, extras)])
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leaklab.errors import InputError, LeaklabError
-from leaklab.measure.host import Machine
+from leaklab.runner.counters.host import Machine
 
 # Node, partition, CPUs, memory, time limit, generic resources, and last the features.
 _FORMAT = "%N|%P|%c|%m|%l|%G|%f"

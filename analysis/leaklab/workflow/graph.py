@@ -8,11 +8,11 @@ from typing import Protocol
 from snakemake.io import ancient
 
 from leaklab.environments.lockfile import Lock
-from leaklab.results.layout import CELL_FILE, trace_beside
+from leaklab.store.layout import CELL_FILE, trace_beside
 from leaklab.workflow.attempts import status_file
-from leaklab.workflow.calls import work_folder
-from leaklab.workflow.keeping import damaged_files
+from leaklab.workflow.locking import work_folder
 from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, traced_runs
+from leaklab.workflow.replacing import damaged_files
 
 _RULES = ("environment", "build", "measure", "judge")
 
@@ -55,23 +55,24 @@ class Graph:
             return self._users[key]
         arm, repeat, _ = str(wildcards.get("run")).split(".")
         runs = self.cell(wildcards).runs
-        return next(r for r in runs if (r.spec.arm, r.spec.repeat) == (arm, int(repeat)))
+        return next(r for r in runs if (r.spec.arm, r.spec.request.repeat) == (arm, int(repeat)))
 
     def baselines_of(self, wildcards: Wildcards) -> list[Path]:
         spec = self.run(wildcards).spec
-        runs = self._cells[spec.folder.name, spec.target].runs
-        paths = {run.spec.name: run.path for run in runs} if spec.baselines else {}
-        return [paths[name] for name in spec.baselines]
+        runs = self._cells[spec.source.folder.name, spec.source.target].runs
+        paths = {run.spec.request.key: run.path for run in runs}
+        return [paths[key] for key in spec.request.baselines]
 
     def verdicts_of(self, cell: PlannedCell) -> Path:
         return self.work / "verdicts" / f"{cell.path.relative_to(self.plan.layout.results)}.json"
 
     def lock(self, wildcards: Wildcards) -> list[str]:
         spec = self.run(wildcards).spec
-        return _ancient([spec.folder.lock_path(spec.folder.case.environment_of(spec.arm))])
+        folder = spec.source.folder
+        return _ancient([folder.lock_path(folder.case.environment_of(spec.arm))])
 
     def case_files(self, wildcards: Wildcards) -> list[str]:
-        return _ancient(self.run(wildcards).spec.folder.files)
+        return _ancient(self.run(wildcards).spec.source.folder.files)
 
     def environment(self, wildcards: Wildcards) -> list[str]:
         environment, build = self._set_up(self.run(wildcards))
@@ -102,7 +103,7 @@ class Graph:
         spec = run.spec
         if not isinstance(spec.environment, Lock) or spec.skip_reason:
             return []
-        builds = [self._status("builds", spec.build_key)] if spec.request.build else []
+        builds = [self._status("builds", build.key)] if (build := spec.request.arm.build) else []
         return [self._status("environments", spec.environment.key), *builds]
 
     def _edges(self, rule: str, inputs: Sequence[Path], output: Path) -> list[str]:

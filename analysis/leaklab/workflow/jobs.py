@@ -1,75 +1,63 @@
-"""The jobs that run as processes of their own, on this machine or on a cluster's node."""
+"""Do the jobs that are processes of their own, on this machine or on a cluster's node."""
 
 import json
 import os
+import signal
 import time
 from argparse import Namespace
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import leaklab
-from leaklab.cases.folder import load_folder
-from leaklab.engine.run import make_run, timestamp
-from leaklab.engine.spec import RunSpec
-from leaklab.engine.workspaces import cache_build, cache_environment, workspace_of
 from leaklab.environments import cache
 from leaklab.environments.lockfile import Lock, read_lock
 from leaklab.errors import LeaklabError
-from leaklab.files import room_held, write_atomically
-from leaklab.measure.host import Machine, describe_host
-from leaklab.measure.request import SetupError
-from leaklab.results.layout import Layout
-from leaklab.results.reading import read_run
-from leaklab.results.runs import progress_line, write_record, write_run
-from leaklab.results.samples import Sample, Stall
-from leaklab.results.traces import Trace, TraceRecord
+from leaklab.experiment.cases.folder import load_folder
+from leaklab.files import reserve_disk_space, write_atomically
+from leaklab.runner.cases import CaseExperiment, CaseRun
+from leaklab.runner.counters.host import Machine, describe_host
+from leaklab.runner.display import CaseDisplay
+from leaklab.runner.executor import LocalExecutor
+from leaklab.runner.request import RunRequest
+from leaklab.runner.setup.building import built_variables
+from leaklab.runner.setup.workspace import SetupError, Workspace
+from leaklab.store.layout import Layout
+from leaklab.store.reading import read_run
+from leaklab.store.runs import timestamp, write_record, write_run
+from leaklab.store.traces import Trace, TraceRecord
 from leaklab.units import counted
-from leaklab.workflow.calls import end_with_the_call, show, without_traceback
+from leaklab.watchdog import exit_with_parent
+from leaklab.workflow.locking import show, without_traceback
 from leaklab.workflow.plan import PlannedRun
+from leaklab.workflow.replacing import copy_if_finished
 
-HEARTBEAT_S = 30
+# This holds the process id of the Snakemake that starts a job.
+PARENT_VARIABLE = "LEAKLAB_SNAKEMAKE"
 RESULT_BYTES = 4 * 2**20
 
 
-def arguments_of(run: PlannedRun, baselines: Sequence[Path]) -> list[str]:
-    """The words from which a job makes the run's spec again."""
-    spec, machine = run.spec, run.spec.machine
-    flags = {"target": spec.target, "scale": spec.scale, "arm": spec.arm, "repeat": spec.repeat}
-    flags |= {"cores": machine.cores, "gpus": machine.gpus, "run": run.path, "name": spec.name}
-    if isinstance(spec.environment, Path):
-        flags["python"] = spec.environment
-    words = [str(spec.folder.path.absolute()), *(f"--{k}={value}" for k, value in flags.items())]
-    return [
-        *words,
-        "--extras",
-        *spec.extras,
-        "--baseline-names",
-        *spec.baselines,
-        "--baselines",
-        *(str(p.absolute()) for p in baselines),
-    ]
-
-
-def _spec(job: Namespace) -> RunSpec:
-    folder = load_folder(job.folder).on(job.target)
-    environment = job.python or read_lock(folder, folder.case.environment_of(job.arm))
-    baselines = tuple(job.baseline_names)
-    cell, machine = (folder, job.target, job.scale), Machine(job.cores, 0, job.gpus)
-    spec = RunSpec(*cell, job.arm, job.repeat, environment, (*job.extras,), machine, baselines)
-    if spec.target == "cuda" and not spec.uses_gpu:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # a node's GPU is not ours unless we asked
-    # On a cluster the job's own Snakemake plans again, and only the output has the first name.
-    is_stored = job.output.name.startswith(f"{job.run.stem}.") and job.run.exists()
-    is_renamed = job.rule in ("measure", "trace") and not job.output.name.startswith(spec.name)
-    if job.name != spec.name or (is_renamed and not is_stored):
-        raise LeaklabError(f"{folder.path}: has changed since the workflow started. Run again.")
-    return spec
+def describe_job(run: PlannedRun, baselines: Sequence[Path]) -> str:
+    """Return the JSON from which a job finds its run again."""
+    source = run.spec.source
+    pythons = {arm: one for arm, one in source.environments.items() if isinstance(one, Path)}
+    job: dict[str, object] = {
+        "folder": source.folder.path,
+        "target": source.target,
+        "scale": source.scale,
+    }
+    job |= {"pythons": pythons, "extras": source.extras, "repeats": source.repeats}
+    job |= {"cores": source.machine.cores, "gpus": source.machine.gpus, "name": run.spec.name}
+    job |= {"run": run.path, "next_attempt": run.next_attempt, "baselines": baselines}
+    return json.dumps(job, default=str)
 
 
 def do_job(job: Namespace) -> None:
-    end_with_the_call()
+    """Do the job of one rule. It ends when its Snakemake does, even if that was killed."""
+    exit_with_parent(signal.SIGTERM)
+    if os.getppid() != int(os.environ[PARENT_VARIABLE]):
+        raise KeyboardInterrupt
 
     def say(line: str) -> None:
         show(line)
@@ -80,78 +68,99 @@ def do_job(job: Namespace) -> None:
         if job.rule == "report":
             from leaklab.report.render import render  # pandas is slow to import
 
-            render(Layout(job.folder))
+            render(Layout(Path(job.subject)))
         else:
-            {"measure": _measure, "trace": _trace}.get(job.rule, _fill_cache)(_spec(job), job, say)
+            vars(job).update(json.loads(job.subject))
+            do = {"measure": _measure, "trace": _trace}.get(job.rule, _fill_cache)
+            do(_run_of(job), job, CaseDisplay(say))
+
+
+def _run_of(job: Namespace) -> CaseRun:
+    folder = load_folder(Path(job.folder)).on(job.target)
+    environments = {
+        arm: Path(job.pythons[arm])
+        if arm in job.pythons
+        else read_lock(folder, folder.case.environment_of(arm))
+        for arm in folder.case.arms
+    }
+    choices = ((*job.extras,), job.repeats, Machine(job.cores, 0, job.gpus))
+    source = CaseExperiment(folder, job.target, job.scale, environments, *choices)
+    if job.target == "cuda" and not source.uses_gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # a node's GPU is not ours unless we asked
+    run = next((run for run in source.runs() if run.name == job.name), None)
+    # On a cluster the job's own Snakemake plans again, and only the output has the first name.
+    is_stored = job.output.name.startswith(f"{Path(job.run).stem}.") and Path(job.run).exists()
+    is_renamed = job.rule in ("measure", "trace") and not job.output.name.startswith(job.name)
+    if run is None or (is_renamed and not is_stored):
+        raise LeaklabError(f"{folder.path}: has changed since the workflow started. Run again.")
+    return run
 
 
 def _earlier_failure(job: Namespace) -> str:
-    """Of the environment or the build, which is tried only once in a call."""
+    """An environment or a build is tried only once in a call."""
     return next(filter(None, (path.read_text() for path in job.needs)), "")
 
 
-def _fill_cache(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
-    lock, failure = spec.environment, _earlier_failure(job)
+def _fill_cache(run: CaseRun, job: Namespace, display: CaseDisplay) -> None:
+    lock, failure, is_build = run.environment, _earlier_failure(job), job.rule == "build"
     assert isinstance(lock, Lock)
-    name = f"environment {spec.folder.case.environment_of(spec.arm)}"
-    doing = f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}"
-    make: Callable[[RunSpec], object] = cache_environment
-    is_cached = cache.is_cached("environments", lock.key)
-    if job.rule == "build":
-        name, doing = spec.arm_label, "building"
-        make, is_cached = cache_build, cache.is_cached("builds", spec.build_key)
-    if not (failure or is_cached or (job.rule == "build" and spec.request_here().skip)):
-        say(f"{name}: {doing}")
+    name = f"environment {run.source.folder.case.environment_of(run.arm)}"
+    doing, entry = f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}", lock.key
+    if is_build:
+        name, doing, entry = (
+            " ".join(run.request.key[:3]),
+            "building",
+            run.source.build_key(run.arm),
+        )
+    is_skipped = is_build and run.request_here().arm.skip_reason
+    if not (failure or is_skipped or cache.is_cached(f"{job.rule}s", entry)):
+        display.say(f"{name}: {doing}")
         started_s = time.monotonic()
         try:
-            make(spec)
-            say(f"{name}: ready in {time.monotonic() - started_s:.0f} s")
+            with run.source.workspace_of(run.request) as workspace:
+                if is_build:
+                    built_variables(run.request, workspace, {"PATH": ""}, lambda *_: None)
+            display.say(f"{name}: ready in {time.monotonic() - started_s:.0f} s")
         except SetupError as error:
-            say(f"{name}: {error}")
+            display.say(f"{name}: {error}")
             failure = json.dumps([str(error), error.reason])
     write_atomically(job.output, failure)
 
 
-def _measure(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
-    words, next_beat_s = spec.folder.case.step_words, time.monotonic() + HEARTBEAT_S
+def _measure(run: CaseRun, job: Namespace, display: CaseDisplay) -> None:
+    @contextmanager
+    def workspace_of(request: RunRequest) -> Iterator[Workspace]:
+        if failure := _earlier_failure(job):
+            raise SetupError(*json.loads(failure))
+        with run.source.workspace_of(request) as workspace:
+            yield workspace
 
-    told_s = None
-
-    def progress(levels: Sequence[Sample], elapsed_s: float, stall: Stall | None) -> None:
-        nonlocal next_beat_s, told_s
-        if stall and stall.since_s != told_s:
-            told_s, next_beat_s = stall.since_s, time.monotonic() + HEARTBEAT_S
-            say(f"{spec.label}: {stall.told('`limits.time` in case.yaml')}")
-        if time.monotonic() >= next_beat_s:
-            next_beat_s += HEARTBEAT_S
-            done = f"still {stall.place}" if stall else words.span(levels[-1].step if levels else 0)
-            say(f"{spec.label}: {done} after {elapsed_s:.0f} s")
-
-    request = replace(spec.request_here(), attempt=int(job.output.stem.rpartition("-")[2]))
-    failure = _earlier_failure(job)
-    workspace = workspace_of(spec, SetupError(*json.loads(failure)) if failure else None)
-    baselines = [read_run(path) for path in job.baselines if path.exists()]
-    with room_held(job.output.parent, RESULT_BYTES):
-        run = make_run(request, workspace, progress, lambda: baselines)
-    write_run(job.output, run)
-    say(" ".join([progress_line(run.record, words) + "." * bool(run.notes), *run.notes]))
+    copy_if_finished(job.output, Path(job.next_attempt))  # it is there if Snakemake forces this job
+    request = replace(run.request_here(), attempt=int(job.output.stem.rpartition("-")[2]))
+    paths = zip(request.baselines, map(Path, job.baselines), strict=True)
+    baselines = {key: read_run(path) for key, path in paths if path.exists()}
+    executor = LocalExecutor(workspace_of, display, runs=baselines)
+    with reserve_disk_space(job.output.parent, RESULT_BYTES):
+        executor.execute([request])
+    write_run(job.output, executor.runs[request.key])
 
 
-def _trace(spec: RunSpec, job: Namespace, say: Callable[[str], None]) -> None:
-    from leaklab.engine.trace import make_trace  # NumPy is slow to import
+def _trace(run: CaseRun, job: Namespace, display: CaseDisplay) -> None:
+    from leaklab.explain.run import make_trace  # NumPy is slow to import
 
-    name = spec.arm_label
+    def say(line: str) -> None:
+        display.say(f"{' '.join(run.request.key[:3])}: {line}")
+
     started, started_s, found = timestamp(), time.monotonic(), Trace("none", "it showed no leak")
-    if json.loads(job.verdicts.read_bytes())["arms"][spec.arm]["verdict"] == "leak":
-        say(f"{name}: tracing")
-        run, workspace = read_run(job.run), workspace_of(spec)
-        found = make_trace(spec.request, workspace, run, lambda line: say(f"{name}: {line}"))
-        took = f"traced in {time.monotonic() - started_s:.0f} s"
-        say(f"{name}: {took if found.last_step else found.note}")
+    if json.loads(job.verdicts.read_bytes())["arms"][run.arm]["verdict"] == "leak":
+        say("tracing")
+        workspace = run.source.workspace_of(run.request)
+        found = make_trace(run.request, workspace, read_run(Path(job.run)), say)
+        say(f"traced in {time.monotonic() - started_s:.0f} s" if found.last_step else found.note)
     record = TraceRecord(
         leaklab=leaklab.__version__,
         started=started,
-        reproduction_sha256=spec.folder.files_sha256,
+        reproduction_sha256=run.request.program.sha256,
         host=describe_host(),
         trace=found,
     )

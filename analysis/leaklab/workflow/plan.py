@@ -8,24 +8,23 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from leaklab.cases.archive import ALL, load_cases
-from leaklab.cases.documents import suggestion
-from leaklab.cases.fields import ScaleName, TargetName
-from leaklab.cases.folder import CaseFolder
-from leaklab.cases.model import Case
-from leaklab.engine.first_method import runs_of_method_1
-from leaklab.engine.spec import RunSpec
 from leaklab.environments.lockfile import Lock, read_lock
 from leaklab.errors import InputError
+from leaklab.experiment.cases.archive import ALL, load_cases
+from leaklab.experiment.cases.documents import suggestion
+from leaklab.experiment.cases.fields import TargetName
+from leaklab.experiment.cases.folder import CaseFolder
+from leaklab.experiment.cases.model import Case
 from leaklab.files import find_program
-from leaklab.measure.host import Machine, this_machine
-from leaklab.results.layout import Layout
-from leaklab.results.reading import DamagedError, read_record
-from leaklab.results.runs import RunRecord
+from leaklab.runner.cases import CaseExperiment, CaseRun
+from leaklab.runner.counters.host import Machine, this_machine
+from leaklab.store.layout import Layout
+from leaklab.store.reading import DamagedError, read_record
+from leaklab.store.runs import RunRecord
 from leaklab.workflow.cluster import NodeKind, choose, node_kinds
+from leaklab.workflow.first_method import runs_of_method_1
 from leaklab.workflow.settings import Settings
 
 _EnvironmentOf = Callable[[CaseFolder, str], Lock | Path]
@@ -33,7 +32,7 @@ _EnvironmentOf = Callable[[CaseFolder, str], Lock | Path]
 
 @dataclass(frozen=True)
 class PlannedRun:
-    spec: RunSpec
+    spec: CaseRun
     path: Path
     attempts: tuple[Path, ...]
     """Those that are stored, the oldest first. They may include `path`."""
@@ -91,7 +90,7 @@ def traced_runs(cell: PlannedCell, settings: Settings) -> list[PlannedRun]:
     """The first run of each arm that is traced if it leaks."""
     case = cell.folder.case
     arms = case.compared_arms if settings.explain and case.is_traceable else []
-    firsts = (run for run in cell.runs if run.spec.repeat == 1 and run.spec.arm in arms)
+    firsts = (run for run in cell.runs if run.spec.request.repeat == 1 and run.spec.arm in arms)
     return [run for run in firsts if not run.spec.skip_reason]
 
 
@@ -201,41 +200,15 @@ def _cell(
     machine = choose(kinds, needs) if kinds else this_machine()
     if reason := _why_not(case, target, settings):
         return PlannedCell(folder, target, path, machine, not_run=reason)
-    specs: dict[str, list[RunSpec]] = {}
-    for arm, befores in _baselines(case, scale).items():
-        firsts = (specs[before][0] for before in befores)
-        baselines = tuple(spec.name for spec in firsts)
-        environment = environment_of(folder, arm)
-        specs[arm] = [
-            RunSpec(folder, target, scale, arm, n, environment, settings.extras, machine, baselines)
-            for n in range(1, (settings.repeats or case.repeats_of(arm, scale)) + 1)
-        ]
-    older = runs_of_method_1(path, [spec for own in specs.values() for spec in own])
-    stored, runs = attempts_in(path), []
-    for spec in (spec for arm in case.arms for spec in specs[arm]):
+    environments = {arm: environment_of(folder, arm) for arm in case.arms}
+    choices = (settings.extras, settings.repeats, machine)
+    specs = CaseExperiment(folder, target, scale, environments, *choices).runs()
+    older, stored, runs = runs_of_method_1(path, specs), attempts_in(path), []
+    for spec in sorted(specs, key=lambda spec: [*case.arms].index(spec.arm)):
         attempts = (*filter(None, [older.get(spec.name)]), *stored.get(spec.name, ()))
         last = attempts[-1] if attempts else path / f"{spec.name}-1.json"
         runs.append(PlannedRun(spec, last, attempts))
     return PlannedCell(folder, target, path, machine, tuple(runs))
-
-
-def _baselines(case: Case, scale: ScaleName) -> dict[str, list[str]]:
-    """For each arm, those that it waits for, which come before it.
-
-    An after arm with no number of steps runs until its before's leak would show, as in `verify`.
-    """
-    graph: dict[str, list[str]] = {arm: [] for arm in case.arms}
-    pairs = [(one.before, one.after) for one in case.comparisons.values()]
-    if case.moving_arm:
-        pairs.append((case.first_comparison.before, case.moving_arm))
-    for before, after in pairs:
-        if case.steps_of(after, scale) is None and before not in graph[after]:
-            graph[after].append(before)
-            try:
-                TopologicalSorter(graph).prepare()
-            except CycleError:  # two arms that are compared both ways
-                graph[after].pop()
-    return {arm: graph[arm] for arm in TopologicalSorter(graph).static_order()}
 
 
 def _why_not(case: Case, target: TargetName, settings: Settings) -> str | None:

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
-from leaklab.cases.documents import Document, problems_of
-from leaklab.cases.fields import Name, Record, Repeats, ScaleName, TargetName, Text
 from leaklab.errors import InputError
-from leaklab.results.layout import DEFAULT_OUTPUT, Layout
+from leaklab.experiment.cases.documents import Document, problems_of
+from leaklab.experiment.cases.fields import Name, Record, Repeats, ScaleName, TargetName, Text
+from leaklab.store.layout import DEFAULT_OUTPUT, Layout
 
 SETTINGS_FILE = Path("leaklab.yaml")
 

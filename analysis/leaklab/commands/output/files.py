@@ -12,7 +12,7 @@ from pathlib import Path
 from leaklab.commands.output.overwriting import would_lose_data
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import write_atomically
-from leaklab.results.runs import FORMAT
+from leaklab.store.runs import FORMAT
 
 LOG_LINES = 12
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from leaklab.results.layout import is_our_output
+from leaklab.store.layout import is_our_output
 
 IN_MODIFY, IN_OPEN = 0x2, 0x20
 
@@ -22,14 +22,14 @@ def would_lose_data(path: Path) -> bool:
     return bool(path.stat().st_size) and not is_our_output(path)
 
 
-def paths_named(words: Iterable[str]) -> set[Path]:
+def paths_named(texts: Iterable[str]) -> set[Path]:
     """Whatever in a run's arguments, variables or client may be the name of a file."""
-    parts = {part for word in words for part in (word, *re.split(r"""[\s=,:;<>@'"]+""", word))}
+    parts = {part for word in texts for part in (word, *re.split(r"""[\s=,:;<>@'"]+""", word))}
     return {Path(os.path.realpath(part)) for part in parts if part and "\0" not in part}
 
 
 @contextmanager
-def sparing_what_is_used(files: dict[str, Path]) -> Iterator[None]:
+def protect_used_files(files: dict[str, Path]) -> Iterator[None]:
     """Give an output another name if, within the block, its file is opened or comes into being."""
     libc, watches = ctypes.CDLL(None), {}
     existing = {kind for kind, path in files.items() if path.exists()}

@@ -15,7 +15,7 @@ class _Pipe(io.FileIO):
             return len(data)
 
 
-def outliving_its_reader(stream: TextIO) -> TextIO:
+def ignore_broken_pipe(stream: TextIO) -> TextIO:
     with suppress(OSError, AttributeError):  # it is closed, or no file
         if stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode):
             pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from leaklab.commands.output.terminal import print_table
 from leaklab.errors import EXIT_FAILED
-from leaklab.report.words import name_of
-from leaklab.results.layout import Layout
+from leaklab.report.labels import name_of
+from leaklab.store.layout import Layout
 from leaklab.tables.closing import closing_line, failed_cases
 
 if TYPE_CHECKING:  # pandas is slow to import, and a run with no work does not need it
@@ -37,15 +37,15 @@ def show_outcome(summary: Any, layout: Layout) -> int:
 
 
 def show_changes(changes: "Sequence[Change]", layout: Layout) -> None:
-    from leaklab.report.changes import STATUS_WORDS
+    from leaklab.report.changes import STATUS_LABELS
 
     rows = [
         (
             f"{change.latest.judged.stored.cell.case}\n  {change.latest.finding.name}",
             change.latest.judged.stored.cell.target,
             *(
-                side.finding.pair.verdict if side else "not-run"
-                for side in (change.first, change.second)
+                reported.finding.pair.verdict if reported else "not-run"
+                for reported in (change.first, change.second)
             ),
             " ".join([*change.moves, *change.causes]),
         )
@@ -55,8 +55,8 @@ def show_changes(changes: "Sequence[Change]", layout: Layout) -> None:
     if rows:
         print_table(["case", "target", "A", "B", "what differs"], rows)
         print()
-    counts = Counter(STATUS_WORDS[change.status] for change in changes)
-    tally = "; ".join(f"{words}: {count}" for words, count in counts.items())
+    counts = Counter(STATUS_LABELS[change.status] for change in changes)
+    tally = "; ".join(f"{label}: {count}" for label, count in counts.items())
     print(f"{tally[:1].upper()}{tally[1:]}. Changes: {layout.changes.absolute()}")
 
 

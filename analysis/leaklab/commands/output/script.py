@@ -9,13 +9,13 @@ from pathlib import Path
 
 from leaklab.commands.options import script_from
 from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
-from leaklab.commands.output.overwriting import paths_named, sparing_what_is_used
+from leaklab.commands.output.overwriting import paths_named, protect_used_files
 from leaklab.commands.output.progress import display
-from leaklab.results.samples import samples_csv
-from leaklab.scripts.advice import after_a_failure, what_may_decide
+from leaklab.scripts.advice import advice_after_failure, advice_if_inconclusive
 from leaklab.scripts.comments import script_comment
 from leaklab.scripts.result import ScriptResult
 from leaklab.scripts.runs import run_script
+from leaklab.store.samples import samples_csv
 from leaklab.units import amount, sparkline
 
 CURVE_WIDTH, MOST_RUNS = 48, 12
@@ -24,8 +24,8 @@ CURVE_WIDTH, MOST_RUNS = 48, 12
 def run_and_show(arguments: argparse.Namespace, *, explain: bool = False) -> int:
     with errors_as_json(arguments):
         script = script_from(arguments)
-        files = output_files(arguments, [*script.files, *paths_named(script.words)])
-        with sparing_what_is_used(files):
+        files = output_files(arguments, [*script.files, *paths_named(script.texts)])
+        with protect_used_files(files):
             result = run_script(script, display(), explain=explain)
     return show(arguments, result, files)
 
@@ -57,12 +57,12 @@ def _curves(result: ScriptResult) -> str:
     """All on one scale, with a gap at each restart."""
     curves = [[run.curve("rss_bytes") for run in arm.runs[:MOST_RUNS]] for arm in result.arms]
     sizes = [[size for run in runs for _, size in run] for runs in curves]
-    height = max(max(levels) - min(levels) for levels in sizes)
+    height = max(max(values) - min(values) for values in sizes)
     lines = []
-    for arm, runs, levels in zip(result.arms, curves, sizes, strict=True):
-        least = max(height, max(levels) / 100)
+    for arm, runs, values in zip(result.arms, curves, sizes, strict=True):
+        least = max(height, max(values) / 100)
         line = " ".join(sparkline(run, CURVE_WIDTH // len(runs), least) for run in runs)
-        lines.append(f"{line}  {arm.name}: {amount(min(levels))} to {amount(max(levels))}")
+        lines.append(f"{line}  {arm.name}: {amount(min(values))} to {amount(max(values))}")
     return "\n".join(lines) if sys.stdout.encoding.lower().startswith("utf") else ""
 
 
@@ -87,7 +87,7 @@ def _advise(result: ScriptResult) -> None:
     advice = []
     for arm in (arm for arm in result.arms if arm.record.failed):
         show_log(arm.name, arm.record.log_tail)
-        advice.append(after_a_failure(arm.record))
+        advice.append(advice_after_failure(arm.record))
     if result.verdict == "inconclusive" and result.script and result.question == "growth":
         undecided = [arm for arm in result.arms if arm.verdict.verdict == "inconclusive"]
         stopped = [arm for arm in result.arms if arm.record.near_limit]
@@ -95,6 +95,6 @@ def _advise(result: ScriptResult) -> None:
             advice.append("Have the step return the same in each run, or nothing.")
         else:
             arms = undecided or stopped or result.arms[-1:]
-            advice += [what_may_decide(result.script, arm.run, arm.verdict) for arm in arms]
+            advice += [advice_if_inconclusive(result.script, arm.run, arm.verdict) for arm in arms]
     for line in filter(None, dict.fromkeys(advice)):
         print(line, file=sys.stderr)

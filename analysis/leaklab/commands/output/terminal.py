@@ -15,7 +15,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) ->
     columns = (Column(header, overflow="fold") for header in headers)
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:
-        table.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
+        table.add_row(*(Text(entry) if isinstance(entry, str) else entry for entry in row))
     console = Console(width=None if sys.stdout.isatty() else PIPED_WIDTH)
     with console.capture() as capture:
         console.print(table)

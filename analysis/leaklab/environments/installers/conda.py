@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 import rattler
 from rattler.networking import Client
 
-from leaklab.cases.documents import Document
-from leaklab.environments.cache import cache_root, one_at_a_time
+from leaklab.environments.cache import cache_root, download_lock
 from leaklab.environments.installers.process import ToolFailed, run_tool
 from leaklab.environments.lockfile import CondaPackage
 from leaklab.errors import InputError, LeaklabError
+from leaklab.experiment.cases.documents import Document
 
 # A lock is solved for a plain, older machine with no GPU, whichever machine solves it.
 GLIBC_FLOOR = "2.28"
@@ -59,7 +59,7 @@ def install(packages: Sequence[CondaPackage], prefix: Path) -> None:
     # Our libraries may lie in the cache, where a new process would not look.
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     try:
-        with one_at_a_time("conda"):
+        with download_lock("conda"):
             run_tool(command, text=text, variables=variables, may_stall=True)
     except ToolFailed as error:
         raise LeaklabError(f"The locked conda packages cannot be installed: {error}") from None

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from leaklab.environments.cache import cache_root, one_at_a_time
+from leaklab.environments.cache import cache_root, download_lock
 from leaklab.environments.installers.process import ToolFailed, run_tool
 from leaklab.environments.lockfile import GoModule, Lock
 from leaklab.errors import LeaklabError
@@ -83,7 +83,7 @@ def _go(prefix: Path, folder: Path, *arguments: str) -> str:
     # Go's modules are read-only by default, and `leaklab clean` could not remove them.
     variables = os.environ | _own_folders() | {"GOFLAGS": "-modcacherw"}
     try:
-        with one_at_a_time("go"):
+        with download_lock("go"):
             go = prefix / "bin" / "go"
             return run_tool([go, *arguments], variables=variables, folder=folder, may_stall=True)
     except ToolFailed as error:

@@ -17,6 +17,7 @@ from typing import Any
 import platformdirs
 
 from leaklab.errors import LeaklabError
+from leaklab.probe.text import decode_text
 
 _PIP_OPTIONS = ("index-url", "extra-index-url", "find-links", "trusted-host", "no-index", "cert")
 
@@ -85,7 +86,7 @@ def _of_the_project(start: Path) -> IndexSettings:
     for folder in (start, *start.parents):
         for path in filter(os.path.isfile, (folder / "uv.toml", folder / "pyproject.toml")):
             try:
-                table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+                table = tomllib.loads(decode_text(path.read_bytes()))
                 table = table if path.name == "uv.toml" else table.get("tool", {}).get("uv")
                 if table is not None:
                     return _of_table(table.get("pip", {}), folder) | _of_table(table, folder)
@@ -153,7 +154,8 @@ def _pip_options() -> dict[str, str]:
         Path(named or os.devnull),
     ]
     try:
-        config.read([] if named == os.devnull else paths, encoding="utf-8-sig")
+        for path in filter(lambda path: os.access(path, os.R_OK) and named != os.devnull, paths):
+            config.read_string(decode_text(path.read_bytes()), str(path))
     except (configparser.Error, UnicodeDecodeError) as error:
         raise LeaklabError(f"pip's settings cannot be read: {error}") from None
     return {

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leaklab.cases.model import OwnCounter
 from leaklab.counters import COUNTERS, Counter
-from leaklab.report.words import role_label
-from leaklab.results.samples import OWN_PREFIX, own_counters
+from leaklab.experiment.cases.model import OwnCounter
+from leaklab.experiment.model import Metric
+from leaklab.report.labels import role_label
+from leaklab.store.samples import OWN_PREFIX, own_counters
 from leaklab.tables.findings import Finding, JudgedCell
 from leaklab.tables.samples import at_steps, step_peaks
-from leaklab.units import StepWords
 from leaklab.verdict.growth.series import Floats
 
 MAX_POINTS = 64
@@ -75,27 +75,26 @@ def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
     others = [arm for arm in controls if arm != case.moving_arm]
     series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(others)]
     series += [replace(NEWEST_SERIES, arm=arm) for arm in controls if arm not in others]
-    return curves_from(series, judged.samples, case.question, case.step_words, case.counters)
+    return curves_from(series, judged.samples, case.metric(judged.stored.cell.scale), case.counters)
 
 
 def curves_from(
     series: list[Series],
     arms: Mapping[str, pd.DataFrame],
-    question: str,
-    words: StepWords,
+    metric: Metric,
     declared: Mapping[str, OwnCounter],
 ) -> Curves:
-    tables = {}
+    tables, wording = {}, metric.wording
     for one in series:
         samples = arms[one.arm]
-        if question == "retention":
+        if metric.phase:
             tables[one.arm] = _by_phase(samples)
         else:
-            points = step_peaks(samples) if question == "budget" else at_steps(samples)
+            points = step_peaks(samples) if metric.kind == "peak" else at_steps(samples)
             tables[one.arm] = points.assign(x=points["step"])
     table = pd.concat([points.assign(arm=arm) for arm, points in tables.items()], ignore_index=True)
     names = []
-    if question == "retention":
+    if metric.phase:
         names = list(table.sort_values("order", kind="stable")["x"].unique())
         table["x"] = table["x"].map(names.index)
     own = {name: name.removeprefix(OWN_PREFIX) for name in own_counters(table.columns)}
@@ -106,19 +105,19 @@ def curves_from(
     }
     counters = {name: described[name] for name in highest}
     beside = [name for name, word in own.items() if name in counters and word.lower() in declared]
-    x_title = "Phase" if names else f"{words.name.capitalize()} (0 is set-up)"
-    if words.tick_s:
-        x_title = f"Tick of {words.tick_s:g} s"
-    lengths = [tables[one.arm]["x"].max() for one in series[:2]] if question == "growth" else [0]
+    x_title = "Phase" if names else f"{wording.name.capitalize()} (0 is set-up)"
+    if wording.tick_s:
+        x_title = f"Tick of {wording.tick_s:g} s"
+    lengths = [tables[one.arm]["x"].max() for one in series[:2]] if metric.kind == "growth" else [0]
     shared_x = int(min(lengths)) if 0 < UNLIKE_FACTOR * min(lengths) < max(lengths) else 0
     rows = _spread(table, list(highest), shared_x)
     return Curves(series, x_title, names, rows, highest, counters, beside, shared_x)
 
 
 def _own_counter(name: str, declared: Mapping[str, OwnCounter]) -> Counter:
-    words = declared.get(name.lower()) or OwnCounter(label=name)
-    meaning = words.meaning or "The program reports it, and it is not judged."
-    return Counter(words.label, "bytes" if name.lower().endswith("_bytes") else "count", meaning)
+    own = declared.get(name.lower()) or OwnCounter(label=name)
+    meaning = own.meaning or "The program reports it, and it is not judged."
+    return Counter(own.label, "bytes" if name.lower().endswith("_bytes") else "count", meaning)
 
 
 def _by_phase(samples: pd.DataFrame) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from leaklab import units
-from leaklab.cases.model import Case
+from leaklab.experiment.cases.model import Case
 from leaklab.report.charts import specs
 from leaklab.report.history import Point
 from leaklab.verdict.model import Estimate
@@ -18,7 +18,7 @@ def history_chart(points: Sequence[Point], case: Case) -> Markup:
     if not figures:
         return Markup()
     unit = figures[0].unit
-    per = case.step_words.per if case.question == "growth" else ("", 1)
+    per = case.step_wording.per if case.question == "growth" else ("", 1)
     highest = max(figure.value for figure in figures if figure.unit == unit) * per[1]
     name, factor = units.byte_unit(highest) if unit == "bytes" else ("count", 1)
     rows = []

@@ -34,13 +34,13 @@ def interactive(
     curves: Curves,
     counter: str,
     timeline: list[Row],
-    budget_bytes: int | None,
+    memory_budget_bytes: int | None,
     titles: Sequence[str],
 ) -> dict[str, object]:
     """What the page's scripts draw. `titles` head a saved chart: a title and the lines below it."""
     return {
-        "steps": _step_chart(curves, counter, budget_bytes),
-        "time": _time_chart(curves, timeline, budget_bytes) if timeline else None,
+        "steps": _step_chart(curves, counter, memory_budget_bytes),
+        "time": _time_chart(curves, timeline, memory_budget_bytes) if timeline else None,
         "choices": counter_choices(curves),
         "labels": {series.arm: series.label for series in curves.series},
         "xTitle": curves.x_title.partition(" (")[0],
@@ -49,7 +49,7 @@ def interactive(
     }
 
 
-def _step_chart(curves: Curves, counter: str, budget_bytes: int | None) -> Spec:
+def _step_chart(curves: Curves, counter: str, memory_budget_bytes: int | None) -> Spec:
     transforms = [{"filter": f"{_SHOWN} && isValid(datum[counter])"}]
     if curves.shared_x:
         transforms.append({"filter": f"length(hidden) > 0 || datum.x <= {curves.shared_x}"})
@@ -73,7 +73,9 @@ def _step_chart(curves: Curves, counter: str, budget_bytes: int | None) -> Spec:
         layer({"type": "line"}, y=y, strokeDash=_dashes(curves), strokeWidth=_widths(curves, 2.2)),
         layer({"type": "circle", "size": 26 if marked else 0, "opacity": 1}, y=y),
         _layer({"type": "rule", "opacity": 0}, floor, y=_number("floor", aggregate="min")),
-        *_budget(budget_bytes, "factor", "counter == 'tree_memory_bytes' && axis != 'added'"),
+        *_budget(
+            memory_budget_bytes, "factor", "counter == 'tree_memory_bytes' && axis != 'added'"
+        ),
     ]
     # Vega takes a signal as an axis title, though Vega-Lite's schema does not say so.
     for one in layers:
@@ -83,7 +85,7 @@ def _step_chart(curves: Curves, counter: str, budget_bytes: int | None) -> Spec:
     return _chart(_controls_first(curves, curves.rows), layers, signals, "container", 300)
 
 
-def _time_chart(curves: Curves, rows: list[Row], budget_bytes: int | None) -> Spec:
+def _time_chart(curves: Curves, rows: list[Row], memory_budget_bytes: int | None) -> Spec:
     unit, factor = byte_unit(max(row["bytes"] for row in rows))
     line = _layer(
         {"type": "line"},
@@ -95,7 +97,10 @@ def _time_chart(curves: Curves, rows: list[Row], budget_bytes: int | None) -> Sp
         strokeDash=_dashes(curves),
         strokeWidth=_widths(curves, 1.3),
     )
-    layers, signals = [line, *_budget(budget_bytes, "factor")], {"unit": unit, "factor": factor}
+    layers, signals = (
+        [line, *_budget(memory_budget_bytes, "factor")],
+        {"unit": unit, "factor": factor},
+    )
     return _chart(_controls_first(curves, rows), layers, signals, "container", 220)
 
 
@@ -105,7 +110,7 @@ def _controls_first(curves: Curves, rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: order.index(row["arm"]))
 
 
-def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name: str) -> str:
+def small_svg(curves: Curves, counter: str, memory_budget_bytes: int | None, step_name: str) -> str:
     """Before and after alone, as medians. Growth is drawn from set-up, or a small leak is flat."""
     arms = [series.arm for series in curves.series[:2]]
     rows = [
@@ -113,7 +118,7 @@ def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name:
         for row in curves.rows
         if row["arm"] in arms and counter in row and row["x"] <= (curves.shared_x or row["x"])
     ]
-    is_growth = not (budget_bytes or curves.x_names)
+    is_growth = not (memory_budget_bytes or curves.x_names)
     starts = {row["arm"]: row["level"] if is_growth else 0 for row in reversed(rows)}
     rows = [row | {"level": row["level"] - starts[row["arm"]]} for row in rows]
     highest = max((abs(row["level"]) for row in rows), default=0)
@@ -132,7 +137,7 @@ def small_svg(curves: Curves, counter: str, budget_bytes: int | None, step_name:
         y=_number("shown", axis={"title": y_title, "tickCount": 3}),
         strokeDash=_dashes(curves),
     )
-    spec = _chart(rows, [line, *_budget(budget_bytes, str(factor))], {}, 230, 104)
+    spec = _chart(rows, [line, *_budget(memory_budget_bytes, str(factor))], {}, 230, 104)
     spec["config"]["axis"] |= {"labelFontSize": 10, "titleFontSize": 10, "grid": False}
     return vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE)
 

@@ -10,27 +10,35 @@ from typing import Any
 from packaging.requirements import Requirement
 from ruamel.yaml import YAML
 
-from leaklab.cases.folder import WHEELS_FOLDER, load_folder
-from leaklab.cases.model import MAX_STEPS
-from leaklab.cases.recipes import Environment
-from leaklab.engine.run import make_run
-from leaklab.engine.spec import RunSpec
-from leaklab.engine.workspaces import workspace_of
 from leaklab.environments import cache
 from leaklab.environments.build import solve
 from leaklab.environments.lockfile import read_lock, write_lock
-from leaklab.environments.on_demand import pip_requirements, version_named
+from leaklab.environments.on_demand import (
+    pip_requirements,
+    python_for,
+    version_named,
+    with_patched_release,
+)
+from leaklab.environments.patches import Diff
 from leaklab.environments.wheels import LocalWheel, Package, Say
 from leaklab.errors import InputError
+from leaklab.experiment.cases.folder import WHEELS_FOLDER, load_folder
+from leaklab.experiment.cases.model import MAX_STEPS
+from leaklab.experiment.cases.recipes import Environment
 from leaklab.files import hash_file
-from leaklab.measure.process.program import Reproduction
-from leaklab.results.runs import RunRecord
+from leaklab.runner.cases import CaseExperiment
+from leaklab.runner.driver import run_experiment
+from leaklab.runner.executor import LocalExecutor
+from leaklab.runner.plan import LEVEL_REPEATS
+from leaklab.runner.process.launch import Reproduction
+from leaklab.runner.request import RunRequest
+from leaklab.scripts.arms import ARMS, ArmSpec
 from leaklab.scripts.imports import local_imports
 from leaklab.scripts.installing import install, packages_for
 from leaklab.scripts.new.files import copy, copy_inputs
 from leaklab.scripts.new.secrets import CaseSecrets
-from leaklab.scripts.script import Script
-from leaklab.scripts.sides import ARMS, Side
+from leaklab.scripts.script import Options, Script
+from leaklab.store.runs import RunRecord
 
 TRIAL_STEPS, TRIAL_S = 2, 60
 
@@ -63,44 +71,49 @@ def write_case(folder: Path, given: Script, say: Say) -> CaseSecrets:
 def first_failure(path: Path, say: Say) -> RunRecord | None:
     """Of a few steps of each arm. One that is merely slow, or meets a limit, can run."""
     folder = load_folder(path).on("llvm")
-    for arm in folder.case.arms:
-        say(f"trying {arm}")
-        lock = read_lock(folder, folder.case.environment_of(arm))
-        spec = RunSpec(folder, "llvm", "quick", arm, 1, lock)
-        limits = replace(spec.request.limits, time=min(spec.request.limits.time, TRIAL_S))
-        request = replace(spec.request, steps=TRIAL_STEPS, limits=limits)
-        record = make_run(request, workspace_of(spec)).record
-        if record.status in ("refused", "raised", "crashed", "no-environment"):
-            return record
+    locks = {arm: read_lock(folder, folder.case.environment_of(arm)) for arm in folder.case.arms}
+    case = CaseExperiment(folder, "llvm", "quick", locks)
+    for arm in case.experiment.arms:
+        say(f"trying {arm.name}")
+        request = RunRequest(case.experiment, arm)
+        limits = replace(request.program.limits, time=min(request.program.limits.time, TRIAL_S))
+        steps = None if request.runs_whole else TRIAL_STEPS
+        arm = replace(arm, steps=steps, repeats=1, program=replace(request.program, limits=limits))
+        trial = replace(case.experiment, arms=(arm,), comparisons={})
+        (run,), _ = run_experiment(trial, LocalExecutor(case.workspace_of))
+        if run.record.status in ("refused", "raised", "crashed", "no-environment"):
+            return run.record
     return None
 
 
 def _definition(given: Script, draft: Path, secrets: CaseSecrets, say: Say) -> dict[str, Any]:
     options, compares = given.options, "before" in given.specs
-    sides = {name: given.side_of(name) for name in (ARMS if compares else ("main",))}
-    if patches := [path.name for side in sides.values() for path in side.patches]:
-        raise InputError(f"{patches[0]}: a case lists its edits under `patches`. Add them there.")
+    arm_specs = {name: given.spec_of(name) for name in (ARMS if compares else ("main",))}
     environments, installed = {}, set[str]()
     arms: dict[str, Any] = {arm: {"environment": arm if compares else "main"} for arm in ARMS}
-    for name, side in sides.items():
-        side.refuse_options("in a case")
-        version = version_named(side.python)
+    for name, spec in arm_specs.items():
+        spec.refuse_options("in a case")
+        version = version_named(spec.python)
         packages = packages_for(given, name, version, say)
-        environments[name] = _environment(side, version, packages, draft, secrets)
-        built = [p.described(whole=True) for p in packages if isinstance(p, LocalWheel)]
-        for arm in ([name] if compares else ARMS) if built else ():
-            arms[arm]["description"] = "; ".join(built)
+        diffs, patches = [*map(Diff.from_file, spec.patches)], [path.name for path in spec.patches]
+        if any(diff.needs_a_build for diff in diffs):  # the case keeps the wheel that is built
+            python, patches = python_for(version, say), []
+            packages = with_patched_release(python, packages, spec.options, diffs, say)[0]
+        for path in spec.patches:
+            copy(path, draft / path.name)
+        environments[name] = _environment(spec, version, packages, draft, secrets)
+        built = "; ".join(p.described(whole=True) for p in packages if isinstance(p, LocalWheel))
+        for arm in [name] if compares else ARMS:
+            arms[arm] |= {
+                k: v for k, v in {"description": built, "patches": [*patches]}.items() if v
+            }
         installed |= _installed_beside(given, name, say)
-    for arm in (arm for arm in sides if sides[arm].program):
+    for arm in (arm for arm in arm_specs if arm_specs[arm].program):
         if not given.reproduction.script:
             raise InputError(f"--{arm}: the arms of a case share one command. Give it once.")
         own = _reproduction(given.reproduction_of(arm), installed, draft, secrets, say)
         arms[arm]["script"] = own["script"]
-    released = all(isinstance(source, Requirement) for source in given.sources(*ARMS))
-    evidence = ("released" if released else "patched") if compares else "script"
-    if compares and len({(*map(str, s.sources), *s.conda, s.python) for s in sides.values()}) == 1:
-        evidence = "workaround"
-    limits = given.folder.case.limits
+    limits = given.program_of("check").limits
     fix = "What the fix does." + (
         "" if compares else " The script can tell the arms by LEAKLAB_ARM."
     )
@@ -109,18 +122,13 @@ def _definition(given: Script, draft: Path, secrets: CaseSecrets, say: Say) -> d
         "title": f"A leak in {given.name}",
         "bug": {"summary": "What goes wrong."},
         "fix": {"summary": fix},
-        "question": "growth",
+        "question": options.question,
         **reproduction,
         **({"secret_files": secrets.files} if secrets.files else {}),
         "environments": environments,
         "arms": arms,
-        "comparisons": {"fix": {"evidence": evidence}},
-        "scales": {
-            "quick": (
-                {"steps": options.steps} if options.steps else {"time_budget": options.budget}
-            )
-            | {"repeats": 2}
-        },
+        "comparisons": {"fix": {"evidence": _evidence(given) if compares else "script"}},
+        "scales": {"quick": _scale(options)},
         "limits": {
             "memory": f"{-(-limits.memory // 2**20)}MiB",
             "processes": limits.processes,
@@ -129,10 +137,28 @@ def _definition(given: Script, draft: Path, secrets: CaseSecrets, say: Say) -> d
     }
 
 
+def _evidence(given: Script) -> str:
+    before, after = map(given.spec_of, ARMS)
+    if before.patches != after.patches:
+        return "patched"
+    if len({(*map(str, one.sources), *one.conda, one.python) for one in (before, after)}) == 1:
+        return "workaround"
+    return (
+        "released" if all(isinstance(s, Requirement) for s in given.sources(*ARMS)) else "patched"
+    )
+
+
+def _scale(options: Options) -> dict[str, float]:
+    steps: dict[str, float] = {"steps": options.steps} if options.steps else {}
+    if options.question != "growth":
+        return steps | {"repeats": LEVEL_REPEATS}
+    return (steps or {"time_budget": options.budget}) | {"repeats": 2}
+
+
 def _installed_beside(given: Script, arm: str, say: Say) -> set[str]:
     """Modules under test that lie beside the script too. A copy in the case would hide them."""
     script = given.reproduction_of(arm).script
-    if not script or local_imports(script) == [script] or not given.side_of(arm).has_packages:
+    if not script or local_imports(script) == [script] or not given.spec_of(arm).has_packages:
         return set()
     return {module.partition(".")[0] for module in install(given, arm, say).modules}
 
@@ -145,9 +171,9 @@ def _reproduction(
     say: Say,
 ) -> dict[str, Any]:
     script, sampling = reproduction.script, reproduction.sampling
-    words = secrets.in_words(copy_inputs(reproduction, installed, draft, secrets, say))
+    argv = secrets.in_argv(copy_inputs(reproduction, installed, draft, secrets, say))
     keys: dict[str, Any] = (
-        {"script": script.name, "arguments": words} if script else {"command": words}
+        {"script": script.name, "arguments": argv} if script else {"command": argv}
     )
     keys["loop"] = reproduction.loop
     if sampling:
@@ -155,12 +181,12 @@ def _reproduction(
         if sampling.client:
             keys["sampling"]["client"] = secrets.in_shell(sampling.client)
         if sampling.request:
-            keys["sampling"]["request"] = secrets.in_words([sampling.request])[0]
+            keys["sampling"]["request"] = secrets.in_argv([sampling.request])[0]
     return {key: value for key, value in keys.items() if value}
 
 
 def _environment(
-    side: Side, version: str, packages: Sequence[Package], draft: Path, secrets: CaseSecrets
+    spec: ArmSpec, version: str, packages: Sequence[Package], draft: Path, secrets: CaseSecrets
 ) -> dict[str, Any]:
     wheels = []
     for package in packages:
@@ -174,9 +200,9 @@ def _environment(
             )
     environment = Environment(
         python=version,
-        conda=tuple(side.conda),
+        conda=tuple(spec.conda),
         pip=tuple(pip_requirements(packages)),
         wheels=tuple(wheels),
-        variables=secrets.in_variables(side.variables),
+        variables=secrets.in_variables(spec.variables),
     )
     return environment.model_dump(mode="json", exclude_defaults=True)

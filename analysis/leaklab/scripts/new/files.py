@@ -8,12 +8,17 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from leaklab.cases.folder import MAX_FOLDER_BYTES, MAX_FOLDER_FILES, NOT_FOR_RUNS, case_file_in
 from leaklab.environments.sources import is_project
 from leaklab.environments.wheels import Say
 from leaklab.errors import InputError
+from leaklab.experiment.cases.folder import (
+    MAX_FOLDER_BYTES,
+    MAX_FOLDER_FILES,
+    NOT_FOR_RUNS,
+    case_file_in,
+)
 from leaklab.files import hash_file
-from leaklab.measure.process.program import Reproduction
+from leaklab.runner.process.launch import Reproduction
 from leaklab.scripts.imports import local_imports, nodes_of
 from leaklab.scripts.new.secrets import CaseSecrets, holds_a_secret
 
@@ -26,7 +31,7 @@ def copy_inputs(
     say: Say,
 ) -> list[str]:
     """Returns its words as the case has them. `installed` modules are not taken from beside it."""
-    script, words = reproduction.script, []
+    script, argv = reproduction.script, []
     modules = local_imports(script, installed) if script else []
 
     def take(path: Path, name: Path) -> bool:
@@ -52,13 +57,13 @@ def copy_inputs(
             word = f"./{path.name}"
         elif script or index:
             named.add(word.rpartition("=")[2])
-        words.append(word)
+        argv.append(word)
     named.update(*(_strings_in(path) for path in modules if path == script or path.suffix == ".py"))
     folders = [Path.cwd(), *([script.parent] if script else [])]
     for name in sorted(named):
         if Path(name).parts[:1] and Path(name).parts[0].removesuffix(".py") not in installed:
             _copy_data(name, folders, draft, take, say)
-    return words
+    return argv
 
 
 def copy(path: Path, to: Path) -> None:

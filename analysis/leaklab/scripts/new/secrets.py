@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from leaklab.masking import Secret, is_secret_name, replaced, secrets_among, secrets_in
-from leaklab.measure.references import MOST_SECRET_FILE_BYTES, reference_to
+from leaklab.runner.setup.references import MOST_SECRET_FILE_BYTES, reference_to
 
 _KEY_FILE = re.compile(r"(?i).*\.(env|key|p12|pfx|jks|keytab)|id_(rsa|dsa|ecdsa|ed25519)|.*netrc")
 _QUOTING = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\\'"]""", re.DOTALL)
@@ -35,8 +35,8 @@ class CaseSecrets:
             for name, value in variables.items()
         }
 
-    def in_words(self, words: Sequence[str]) -> list[str]:
-        return [*map(self._referring, words, secrets_among(words))]
+    def in_argv(self, argv: Sequence[str]) -> list[str]:
+        return [*map(self._referring, argv, secrets_among(argv))]
 
     def in_shell(self, command: str) -> str:
         """The shell reads the variable itself, so no value ever becomes a part of the command."""

@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from leaklab.counters import COUNTERS
-from leaklab.results.inspection import FillingCache
+from leaklab.experiment.model import DeclaredCache
+from leaklab.store.inspection import FillingCache
 from leaklab.verdict.growth.intervals import slowing_of
 from leaklab.verdict.growth.leaks import TAIL
 from leaklab.verdict.growth.series import Series
@@ -23,16 +23,6 @@ DECLARED_PRECISION = 0.1
 NAMED_SHARE = 0.05
 # These see again what another counter has seen.
 _SECOND_VIEWS = ("other_resident_bytes", "anon_mapped_bytes", "anon_resident_bytes", "arrow_bytes")
-
-
-@dataclass(frozen=True)
-class DeclaredCache:
-    """One that cannot be read, as a case describes it."""
-
-    name: str
-    entries: int
-    entry_bytes: float
-    entries_per_step: float
 
 
 def _held_bytes(cache: FillingCache) -> Series:
@@ -55,7 +45,7 @@ def is_steady(cache: FillingCache) -> bool:
     return slowing_of(held.edges(), held.span).bounds(TAIL)[1] >= -MOST_ENTRY_GROWTH
 
 
-def without(caches: Sequence[FillingCache], counter: str, series: Series) -> Series:
+def subtract_caches(caches: Sequence[FillingCache], counter: str, series: Series) -> Series:
     """At the steps at which the caches were measured."""
     holding = [cache for cache in caches if counter in cache.held]
     if not holding:
@@ -70,7 +60,7 @@ def table_error_bytes(caches: Sequence[FillingCache]) -> float:
     return TABLE_PRECISION * sum(cache.table_bytes for cache in caches)
 
 
-def named(caches: Sequence[FillingCache]) -> tuple[BoundedCache, ...]:
+def describe_caches(caches: Sequence[FillingCache]) -> tuple[BoundedCache, ...]:
     """The largest first."""
     held = [(cache, _held_bytes(cache)) for cache in caches]
     total = sum(series.rise for _, series in held)
@@ -82,7 +72,7 @@ def named(caches: Sequence[FillingCache]) -> tuple[BoundedCache, ...]:
     return tuple(sorted(found, key=lambda cache: -cache.full_bytes))
 
 
-def less_declared(
+def subtract_declared_caches(
     memory: Trend, declared: Sequence[DeclaredCache], steps: int
 ) -> tuple[Trend, tuple[BoundedCache, ...]]:
     """The leak that is left beside the declared caches that are not yet full, and those."""

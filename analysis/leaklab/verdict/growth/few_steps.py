@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from leaklab.results.runs import Run
-from leaklab.units import StepWords
+from leaklab.store.runs import Run
+from leaklab.units import StepWording
 from leaklab.verdict.columns import columns_of, memory_counters
 from leaklab.verdict.growth.intervals import mean_of
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, Trend
@@ -14,24 +14,26 @@ LEAST_RISES, SAME_SHARE = 3, 0.05
 LEAST_GROWTH_SHARE = 1 / 3
 
 
-def judge_few_steps(arm: ArmRuns, words: StepWords) -> ArmVerdict | None:
+def judge_few_steps(arm: ArmRuns, wording: StepWording) -> ArmVerdict | None:
     """A leak, if in every run each step kept the same until one more would not have fitted."""
     trends = [*map(_even_growth, arm.runs)]
     limit = arm.records[0].near_limit
     if not (all(trends) and trends[0] and limit):
         return None
-    kept = f"leaks {words.rate(trends[0].rate.value)}, the same in each of {words.span(arm.steps)}"
+    kept = (
+        f"leaks {wording.rate(trends[0].rate.value)}, the same in each of {wording.span(arm.steps)}"
+    )
     reason = kept if arm.records[0].failed else f"{kept}, up to {limit}"
     return ArmVerdict("leak", reason, arm.steps, (trends[0],), (trends[0],))
 
 
 def _even_growth(run: Run) -> Trend | None:
-    limit, columns = run.record.near_limit, columns_of(run.levels[1:])
+    limit, columns = run.record.near_limit, columns_of(run.step_samples[1:])
     if (
         not limit
         or limit.name != "memory"
         or run.record.caches
-        or len(run.levels) < LEAST_RISES + 2
+        or len(run.step_samples) < LEAST_RISES + 2
     ):
         return None
     parts = {name: np.diff(columns[name]) for name in memory_counters(columns)}
@@ -42,4 +44,6 @@ def _even_growth(run: Run) -> Trend | None:
         return None
     counter = max(parts, key=lambda name: parts[name].sum())
     estimate = Estimate(rate.value, *rate.interval())
-    return Trend(counter, "leak", "linear", estimate, estimate.high, shows_by=run.record.steps)
+    return Trend(
+        counter, "leak", "linear", estimate, estimate.high, min_steps_to_detect=run.record.steps
+    )

@@ -14,7 +14,7 @@ PRECISION = 0.01
 
 
 @functools.cache
-def t_quantile(freedom: int, tail: float) -> float:
+def t_quantile(degrees_of_freedom: int, tail: float) -> float:
     """The value that Student's t exceeds with the chance `tail`.
 
     SciPy has it, but would bring its bounds on NumPy into the environments of users' tests.
@@ -22,15 +22,17 @@ def t_quantile(freedom: int, tail: float) -> float:
     low, high = 0.0, math.pi / 2
     for _ in range(56):
         angle = (low + high) / 2
-        low, high = (angle, high) if _t_within(freedom, angle) < 1 - 2 * tail else (low, angle)
-    return math.sqrt(freedom) * math.tan(low) if freedom > 0 else math.nan
+        low, high = (
+            (angle, high) if _t_within(degrees_of_freedom, angle) < 1 - 2 * tail else (low, angle)
+        )
+    return math.sqrt(degrees_of_freedom) * math.tan(low) if degrees_of_freedom > 0 else math.nan
 
 
-def _t_within(freedom: int, angle: float) -> float:
+def _t_within(degrees_of_freedom: int, angle: float) -> float:
     """The chance that |t| < sqrt(freedom) tan(angle): Abramowitz and Stegun, 26.7.3 and 26.7.4."""
-    odd = freedom % 2
+    odd = degrees_of_freedom % 2
     total, term = 0.0, math.cos(angle) ** odd
-    for power in range(odd, freedom - 1, 2):
+    for power in range(odd, degrees_of_freedom - 1, 2):
         total += term
         term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
     return (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total
@@ -39,12 +41,16 @@ def _t_within(freedom: int, angle: float) -> float:
 @dataclass(frozen=True)
 class Mean:
     value: float
-    error: float
-    freedom: int
+    standard_error: float
+    degrees_of_freedom: int
 
     def bounds(self, tail: float = (1 - CONFIDENCE) / 2) -> tuple[float, float]:
         """The interval that leaves out `tail` of the probability on each side."""
-        margin = self.error * t_quantile(self.freedom, tail) if self.error else 0.0
+        margin = (
+            self.standard_error * t_quantile(self.degrees_of_freedom, tail)
+            if self.standard_error
+            else 0.0
+        )
         return self.value - margin, self.value + margin
 
     def interval(self) -> tuple[float, float]:
@@ -63,18 +69,22 @@ def mean_of(values: Floats) -> Mean:
 def rate_of(points: Series) -> Mean:
     """The growth per step, by batch means. It holds even where the level is a random walk."""
     blocks = mean_of(np.diff(points.y) / np.diff(points.x))
-    return Mean(points.rise / points.span, blocks.error, blocks.freedom)
+    return Mean(points.rise / points.span, blocks.standard_error, blocks.degrees_of_freedom)
 
 
 def slope_of(points: Series) -> Mean:
     """The least-squares slope of three or more independent points."""
     x, y = points.x - points.x.mean(), points.y - points.y.mean()
-    slope, freedom = float(x @ y / (x @ x)), len(x) - 2
-    return Mean(slope, float((((y - slope * x) ** 2).sum() / freedom / (x @ x)) ** 0.5), freedom)
+    slope, degrees_of_freedom = float(x @ y / (x @ x)), len(x) - 2
+    return Mean(
+        slope,
+        float((((y - slope * x) ** 2).sum() / degrees_of_freedom / (x @ x)) ** 0.5),
+        degrees_of_freedom,
+    )
 
 
 def slowing_of(points: Series, steps: float) -> Mean:
     """The share of its pace that the growth would lose over `steps`. It is 0 for a line."""
     middles, rates = (points.x[1:] + points.x[:-1]) / 2, np.diff(points.y) / np.diff(points.x)
     change, scale = slope_of(Series(middles, rates)), steps * points.span / points.rise
-    return Mean(-change.value * scale, change.error * scale, change.freedom)
+    return Mean(-change.value * scale, change.standard_error * scale, change.degrees_of_freedom)

@@ -17,7 +17,7 @@ LEAST_BLOCKS = 6
 # more rarely, and what passes must still keep its pace.
 TAIL = 2e-4
 # Growth that is this many times its deepest fall, in so many rises, needs no test.
-CLEAR_OF_FALLS, LEAST_EVENTS = 10, 5.5
+MIN_RISE_PER_DRAWDOWN, LEAST_EVENTS = 10, 5.5
 # The share of its pace that a leak may lose over the whole run, and that it may lose if the run
 # is to end early. A logarithm, the slowest way to fill a cache, loses 1.1 to 2.6.
 MOST_SLOWING, SETTLED_SLOWING = 0.3, 0.04
@@ -38,7 +38,7 @@ class Leak:
     high: float
     settled: bool
     """It would be a leak by a much stricter test too."""
-    shows_by: float
+    min_steps_to_detect: float
     """The steps that another run needs, if it is to show that it has no such leak."""
 
 
@@ -54,18 +54,20 @@ class _Growth:
         return least <= MOST_SLOWING and most >= 0
 
 
-def find_leak(series: Series, smallest: float, vast: float) -> Leak | None:
-    """A leak adds up to at least `smallest`. Growth that is `vast` counts however late it began."""
+def find_leak(series: Series, smallest: float, late_onset_growth: float) -> Leak | None:
+    """Find a leak of at least `smallest`. From `late_onset_growth` on, it may have begun late."""
     if np.ptp(series.since_share(1 / 32).y) < smallest:  # most counters, and in every window
         return None
-    return _linear(series, smallest, vast) or _staircase(series, smallest)
+    return _linear(series, smallest, late_onset_growth) or _staircase(series, smallest)
 
 
-def _linear(series: Series, smallest: float, vast: float) -> Leak | None:
-    windows = [window for window in _windows(series, vast) if len(window) > LEAST_BLOCKS]
+def _linear(series: Series, smallest: float, late_onset_growth: float) -> Leak | None:
+    windows = [
+        window for window in _windows(series, late_onset_growth) if len(window) > LEAST_BLOCKS
+    ]
     # The median of three shaves a sawtooth's teeth, hence the margin.
-    earlier_fall = 2 * series.since_share(WINDOWS[1]).without_spikes().fall
-    views = [(window, _real_growth(window, smallest, earlier_fall)) for window in windows]
+    earlier_drawdown = 2 * series.since_share(WINDOWS[1]).without_spikes().max_drawdown
+    views = [(window, _real_growth(window, smallest, earlier_drawdown)) for window in windows]
     growths = [_Growth(w, view, slowing_of(view, series.end)) for w, view in views if view]
     speeding_up = None
     for growth in growths:
@@ -74,7 +76,7 @@ def _linear(series: Series, smallest: float, vast: float) -> Leak | None:
             continue  # a wider window would only add warm-up
         # A burst at the very end is not yet a leak.
         first_half = (view.at(view.x[0] + view.span / 2) - view.y[0]) / view.rise
-        if first_half > 0.1 and _keeps_pace(series, growth, growths):
+        if first_half > 0.1 and _is_not_slowing(series, growth, growths):
             if growth.slowing.bounds()[1] >= -MOST_SLOWING:
                 return _leak(series, growth)
             if first_half > 0.25:  # it began or sped up within the window
@@ -82,33 +84,33 @@ def _linear(series: Series, smallest: float, vast: float) -> Leak | None:
     return speeding_up
 
 
-def _windows(series: Series, vast: float) -> list[Series]:
+def _windows(series: Series, late_onset_growth: float) -> list[Series]:
     windows = [series.since_share(share) for share in WINDOWS]
-    if (rise := windows[-1].rise) >= vast:
+    if (rise := windows[-1].rise) >= late_onset_growth:
         windows.append(series[int(np.flatnonzero(series.y <= series.y[-1] - 0.9 * rise)[-1]) :])
     return windows
 
 
-def _real_growth(window: Series, smallest: float, earlier_fall: float) -> Series | None:
+def _real_growth(window: Series, smallest: float, earlier_drawdown: float) -> Series | None:
     """The view of the window that shows growth most precisely, if any shows it beyond doubt."""
     calm = window.without_spikes().without_jumps()
-    if calm.rise >= max(smallest, earlier_fall, CLEAR_OF_FALLS * calm.fall):
+    if calm.rise >= max(smallest, earlier_drawdown, MIN_RISE_PER_DRAWDOWN * calm.max_drawdown):
         if _has_stopped(calm):
             return None
-        if calm.events >= LEAST_EVENTS:
+        if calm.effective_rises >= LEAST_EVENTS:
             return _since_onset(calm).edges()
     # Within one cycle, a sawtooth is a perfect leak.
     troughs = window.troughs()
     cycles = len(troughs) >= 3 and window.end - troughs.end < window.span / 3
-    cycles = cycles and window.fall > earlier_fall / 4
+    cycles = cycles and window.max_drawdown > earlier_drawdown / 4
     passing = [
         view
         for view in _views(window)
         if view.rise >= smallest
-        and (cycles or view.rise > earlier_fall)
+        and (cycles or view.rise > earlier_drawdown)
         and rate_of(view).bounds(TAIL)[0] > 0
     ]
-    return min(passing, key=lambda view: rate_of(view).error, default=None)
+    return min(passing, key=lambda view: rate_of(view).standard_error, default=None)
 
 
 def _views(window: Series) -> Iterator[Series]:
@@ -136,7 +138,7 @@ def _since_onset(window: Series) -> Series:
     return growing if begins and len(growing) > LEAST_BLOCKS else window
 
 
-def _keeps_pace(series: Series, growth: _Growth, others: list[_Growth]) -> bool:
+def _is_not_slowing(series: Series, growth: _Growth, others: list[_Growth]) -> bool:
     """It is not shown to slow down, and is shown to do so less than a filling cache would."""
     view, steps = growth.view, series.end
     bar = as_a_logarithm = _slowing_of_a_logarithm(view, steps)
@@ -179,7 +181,7 @@ def _leak(series: Series, growth: _Growth) -> Leak:
 
 
 def _longest_pause(series: Series, rate: float) -> float:
-    growing = np.flatnonzero(series.records > rate / 10 * np.diff(series.x))
+    growing = np.flatnonzero(series.new_highs > rate / 10 * np.diff(series.x))
     # The first step allocates in any program, so it is no sign that the leak has begun.
     growing = growing[growing > 0]
     starts, ends = np.append(0, series.x[growing + 1]), np.append(series.x[growing], series.end)
@@ -190,9 +192,9 @@ def _staircase(series: Series, smallest: float) -> Leak | None:
     """Jumps that are each used up by the next: a buffer that doubles, or a rare regular leak."""
     for share in (1 / 32, 1 / 8):
         window = series.since_share(share).without_spikes()
-        records = window.records
-        jumps = np.flatnonzero(records > max(records.max() / 20, 4 * window.fall))
-        sizes, places = records[jumps], (window.x[jumps] + window.x[jumps + 1] + 1) / 2
+        new_highs = window.new_highs
+        jumps = np.flatnonzero(new_highs > max(new_highs.max() / 20, 4 * window.max_drawdown))
+        sizes, places = new_highs[jumps], (window.x[jumps] + window.x[jumps + 1] + 1) / 2
         if len(jumps) < 3 or sizes[-1] < smallest or sizes.sum() < 0.7 * window.rise:
             continue
         gaps = np.diff(places)

@@ -32,7 +32,7 @@ def judge_memory(
             # A command may bring its own, whose reserve hides all that its pages do not show.
             trend = dataclasses.replace(trend, detectable=max(trend.detectable, second.detectable))
         parts.append(trend)
-    parts = _without_idle_tables(parts)
+    parts = _downgrade_idle_tables(parts)
     whole = _together(parts)
     if whole.verdict == "no-leak" and "heap_bytes" in counters:
         free = judge("free_heap_bytes")
@@ -54,13 +54,16 @@ def _sees_more(second: Trend, first: Trend, exact: Sequence[Trend]) -> bool:
     return CLEAREST_FIRST.index(second.verdict) < CLEAREST_FIRST.index(first.verdict)
 
 
-def _without_idle_tables(parts: Sequence[Trend]) -> list[Trend]:
+def _downgrade_idle_tables(parts: Sequence[Trend]) -> list[Trend]:
     """A table doubles on schedule until its entries stop, and only they show when that is."""
     ending = any(trend.shape == "slowing" or trend.ended_late for trend in parts)
-    return [in_doubt(trend) if ending and trend.shape == "staircase" else trend for trend in parts]
+    return [
+        as_inconclusive(trend) if ending and trend.shape == "staircase" else trend
+        for trend in parts
+    ]
 
 
-def in_doubt(trend: Trend) -> Trend:
+def as_inconclusive(trend: Trend) -> Trend:
     return dataclasses.replace(trend, verdict="inconclusive", shape="irregular")
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from leaklab.results.inspection import Census, Drift
+from leaklab.store.inspection import Census, Drift
 from leaklab.verdict.columns import Columns
 from leaklab.verdict.model import Estimate, Stacks, Trend
 
@@ -27,7 +27,7 @@ def holder_of(memory: Trend, census: Census | None) -> str | None:
     return None if census.holder or census.objects_grow else NATIVE
 
 
-def in_view_of(censuses: Sequence[Census], memory: Trend) -> Trend:
+def downgrade_if_container_grows(censuses: Sequence[Census], memory: Trend) -> Trend:
     """A rise that is too small to judge is no proof of health, if a container grows in step."""
     holders = [census.holder for census in censuses]
     agree = all(
@@ -74,7 +74,7 @@ def first_rise(runs: Sequence[Columns], counters: Sequence[str]) -> float:
     return float(np.median([np.nansum([run[n][1] - run[n][0] for n in parts]) for run in runs]))
 
 
-def beside_stacks(
+def thread_stack_growth(
     runs: Sequence[Columns], families: Sequence[Trend], parts: Sequence[Trend]
 ) -> Stacks | None:
     """Where threads leak, and mappings grow far faster than the pages in them."""

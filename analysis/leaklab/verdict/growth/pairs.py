@@ -1,7 +1,7 @@
 """From the growth of two arms to the verdict on a fix."""
 
 from leaklab.counters import COUNTERS
-from leaklab.units import StepWords, amount, as_shown, share
+from leaklab.units import StepWording, amount, as_shown, share
 from leaklab.verdict.growth.wording import (
     describe,
     has_garbage,
@@ -24,7 +24,7 @@ _WORST_FIRST: tuple[PairOutcome, ...] = (
 )
 
 
-def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> PairVerdict:
+def compare_growth(before: ArmVerdict, after: ArmVerdict, wording: StepWording) -> PairVerdict:
     """Each family is compared on its own, and the worst outcome stands."""
     if not (before.families and after.families):
         name, arm = ("After", after) if before.families else ("Before", before)
@@ -45,7 +45,9 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> P
         if now and (before.verdict, was.verdict, now.verdict) != ("leak", "inconclusive", "no-leak")
     ]
     verdict, was, now = min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome[0]))
-    reason = f"Before {_describe_in(before, was, words)}; after {_describe_in(after, now, words)}."
+    reason = (
+        f"Before {_describe_in(before, was, wording)}; after {_describe_in(after, now, wording)}."
+    )
     removed, counter = None, curve_of((now if verdict == "regressed" else was).counter)
     if verdict == "fixed":
         removed = 1.0
@@ -54,7 +56,7 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, words: StepWords) -> P
         reason += f" That removes {share(_share_shown(was.rate, now.rate))} of the leak."
     elif verdict == "inconclusive" and "inconclusive" not in (was.verdict, now.verdict):
         reason += " That is too coarse to tell them apart."
-    elif verdict == "not-reproduced" and (pair := _without_a_leak(before, after, reason, words)):
+    elif verdict == "not-reproduced" and (pair := _without_a_leak(before, after, reason, wording)):
         verdict, reason, removed, counter = (
             pair.verdict,
             pair.reason,
@@ -94,9 +96,9 @@ def _outcome(was: Trend, now: Trend, steps_after: int) -> PairOutcome:
             return "not-reproduced"
         case "no-leak", "leak" if now.rate.low > was.detectable:
             return "regressed"
-        case "leak", "no-leak" if steps_after < was.shows_by:
+        case "leak", "no-leak" if steps_after < was.min_steps_to_detect:
             return "inconclusive"
-        case "leak", "no-leak" if now.detectable <= coarsest_fix(was):
+        case "leak", "no-leak" if now.detectable <= max_undetected_rate(was):
             return "fixed"
         case "leak", "leak" if now.rate.high < (1 - MARGIN) * was.rate.low:
             return "reduced"
@@ -115,16 +117,16 @@ def _are_alike(was: Estimate, now: Estimate) -> bool:
     )
 
 
-def coarsest_fix(leak: Trend) -> float:
+def max_undetected_rate(leak: Trend) -> float:
     """How much may go unseen in a fix of this leak. Handles are whole, so none hides in part."""
     return leak.rate.low * (MARGIN if leak.rate.unit == "bytes" else 1 - MARGIN)
 
 
-def _describe_in(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
+def _describe_in(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
     """One family of an arm. If only another one leaks, the arm must not read as clean."""
-    described = describe(arm, trend, words)
+    described = describe(arm, trend, wording)
     if arm.verdict == "leak" != trend.verdict:
-        return f"{describe(arm, arm.families[0], words)}, and otherwise {described}"
+        return f"{describe(arm, arm.families[0], wording)}, and otherwise {described}"
     return described
 
 
@@ -136,14 +138,14 @@ def _compared(arm: ArmVerdict, before: ArmVerdict, after: ArmVerdict) -> list[Tr
 
 
 def _without_a_leak(
-    before: ArmVerdict, after: ArmVerdict, reason: str, words: StepWords
+    before: ArmVerdict, after: ArmVerdict, reason: str, wording: StepWording
 ) -> PairVerdict | None:
     """A change may still have cured garbage that waits, or resident memory that grows."""
     was, now = before.observed, after.observed
     if has_garbage(before) and was.garbage_bytes and now.garbage_bytes is not None:
         counter, what = "garbage_bytes", "garbage"
         left = most_left = now.garbage_bytes / was.garbage_bytes
-        change = f"from {amount(was.garbage_bytes)} to {words.rate(now.garbage_bytes)}"
+        change = f"from {amount(was.garbage_bytes)} to {wording.rate(now.garbage_bytes)}"
     elif has_resident_growth(before) and was.resident and now.resident:
         counter, what = "anon_resident_bytes", "growth of resident memory"
         left, most_left = (

@@ -29,29 +29,33 @@ class Plateau:
     """It no longer grows at all, and has not for most of the run."""
 
 
-def find_plateau(series: Series, smallest: float, ignored: float, trickle: float) -> Plateau | None:
-    """A rise of up to `ignored` is a process settling in, as is slowing to a `trickle`."""
+def find_plateau(
+    series: Series, smallest: float, ignored: float, negligible_rate: float
+) -> Plateau | None:
+    """A rise of up to `ignored` is a process settling in, as is slowing to a `negligible_rate`."""
     judged, wide = series.since_share(1 / 4), series.since_share(1 / 16)
     # Its own falls say how far a level wanders with no leak.
-    slack = ignored + series.since_share(1 / 8).fall
+    slack = ignored + series.since_share(1 / 8).max_drawdown
     stop = float(series.x[np.argmax(series.y >= wide.y.max() - slack)])
     quiet = series.since(max(stop, judged.x[0]))
     if len(quiet) < 4:
         quiet = judged
-    grows = _sets_record(series, 1 / 4, slack) and not _is_over(wide, stop)
-    if grows or _creeps(quiet, ignored):
+    grows = _sets_new_high(series, 1 / 4, slack) and not _has_ended(wide, stop)
+    if grows or _has_drift(quiet, ignored):
         rate, late = drift_of(series.since_share(3 / 4)), series.since_share(1 / 2)
         left = max(rate.bounds()[1], late.rise / late.span)
-        fades = _fades(series, ignored) or (left <= trickle and (_slows(wide) or _slows(judged)))
+        fades = _is_saturating(series, ignored) or (
+            left <= negligible_rate and (_slows(wide) or _slows(judged))
+        )
         # The records of plain noise fade too.
-        if fades and (grows or judged.rise > 2 * judged.fall):
+        if fades and (grows or judged.rise > 2 * judged.max_drawdown):
             return Plateau("levels-off", rate, left + smallest / judged.span)
         return None
     rate = drift_of(quiet)
     detectable = max(rate.bounds()[1], 0) + smallest / quiet.span
-    if _sets_record(series, 1 / 16, slack) and wide.events < 3:
+    if _sets_new_high(series, 1 / 16, slack) and wide.effective_rises < 3:
         # One jump is no leak, but it is also all that would show of a leak that is this rare.
-        return Plateau("jump", rate, max(detectable, wide.records.max() / series.end))
+        return Plateau("jump", rate, max(detectable, wide.new_highs.max() / series.end))
     warmed = series.y.max() - series.y[:2].max() > slack
     return Plateau("levels-off" if warmed else "flat", rate, detectable, settled=True)
 
@@ -59,19 +63,19 @@ def find_plateau(series: Series, smallest: float, ignored: float, trickle: float
 def drift_of(window: Series) -> Mean:
     """The growth per step, by the view that bounds it most closely."""
     views = [window.edges()]
-    if len(window) >= 3 * NOISY_BLOCKS and window.fall:
+    if len(window) >= 3 * NOISY_BLOCKS and window.max_drawdown:
         views = [window.floors(), window.medians()]
     rates = [rate_of(view) for view in views if len(view) >= 3]
-    whole = Mean(window.rise / window.span, window.fall / window.span, 1)
-    return min(rates, key=lambda rate: rate.error, default=whole)
+    whole = Mean(window.rise / window.span, window.max_drawdown / window.span, 1)
+    return min(rates, key=lambda rate: rate.standard_error, default=whole)
 
 
-def _sets_record(series: Series, share: float, slack: float) -> bool:
+def _sets_new_high(series: Series, share: float, slack: float) -> bool:
     window, context = series.since_share(share), series.since_share(share / 2)
     return bool(window.y.max() - context.y[: len(context) - len(window) + 1].max() > slack)
 
 
-def _is_over(window: Series, stop: float) -> bool:
+def _has_ended(window: Series, stop: float) -> bool:
     growing = window[: int(np.searchsorted(window.x, stop, "right"))]
     if stop <= EARLY_SHARE * window.end or len(growing) < 2:
         return True
@@ -79,7 +83,7 @@ def _is_over(window: Series, stop: float) -> bool:
     return pause >= max(window.end / 4, OVER_FACTOR * growing.longest_gap())
 
 
-def _creeps(window: Series, ignored: float) -> bool:
+def _has_drift(window: Series, ignored: float) -> bool:
     """Its level drifts up within its own noise, as when a sawtooth hides a leak."""
     if not np.ptp(window.y):
         return False
@@ -89,7 +93,9 @@ def _creeps(window: Series, ignored: float) -> bool:
     for view in (window.floors(), window.medians()):
         if len(view) >= 4:
             slope = slope_of(view)
-            drifts = slope.value > SUSPECT_T * slope.error and slope.value * view.span > ignored
+            drifts = (
+                slope.value > SUSPECT_T * slope.standard_error and slope.value * view.span > ignored
+            )
             # Part of a long cycle drifts too, but does not lift its highs.
             if drifts and window.ceilings(2).rise > 0:
                 return True
@@ -98,13 +104,13 @@ def _creeps(window: Series, ignored: float) -> bool:
 
 def _slows(window: Series) -> bool:
     return (
-        window.events >= LEAST_RISES
-        and window.rise > 4 * window.fall
+        window.effective_rises >= LEAST_RISES
+        and window.rise > 4 * window.max_drawdown
         and slowing_of(window.edges(), window.end).bounds()[0] > MOST_SLOWING
     )
 
 
-def _fades(series: Series, ignored: float) -> bool:
+def _is_saturating(series: Series, ignored: float) -> bool:
     """It still grows, but like a cache that fills ever more slowly."""
     if series.end < LEAST_STEPS_TO_FADE:
         return False
@@ -116,7 +122,7 @@ def _fades(series: Series, ignored: float) -> bool:
     if _is_logarithmic(top):
         return True
     return bool(
-        top.since_share(1 / 8).events >= LEAST_RISES
+        top.since_share(1 / 8).effective_rises >= LEAST_RISES
         and middle <= MOST_GAIN * early
         and late <= MOST_GAIN * middle
         and last <= MOST_LATE_PACE * third

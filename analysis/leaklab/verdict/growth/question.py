@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leaklab.counters import LIVE_ELSEWHERE, V8_HEAP
-from leaklab.results.inspection import Census, FillingCache
-from leaklab.results.samples import Sample
-from leaklab.units import StepWords
+from leaklab.counters import HANDLES, LIVE_ELSEWHERE, V8_HEAP
+from leaklab.experiment.model import DeclaredCache
+from leaklab.store.inspection import Census, FillingCache
+from leaklab.store.samples import Sample
+from leaklab.units import StepWording
 from leaklab.verdict.columns import (
-    HANDLES,
     Columns,
     columns_of,
     gpu_counters,
@@ -18,9 +18,8 @@ from leaklab.verdict.columns import (
     memory_counters,
 )
 from leaklab.verdict.growth import caches, observations
-from leaklab.verdict.growth.caches import DeclaredCache
 from leaklab.verdict.growth.few_steps import judge_few_steps
-from leaklab.verdict.growth.memory import CLEAREST_FIRST, in_doubt, judge_memory
+from leaklab.verdict.growth.memory import CLEAREST_FIRST, as_inconclusive, judge_memory
 from leaklab.verdict.growth.series import Series
 from leaklab.verdict.growth.trend import MIN_STEPS, judge_counter
 from leaklab.verdict.growth.wording import reason_for
@@ -31,30 +30,30 @@ V8_WARM_UP_BYTES = 128 * 2**10
 
 
 def judge_growth(
-    arm: ArmRuns, words: StepWords, declared: Sequence[DeclaredCache] = ()
+    arm: ArmRuns, wording: StepWording, declared: Sequence[DeclaredCache] = ()
 ) -> ArmVerdict:
-    if arm.steps < MIN_STEPS and not declared and (found := judge_few_steps(arm, words)):
+    if arm.steps < MIN_STEPS and not declared and (found := judge_few_steps(arm, wording)):
         return found
     filling = [[*filter(caches.is_steady, record.caches)] for record in arm.records]
-    error_bytes = max(arm.resolution_bytes, _error_bytes(arm.runs[0].levels))
-    curves = _Curves([columns_of(run.levels) for run in arm.runs], filling, error_bytes)
+    error_bytes = max(arm.resolution_bytes, _error_bytes(arm.runs[0].step_samples))
+    curves = _Curves([columns_of(run.step_samples) for run in arm.runs], filling, error_bytes)
     censuses = [record.census for record in arm.records if record.census]
-    verdict = _judge(curves, censuses, declared, arm.steps, words, on_gpu=arm.on_gpu)
+    verdict = _judge(curves, censuses, declared, arm.steps, wording, on_gpu=arm.on_gpu)
     if verdict.families and any(record.loop and record.loop.ended for record in arm.records):
         observed = dataclasses.replace(verdict.observed, counted=True)
         verdict = dataclasses.replace(verdict, observed=observed)
-        return dataclasses.replace(verdict, reason=reason_for(verdict, words))
+        return dataclasses.replace(verdict, reason=reason_for(verdict, wording))
     return verdict
 
 
-def judge_levels(levels: Sequence[Sample]) -> ArmVerdict:
+def judge_so_far(step_samples: Sequence[Sample]) -> ArmVerdict:
     """For the stopping rule: the verdict on a run that is still going."""
-    curves = _Curves([columns_of(levels)], [[]], _error_bytes(levels))
-    return _judge(curves, (), (), levels[-1].step, StepWords(), on_gpu=False)
+    curves = _Curves([columns_of(step_samples)], [[]], _error_bytes(step_samples))
+    return _judge(curves, (), (), step_samples[-1].step, StepWording(), on_gpu=False)
 
 
-def _error_bytes(levels: Sequence[Sample]) -> float:
-    return V8_WARM_UP_BYTES if levels and V8_HEAP in levels[-1].counters else 0
+def _error_bytes(step_samples: Sequence[Sample]) -> float:
+    return V8_WARM_UP_BYTES if step_samples and V8_HEAP in step_samples[-1].counters else 0
 
 
 class _Curves:
@@ -78,7 +77,7 @@ class _Curves:
         if trend.verdict != "no-leak":
             trend = self._without_caches(trend, seen)
         if counter == "other_resident_bytes" and trend.verdict == "leak":
-            return trend if all(map(_outgrows_the_heap, self.runs)) else in_doubt(trend)
+            return trend if all(map(_outgrows_the_heap, self.runs)) else as_inconclusive(trend)
         return trend
 
     def with_arrow(self, counters: Sequence[str]) -> list[str]:
@@ -107,7 +106,9 @@ class _Curves:
 
     def _without_caches(self, whole: Trend, seen: Sequence[Series]) -> Trend:
         counter = whole.counter
-        left = [caches.without(c, counter, s) for c, s in zip(self.filling, seen, strict=True)]
+        left = [
+            caches.subtract_caches(c, counter, s) for c, s in zip(self.filling, seen, strict=True)
+        ]
         if all(a is b for a, b in zip(left, seen, strict=True)) or min(map(len, left)) <= MIN_STEPS:
             return whole
         error = max(map(caches.table_error_bytes, self.filling)) if counter.endswith("bytes") else 0
@@ -124,15 +125,15 @@ def _judge(
     censuses: Sequence[Census],
     declared: Sequence[DeclaredCache],
     steps: int,
-    words: StepWords,
+    wording: StepWording,
     *,
     on_gpu: bool,
 ) -> ArmVerdict:
     runs = curves.runs
     if min((len(run["step"]) for run in runs), default=0) <= MIN_STEPS:
-        more = MIN_STEPS if steps < MIN_STEPS and not words.tick_s else "more samples"
+        more = MIN_STEPS if steps < MIN_STEPS and not wording.tick_s else "more samples"
         return ArmVerdict(
-            "inconclusive", f"ran {words.span(steps)}, and a verdict needs {more}", steps
+            "inconclusive", f"ran {wording.span(steps)}, and a verdict needs {more}", steps
         )
     samples = joined(runs)
     needed = curves.with_arrow(memory_counters(samples))
@@ -158,13 +159,13 @@ def _judge(
     blocks = curves.judge("python_blocks") if hides_objects else None
     if blocks and blocks.verdict == "leak" and memory.verdict == "no-leak":
         others.append(dataclasses.replace(blocks, verdict="inconclusive", shape="slight"))
-    memory, bounded = caches.less_declared(memory, declared, steps)
+    memory, bounded = caches.subtract_declared_caches(memory, declared, steps)
     parts = [memory] if bounded else parts
     if curves.subtracted:
-        bounded += caches.named(max(curves.filling, key=len))
+        bounded += caches.describe_caches(max(curves.filling, key=len))
         if memory.verdict == "no-leak":
             memory = dataclasses.replace(memory, shape="bounded")
-    memory = observations.in_view_of(censuses, memory)
+    memory = observations.downgrade_if_container_grows(censuses, memory)
     at_rest = not bounded and all(t.verdict == "no-leak" and t.settled for t in (*parts, *others))
     drifts = observations.drifts_in(censuses, at_rest=at_rest) if censuses else ()
     # A leaked thread or child brings memory with it, so a handle that leaks is named first.
@@ -183,12 +184,12 @@ def _judge(
         observations.garbage_per_step(runs),
         observations.resident_growth(runs),
         observations.first_rise(runs, needed),
-        observations.beside_stacks(runs, families, parts),
+        observations.thread_stack_growth(runs, families, parts),
     )
     arm = ArmVerdict(
         families[0].verdict, "", steps, tuple(families), (*parts, *others), unseen, observed
     )
-    return dataclasses.replace(arm, reason=reason_for(arm, words))
+    return dataclasses.replace(arm, reason=reason_for(arm, wording))
 
 
 def _by_pages(memory: Trend, curves: _Curves, *, hides_objects: bool) -> Trend:

@@ -44,20 +44,20 @@ class Series:
         return float(self.y[-1] - self.y[0])
 
     @cached_property
-    def fall(self) -> float:
+    def max_drawdown(self) -> float:
         """The deepest fall: a rise that small may well come down again."""
         return float((np.maximum.accumulate(self.y) - self.y).max())
 
     @cached_property
-    def records(self) -> Floats:
+    def new_highs(self) -> Floats:
         """By how much each sample after the first exceeds all before it."""
         return np.diff(np.maximum.accumulate(self.y))
 
     @property
-    def events(self) -> float:
+    def effective_rises(self) -> float:
         """How many rises of equal size the growth is worth. One jump is 1, whatever else rises."""
-        records = self.records
-        return float(records.sum() ** 2 / (records**2).sum()) if records.any() else 0.0
+        new_highs = self.new_highs
+        return float(new_highs.sum() ** 2 / (new_highs**2).sum()) if new_highs.any() else 0.0
 
     def since(self, step: float) -> "Series":
         """From the last sample at or before that step, and never from set-up."""
@@ -71,9 +71,9 @@ class Series:
 
     def rising(self) -> NDArray[np.intp]:
         """The samples that end a stretch of growth."""
-        records = self.records
-        least = PAUSE_SHARE * records.sum() / self.span * np.diff(self.x)
-        return np.flatnonzero(records > least) + 1
+        new_highs = self.new_highs
+        least = PAUSE_SHARE * new_highs.sum() / self.span * np.diff(self.x)
+        return np.flatnonzero(new_highs > least) + 1
 
     def longest_gap(self) -> float:
         """The most steps from one stretch of growth to the next."""
@@ -118,7 +118,7 @@ class Series:
 
     def troughs(self) -> "Series":
         """The samples that follow a deep fall: the starts of a sawtooth's cycles."""
-        return self[np.flatnonzero(np.diff(self.y) < -self.fall / 2) + 1]
+        return self[np.flatnonzero(np.diff(self.y) < -self.max_drawdown / 2) + 1]
 
 
 def _of(points: list[tuple[float, float]]) -> Series:

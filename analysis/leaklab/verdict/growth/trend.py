@@ -22,9 +22,9 @@ class _Sizes:
     """The least growth that is called a leak."""
     ignored: float
     """The most growth that is put down to settling in."""
-    vast: float
+    late_onset_growth: float
     """Growth that counts even if it began just before the end."""
-    trickle: float = 0
+    negligible_rate: float = 0
     """A pace so far below one allocation a step that slowing down to it counts as an end."""
 
 
@@ -47,13 +47,13 @@ _SIZES = {
 }
 
 
-def judge_counter(counter: str, runs: Sequence[Series], error: float = 0) -> Trend:
+def judge_counter(counter: str, runs: Sequence[Series], measurement_error: float = 0) -> Trend:
     """Each run starts with the level after set-up, and has at least MIN_STEPS more samples.
 
     Runs are never averaged first: one late jump in each, at different steps, would make a slope.
     A rise of up to `error` may come from the measurement.
     """
-    trends = [_judge_run(counter, series, error) for series in runs]
+    trends = [_judge_run(counter, series, measurement_error) for series in runs]
     leaks = [trend for trend in trends if trend.verdict == "leak"]
     clean = [trend for trend in trends if trend.verdict == "no-leak"]
     if len(clean) == len(trends):
@@ -64,11 +64,13 @@ def judge_counter(counter: str, runs: Sequence[Series], error: float = 0) -> Tre
     return dataclasses.replace(_pooled(trends), verdict="inconclusive", shape=shape)
 
 
-def _judge_run(counter: str, series: Series, error: float) -> Trend:
+def _judge_run(counter: str, series: Series, measurement_error: float) -> Trend:
     unit = COUNTERS[counter].unit
     sizes = _SIZES.get(counter, _PAGES if unit == "bytes" else _HANDLES)
-    if error > sizes.smallest:
-        sizes = dataclasses.replace(sizes, smallest=error, ignored=max(error, sizes.ignored))
+    if measurement_error > sizes.smallest:
+        sizes = dataclasses.replace(
+            sizes, smallest=measurement_error, ignored=max(measurement_error, sizes.ignored)
+        )
 
     def estimate(rate: Mean) -> Estimate:
         return Estimate(rate.value, *rate.bounds(), unit)
@@ -76,13 +78,15 @@ def _judge_run(counter: str, series: Series, error: float) -> Trend:
     if not series.y.any():  # such as the memory of children, where there are none
         detectable = sizes.smallest / series.end if unit == "count" else 0
         return Trend(counter, "no-leak", "flat", Estimate(0, 0, 0, unit), detectable, settled=True)
-    if leak := find_leak(series, sizes.smallest, sizes.vast):
+    if leak := find_leak(series, sizes.smallest, sizes.late_onset_growth):
         rate = Estimate(leak.value, leak.low, leak.high, unit)
-        shows_by = min(leak.shows_by, series.end * 3 / 4)
-        return Trend(counter, "leak", leak.shape, rate, leak.high, leak.settled, shows_by)
-    if plateau := find_plateau(series, sizes.smallest, sizes.ignored, sizes.trickle):
+        min_steps_to_detect = min(leak.min_steps_to_detect, series.end * 3 / 4)
+        return Trend(
+            counter, "leak", leak.shape, rate, leak.high, leak.settled, min_steps_to_detect
+        )
+    if plateau := find_plateau(series, sizes.smallest, sizes.ignored, sizes.negligible_rate):
         late = series.since_share(1 / 2)
-        ended = plateau.shape == "levels-off" and late.rise > sizes.ignored + late.fall
+        ended = plateau.shape == "levels-off" and late.rise > sizes.ignored + late.max_drawdown
         rate = estimate(plateau.rate)
         return Trend(
             counter,
@@ -95,7 +99,11 @@ def _judge_run(counter: str, series: Series, error: float) -> Trend:
         )
     judged = series.since_share(1 / 4)
     rate = estimate(drift_of(judged))
-    smooth = judged.rise > 4 * judged.fall and judged.events >= 4 and len(judged.edges()) > 3
+    smooth = (
+        judged.rise > 4 * judged.max_drawdown
+        and judged.effective_rises >= 4
+        and len(judged.edges()) > 3
+    )
     slows = smooth and slowing_of(judged.edges(), series.end).value > 0
     return Trend(counter, "inconclusive", "slowing" if slows else "irregular", rate, rate.high)
 
@@ -120,5 +128,5 @@ def _pooled(trends: Sequence[Trend]) -> Trend:
         rate=Estimate(value, low, value + above, first.rate.unit),
         detectable=max(trend.detectable for trend in trends),
         settled=all(trend.settled for trend in trends),
-        shows_by=max(trend.shows_by for trend in trends),
+        min_steps_to_detect=max(trend.min_steps_to_detect for trend in trends),
     )

@@ -1,8 +1,8 @@
 """The words for what an arm does. Each is a clause that has the arm as its subject."""
 
 from leaklab.counters import COUNTED, COUNTERS, RESOURCES
-from leaklab.results.inspection import Drift
-from leaklab.units import StepWords, amount
+from leaklab.store.inspection import Drift
+from leaklab.units import StepWording, amount
 from leaklab.verdict.model import ArmVerdict, BoundedCache, Trend
 
 # A run of this many steps is past the size of ordinary caches, which fill at a steady pace too.
@@ -24,12 +24,12 @@ _QUIET_SHAPES = {
 }
 
 
-def reason_for(arm: ArmVerdict, words: StepWords) -> str:
-    reason = describe(arm, arm.families[0], words)
+def reason_for(arm: ArmVerdict, wording: StepWording) -> str:
+    reason = describe(arm, arm.families[0], wording)
     others = (trend for trend in arm.families[1:] if trend.verdict == "leak")
     for trend in others:
         is_drift = trend.counter == "references"
-        reason += f", and {_drifts(arm, words) if is_drift else _leaked(arm, trend, words)}"
+        reason += f", and {_drifts(arm, wording) if is_drift else _leaked(arm, trend, wording)}"
     if arm.unseen:
         labels = ", ".join(COUNTERS[name].noun for name in arm.unseen)
         # Two pairs of brackets in a row would read badly.
@@ -38,11 +38,11 @@ def reason_for(arm: ArmVerdict, words: StepWords) -> str:
     return reason
 
 
-def describe(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
+def describe(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
     """One family of an arm."""
     if trend.counter == "references":
-        return _drifts(arm, words) or "shows no harmful drift in any reference count"
-    described = _shape(arm, trend, words)
+        return _drifts(arm, wording) or "shows no harmful drift in any reference count"
+    described = _shape(arm, trend, wording)
     if not trend.is_host_memory:
         return described
     observed = arm.observed
@@ -53,19 +53,19 @@ def describe(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
         described += link + ", and ".join(map(_filling, observed.caches))
     if trend.verdict == "no-leak":
         if has_garbage(arm):
-            described += f", but {garbage(arm, words)}"
+            described += f", but {garbage(arm, wording)}"
         if has_resident_growth(arm):
             described += f", {'and' if has_garbage(arm) else 'but'} {resident_growth(arm)}"
         if harmless := [drift for drift in observed.references if drift.is_harmless]:
-            described += f"; it {_drift(harmless[0], words)}"
+            described += f"; it {_drift(harmless[0], wording)}"
     return described
 
 
-def _shape(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
-    rate, seen = _rate(trend.rate.value, trend, words), words.span(arm.steps)
+def _shape(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
+    rate, seen = _rate(trend.rate.value, trend, wording), wording.span(arm.steps)
     if trend.verdict == "leak":
         if trend.is_host_memory and arm.observed.stacks:
-            return f"leaks {_leaked(arm, trend, words)}"
+            return f"leaks {_leaked(arm, trend, wording)}"
         rate = f"about {rate}" if trend.shape == "staircase" else rate
         if trend.counter == "uncollected_bytes":
             return f"leaks {rate}, in cycles that the collector is off for or would reach too late"
@@ -82,20 +82,20 @@ def _shape(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
         label = RESOURCES[trend.counter].noun
         return f"grows {how} ({label}, {rate} on average), and needs more than {seen} to decide"
     quiet = _QUIET_SHAPES.get(trend.shape, "shows no leak")
-    return f"{quiet} in {seen} ({_DOWN_TO} {_rate(trend.detectable, trend, words)})"
+    return f"{quiet} in {seen} ({_DOWN_TO} {_rate(trend.detectable, trend, wording)})"
 
 
-def _leaked(arm: ArmVerdict, trend: Trend, words: StepWords) -> str:
+def _leaked(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
     if trend.is_host_memory and (stacks := arm.observed.stacks):
-        resident = words.rate(stacks.resident, noun="of resident memory")
-        return f"{resident}, beside {amount(stacks.reserved * words.per[1])} reserved for stacks"
-    return _rate(trend.rate.value, trend, words)
+        resident = wording.rate(stacks.resident, noun="of resident memory")
+        return f"{resident}, beside {amount(stacks.reserved * wording.per[1])} reserved for stacks"
+    return _rate(trend.rate.value, trend, wording)
 
 
-def _rate(per_step: float, trend: Trend, words: StepWords) -> str:
+def _rate(per_step: float, trend: Trend, wording: StepWording) -> str:
     if trend.counter in COUNTED:
-        return words.count_rate(per_step, COUNTED[trend.counter])
-    return words.rate(per_step, trend.rate.unit, _NOUNS.get(trend.counter, ""))
+        return wording.count_rate(per_step, COUNTED[trend.counter])
+    return wording.rate(per_step, trend.rate.unit, _NOUNS.get(trend.counter, ""))
 
 
 def _filling(cache: BoundedCache) -> str:
@@ -103,12 +103,12 @@ def _filling(cache: BoundedCache) -> str:
     return f"{cache.holder} has {entries} and will stop at about {amount(cache.full_bytes)}"
 
 
-def _drifts(arm: ArmVerdict, words: StepWords) -> str:
-    return ", and ".join(_drift(d, words) for d in arm.observed.references if not d.is_harmless)
+def _drifts(arm: ArmVerdict, wording: StepWording) -> str:
+    return ", and ".join(_drift(d, wording) for d in arm.observed.references if not d.is_harmless)
 
 
-def _drift(drift: Drift, words: StepWords) -> str:
-    rate = words.count_rate(abs(drift.per_step), "reference", f" to {drift.object}")
+def _drift(drift: Drift, wording: StepWording) -> str:
+    rate = wording.count_rate(abs(drift.per_step), "reference", f" to {drift.object}")
     if drift.is_harmless:
         return f"keeps {rate}, which costs no memory"
     if drift.per_step > 0:
@@ -124,8 +124,8 @@ def has_resident_growth(arm: ArmVerdict) -> bool:
     return bool(arm.observed.resident and arm.observed.resident.low >= NOTABLE_RESIDENT_BYTES)
 
 
-def garbage(arm: ArmVerdict, words: StepWords) -> str:
-    rate = words.rate(arm.observed.garbage_bytes or 0)
+def garbage(arm: ArmVerdict, wording: StepWording) -> str:
+    rate = wording.rate(arm.observed.garbage_bytes or 0)
     return f"leaves {rate} in reference cycles, to wait for the collector"
 
 

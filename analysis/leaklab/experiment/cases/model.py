@@ -1,0 +1,400 @@
+"""What a case.yaml holds. The docstrings become the JSON Schema's descriptions."""
+
+import re
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import ConfigDict, Field, model_validator
+
+from leaklab.counters import COUNTERS
+from leaklab.experiment import model as experiment
+from leaklab.experiment.cases.fields import (
+    AnyCase,
+    Duration,
+    Evidence,
+    InnerPath,
+    Kind,
+    Link,
+    Name,
+    Question,
+    Record,
+    Repeats,
+    ScaleName,
+    Size,
+    TargetName,
+    Text,
+    Variables,
+)
+from leaklab.experiment.cases.recipes import Build, Environment, Limits, PatchOrFile
+from leaklab.experiment.outcomes import DecidedVerdict
+from leaklab.units import StepWording
+
+MAX_STEPS = 100_000_000
+SHORTEST_TICK_S = 0.01
+NEWEST_EXTRA = "newest"
+NEWEST_COMPARISON = "the newest release"  # which no comparison of a case can be named
+
+
+class Bug(Record):
+    summary: Text
+    """What goes wrong, in plain words."""
+    url: Link | None = None
+    related: tuple[Link, ...] = ()
+
+
+class Fix(Record):
+    summary: Text
+    """What the fix does, in plain words."""
+    url: Link | None = None
+    status: Annotated[Literal["merged", "open", "closed", "none"], AnyCase] = "none"
+    """What became of it upstream; closed means closed without a merge."""
+
+
+class Arm(Record):
+    description: Text | None = None
+    environment: Name | None = None
+    """Needed when the case has more than one."""
+    script: Text | None = None
+    """Replaces the case's script in this arm."""
+    steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
+    """Replaces the scale's number of steps in this arm."""
+    repeats: Repeats | None = None
+    """Replaces the scale's number of runs in this arm."""
+    targets: tuple[TargetName, ...] = ()
+    """For an arm that nothing is compared with: the only targets that it runs on."""
+    patches: tuple[PatchOrFile, ...] = ()
+    """Changes to the arm's own copy of packages. Each names a patch file, or lists edits."""
+    build: Build | None = None
+    """Replaces the case's build in this arm."""
+    extra: Name | None = None
+    """The arm is run only when this extra is turned on."""
+    variables: Variables = Field(default_factory=dict)
+
+
+class Comparison(Record):
+    evidence: Evidence
+    before: Name = "before"
+    after: Name = "after"
+    description: Text | None = None
+    expected: Annotated[DecidedVerdict, AnyCase] | None = None
+    """Shown beside the measured verdict, and audited against it. It has no say in it."""
+
+
+class Newest(Record):
+    """How the bug is looked for in its library's newest release. Give `package` or `not_run`."""
+
+    package: Text | None = None
+    """The library's name in the arm's lock."""
+    arm: Name = "newest"
+    """It is held against the first comparison's before. Unless a comparison names it, it needs
+    `--extra newest`, and `leaklab lock --newest` moves its environment on."""
+    not_run: Text | None = None
+    """Why the reproduction cannot run on the newest release."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.package) == bool(self.not_run):
+            raise ValueError("give either package or not_run")
+        return self
+
+
+class Target(Record):
+    not_run: Text | None = None
+    """Why the case cannot run on this target on any machine."""
+    environments: dict[Name, Name] = Field(default_factory=dict)
+    """For an environment that arms name, the one that takes its place on this target."""
+    extra: Name | None = None
+    """Locked environments are installed for this target only when this extra is turned on."""
+    without_gpu: tuple[Name, ...] = ()
+    """cuda only: the arms that run with no GPU too. They then compile, and execute nothing."""
+    without_gpu_note: Text | None = None
+    """What those arms then do and leave out. It goes into each of their verdicts."""
+    variables: Variables = Field(default_factory=dict)
+
+
+class Sampling(Record):
+    """When a program that has no step() is sampled. Give one key."""
+
+    protocol: bool = False
+    """At each step that it reports in the line protocol."""
+    match: str | None = Field(default=None, min_length=1)
+    """At each line of its output that this regular expression is found in."""
+    every: Duration | None = None
+    """By the clock."""
+    request: Link | None = None
+    """It is a server, and each GET of this URL is a step."""
+    client: Text | None = None
+    """It is a server, and each run of this shell command is a step."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if sum(map(bool, (self.protocol, self.match, self.every, self.request, self.client))) != 1:
+            raise ValueError("give one of protocol, match, every, request and client")
+        if self.request:
+            parts = urlsplit(self.request)
+            if not parts.hostname or parts.port == 0 or re.search(r"[\s@]", parts.netloc):
+                raise ValueError("request must be a URL such as http://localhost:8000/path")
+        if self.every and self.every < SHORTEST_TICK_S:
+            raise ValueError(f"every must be {SHORTEST_TICK_S} s or more")
+        try:
+            re.compile(self.match or "")
+        except re.error as error:
+            raise ValueError(f"match is not a regular expression ({error}); correct it") from None
+        return self
+
+
+def step_wording_for(sampling: Sampling | None, name: str = "step") -> StepWording:
+    """Return how the steps of a program with this sampling are spoken of."""
+    name = "request" if name == "step" and sampling and sampling.request else name
+    return StepWording(name, sampling.every if sampling else None)
+
+
+class Scale(Record):
+    steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
+    """Without it, a growth question runs until the answer is clear."""
+    time_budget: Duration = experiment.DEFAULT_TIME_BUDGET_S
+    """The time for stepping, where no number of steps is given."""
+    repeats: Repeats = 3
+    every_step: bool = False
+    """Sample each of up to 10,000 steps. That is slower, and leaves out the census of objects."""
+    description: Text | None = None
+    variables: Variables = Field(default_factory=dict)
+    allowance: Size | None = None
+    """Retention only: the most that the phase should need."""
+
+
+class Budget(Record):
+    reference: Name
+    """The arm whose peak sets the budget."""
+    factor: float = Field(ge=1, le=100)
+    """The budget is this many times that peak."""
+
+
+class Cache(Record):
+    """A cache whose bound leaklab cannot read. Until it is full, its growth is no leak."""
+
+    entries: int = Field(ge=1)
+    """The most that it keeps."""
+    entry_size: Size
+    """What one entry takes, to within a tenth."""
+    entries_per_step: float = Field(default=1, gt=0, allow_inf_nan=False)
+    arms: tuple[Name, ...] = ()
+    """The arms that have it, if not all do."""
+
+
+class OwnCounter(Record):
+    """A counter that the program reports in the line protocol. It is charted, and not judged."""
+
+    label: Text
+    meaning: Text | None = None
+
+
+class Figure(Record):
+    """A figure from the upstream report, and where to read ours."""
+
+    label: Text
+    value: Size
+    arm: Name
+    counter: str = "rss_bytes"
+    step: int = Field(ge=0)
+    """The level after this step; 0 is after set-up."""
+    phase: Text | None = None
+    """The level at this phase of the step instead."""
+    since_step: int | None = Field(default=None, ge=0)
+    """Makes it the growth per step, from this step to the other."""
+    explanation: Text | None = None
+    """Shown when the faithful scale differs by more than a quarter."""
+
+    @model_validator(mode="after")
+    def _readable(self) -> Self:
+        sizes = [name for name, counter in COUNTERS.items() if counter.unit == "bytes"]
+        if self.counter not in sizes:
+            raise ValueError(f"{self.counter!r} is not a counter; use one of {', '.join(sizes)}")
+        if self.since_step is not None and self.since_step >= self.step:
+            raise ValueError("since_step must come before step")
+        return self
+
+
+class EnvironmentsFile(Record):
+    environments: dict[Name, Environment]
+
+
+class Case(Record):
+    """One memory bug and its fix."""
+
+    # An `environments_file` may have them all.
+    model_config = ConfigDict(json_schema_extra=lambda s: s["required"].remove("environments"))
+
+    title: Text
+    library: Text | None = None
+    """The project that has the bug."""
+    kind: Kind | None = None
+    """What grows, or why nothing does. It sorts the case, and has no say in a verdict."""
+    tags: tuple[Name, ...] = ()
+    """Words that select it. Where some cases have `default`, only those run unasked."""
+    retired: Text | None = None
+    """Why it can no longer run. It keeps its name and its page."""
+    bug: Bug
+    fix: Fix
+    notes: tuple[Text, ...] = ()
+    """What a reader must know to weigh the result."""
+    question: Question
+    step_name: Text = "step"
+    """The word for one step, such as build."""
+    phase: Text | None = None
+    """Retention only: the phase, yielded by step(), at which memory is judged."""
+    budget: Budget | None = None
+    """Budget only: the rule that sets the budget."""
+    script: Text = "repro.py"
+    command: tuple[str, ...] = ()
+    """A program to run in place of the script. It needs `sampling`."""
+    arguments: tuple[str, ...] = ()
+    """Given to the script."""
+    secret_files: dict[InnerPath, Text] = Field(default_factory=dict)
+    """Files that stay out of the folder: for each name, the variable that holds its path."""
+    sampling: Sampling | None = None
+    loop: int | None = Field(default=None, ge=1)
+    """For a script with no step(): the line of its loop, if not of the one that is found."""
+    prepare: Text | None = None
+    """A script that makes input files once, in a process that is not judged."""
+    build: Build | None = None
+    cores: int = Field(default=1, ge=1)
+    """The cores that a run needs to itself, as for a race. With fewer, it is not run."""
+    counters: dict[Name, OwnCounter] = Field(default_factory=dict)
+    caches: dict[Name, Cache] = Field(default_factory=dict)
+    """Growth only."""
+    extras: dict[Name, Text] = Field(default_factory=dict)
+    """What is off unless the user asks for it, each with a sentence that says why."""
+    environments_file: Text | None = None
+    """A file in the case's folder with further `environments`, such as a link into ../_shared."""
+    environments: dict[Name, Environment] = Field(min_length=1)
+    arms: dict[Name, Arm] = Field(min_length=2)
+    comparisons: dict[Name, Comparison] = Field(min_length=1)
+    newest: Newest | None = None
+    targets: dict[TargetName, Target] = Field(default={"llvm": Target()}, min_length=1)
+    scales: dict[ScaleName, Scale] = Field(min_length=1)
+    limits: Limits = Limits()
+    reported: tuple[Figure, ...] = ()
+
+    @property
+    def labels(self) -> list[str]:
+        """The words that select it."""
+        return [word.lower() for word in (self.library, self.kind, *self.tags) if word]
+
+    @property
+    def step_wording(self) -> StepWording:
+        return step_wording_for(self.sampling, self.step_name)
+
+    @property
+    def own_environments(self) -> list[str]:
+        """Those that are neither a target's replacement for another nor the newest release's."""
+        others = {name for target in self.targets.values() for name in target.environments.values()}
+        if self.moving_arm:
+            others.add(self.arms[self.moving_arm].environment or "")
+        return [name for name in self.environments if name not in others] or [*self.environments]
+
+    @property
+    def is_traceable(self) -> bool:
+        protocol = self.sampling and self.sampling.protocol
+        return self.question == "growth" and not protocol
+
+    @property
+    def compared_arms(self) -> list[str]:
+        pairs = [(each.before, each.after) for each in self.comparisons.values()]
+        return [arm for arm in self.arms if any(arm in pair for pair in pairs)]
+
+    @property
+    def first_comparison(self) -> Comparison:
+        return next(iter(self.comparisons.values()))
+
+    @property
+    def newest_arm(self) -> str | None:
+        newest = self.newest
+        return newest.arm if newest and newest.package and newest.arm in self.arms else None
+
+    @property
+    def moving_arm(self) -> str | None:
+        """The newest release's, unless a comparison rests on the version that it has."""
+        return None if self.newest_arm in self.compared_arms else self.newest_arm
+
+    @property
+    def all_extras(self) -> dict[str, str]:
+        why = "It tries the library's newest release, on which no comparison rests."
+        return ({NEWEST_EXTRA: why} if self.moving_arm else {}) | self.extras
+
+    def extra_of(self, arm: str) -> str | None:
+        return self.arms[arm].extra or (NEWEST_EXTRA if arm == self.moving_arm else None)
+
+    def on(self, target: TargetName) -> Self:
+        """The case with the arms of this target, each in the environment that it has there."""
+        others = self.targets[target].environments if target in self.targets else {}
+        arms = {
+            name: arm.model_copy(update={"environment": others[self.environment_of(name)]})
+            if self.environment_of(name) in others
+            else arm
+            for name, arm in self.arms.items()
+            if target in (arm.targets or [target])
+        }
+        reported = tuple(figure for figure in self.reported if figure.arm in arms)
+        return self.model_copy(update={"arms": arms, "reported": reported})
+
+    def environment_of(self, arm: str) -> str:
+        return self.arms[arm].environment or self.own_environments[0]
+
+    def script_of(self, arm: str) -> str:
+        return self.arms[arm].script or self.script
+
+    def steps_of(self, arm: str, scale: ScaleName) -> int | None:
+        return self.arms[arm].steps or self.scales[scale].steps
+
+    def repeats_of(self, arm: str, scale: ScaleName) -> int:
+        return self.arms[arm].repeats or self.scales[scale].repeats
+
+    def build_of(self, arm: str) -> Build | None:
+        return self.arms[arm].build or self.build
+
+    def builds_of(self, arm: str) -> tuple[Build, ...]:
+        """Its environment's, and then its own."""
+        builds = (self.environments[self.environment_of(arm)].build, self.build_of(arm))
+        return tuple(build for build in builds if build)
+
+    def metric(self, scale: ScaleName) -> experiment.Metric:
+        """Return what the judge is told of the case at that scale."""
+        caches = {
+            arm: tuple(
+                experiment.DeclaredCache(name, one.entries, one.entry_size, one.entries_per_step)
+                for name, one in self.caches.items()
+                if arm in (one.arms or self.arms)
+            )
+            for arm in self.arms
+        }
+        kind = "peak" if self.question == "budget" else self.question
+        budget = (self.budget.reference, self.budget.factor) if self.budget else (None, 1)
+        allowance_bytes = self.scales[scale].allowance
+        return experiment.Metric(
+            kind, self.step_wording, caches, self.phase, allowance_bytes, *budget
+        )
+
+    @property
+    def all_comparisons(self) -> dict[str, experiment.Comparison]:
+        """These are the case's own comparisons, and that of the newest release if it has one."""
+        found = {n: experiment.Comparison(c.before, c.after) for n, c in self.comparisons.items()}
+        if self.newest_arm:
+            before = self.first_comparison.before
+            found[NEWEST_COMPARISON] = experiment.Comparison(before, self.newest_arm, False)
+        return found
+
+    def takes_interpreter(self, arm: str) -> bool:
+        """Whether a Python of the user's can stand in for the arm's whole environment."""
+        environment = self.environments[self.environment_of(arm)]
+        return environment.has_python and not environment.go
+
+    def build_variables_of(self, arm: str, target: TargetName) -> dict[str, str]:
+        environment = self.environments[self.environment_of(arm)]
+        return environment.variables | self.targets[target].variables
+
+    def shared_variables_of(self, arm: str, target: TargetName, scale: ScaleName) -> dict[str, str]:
+        return self.build_variables_of(arm, target) | self.scales[scale].variables
+
+    def variables_of(self, arm: str, target: TargetName, scale: ScaleName) -> dict[str, str]:
+        return self.shared_variables_of(arm, target, scale) | self.arms[arm].variables

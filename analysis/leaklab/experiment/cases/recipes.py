@@ -1,0 +1,139 @@
+"""The parts of a case.yaml that say what an arm is made from: its packages, patches and builds."""
+
+import re
+from typing import Annotated, Any, Self
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import Discriminator, Field, StringConstraints, Tag, field_validator, model_validator
+
+from leaklab.experiment.cases.fields import (
+    AnyCase,
+    Duration,
+    InnerPath,
+    Name,
+    Record,
+    Size,
+    Text,
+    Variables,
+)
+
+
+class Limits(Record):
+    """Past one of these, the whole process tree is ended."""
+
+    memory: Size = 2 * 2**30
+    processes: int = Field(default=32, ge=1)
+    time: Duration = 600
+
+
+class BuildLimits(Limits):
+    """Past one of these, the build is ended."""
+
+    memory: Size = 4 * 2**30
+    processes: int = Field(default=256, ge=1)
+    time: Duration = 1800
+
+
+class Build(Record):
+    """Made once for each environment, target and set of patches, and then cached."""
+
+    command: tuple[str, ...] = Field(min_length=1)
+    """Runs in a copy of the case's folder, and writes to $LEAKLAB_BUILT or $LEAKLAB_PATCHED."""
+    limits: BuildLimits = BuildLimits()
+
+
+class Environment(Record):
+    python: Text | None = None
+    """A Python version from conda-forge, such as 3.11. A command may need none."""
+    conda: tuple[Text, ...] = ()
+    """Packages from conda-forge, as match specs."""
+    pip: tuple[Text, ...] = ()
+    """Packages from PyPI, as requirements."""
+    wheels: tuple[Text, ...] = ()
+    """Paths of wheels in the case's wheels/ folder."""
+    go: tuple[Text, ...] = ()
+    """Go modules for the case's build, as path@version. They bring Go from conda-forge."""
+    cuda: Annotated[str, StringConstraints(pattern=r"^\d+\.\d+$")] | None = None
+    """The CUDA version that conda packages are chosen for, such as 12.9. Locking needs no GPU."""
+    build: Build | None = None
+    """Completes the environment for each arm in it, before the arm's own build."""
+    extra: Name | None = None
+    """Arms in this environment are run only when this extra is turned on."""
+    carry: tuple[Text, ...] | None = None
+    """In a bundle, the machine's Python may stand in for it, given these of its pip packages."""
+    interpreter: Text | None = None
+    """An installed interpreter to use as it is, in place of python, conda and pip."""
+    variables: Variables = Field(default_factory=dict)
+
+    @field_validator("pip")
+    @classmethod
+    def _from_the_index(cls, requirements: tuple[str, ...]) -> tuple[str, ...]:
+        for text in requirements:
+            try:
+                has_url = Requirement(text).url is not None
+            except InvalidRequirement:
+                raise ValueError(f"{text!r} is not a requirement; write name==1.2") from None
+            if has_url:
+                raise ValueError(f"{text!r} has a URL, which a lock cannot hold; write name==1.2")
+        return requirements
+
+    @field_validator("go")
+    @classmethod
+    def _with_versions(cls, modules: tuple[str, ...]) -> tuple[str, ...]:
+        for text in modules:
+            if not re.fullmatch(r"\w[\w.~/-]*@\w[\w.+-]*", text, re.ASCII):
+                raise ValueError(f"{text!r} is not a module and version; write host/name@v1.2.3")
+        return modules
+
+    @property
+    def has_python(self) -> bool:
+        return bool(self.python or self.interpreter)
+
+    @property
+    def go_paths(self) -> list[str]:
+        return [module.partition("@")[0] for module in self.go]
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.interpreter and (self.python or self.conda or self.pip or self.wheels or self.go):
+            raise ValueError("an interpreter is used as it is; remove python and the packages")
+        if not self.has_python and (self.pip or self.wheels or not (self.conda or self.go)):
+            raise ValueError("give either python (a version) or interpreter (a path)")
+        return self
+
+
+class Edit(Record):
+    find: Annotated[str, StringConstraints(min_length=1)]
+    """Text that stands in exactly one place."""
+    replace: str
+
+    @field_validator("replace", mode="before")
+    @classmethod
+    def _bare_key_deletes(cls, value: Any) -> Any:
+        return "" if value is None else value
+
+
+class Patch(Record):
+    """A small change to one file of a package."""
+
+    package: Text
+    """The name that a Python package is imported by, or a Go module's path."""
+    file: InnerPath
+    """Its path in the package."""
+    sha256: Annotated[str, AnyCase]
+    """Of the file before the edits. Any other file is refused."""
+    edits: tuple[Edit, ...]
+    """An empty list makes a control: the same copy and build, of the file as it is."""
+
+    @field_validator("sha256")
+    @classmethod
+    def _is_a_hash(cls, sha256: str) -> str:
+        if not re.fullmatch(r"[0-9a-f]{64}", sha256):
+            raise ValueError("is not a SHA-256; give the 64 digits that sha256sum prints")
+        return sha256
+
+
+PatchOrFile = Annotated[
+    Annotated[Patch, Tag("[edits]")] | Annotated[InnerPath, Tag("[file]")],
+    Discriminator(lambda value: "[file]" if isinstance(value, str) else "[edits]"),
+]

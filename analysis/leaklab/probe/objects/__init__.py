@@ -1,0 +1,1 @@
+"""Find the Python objects that hold memory."""

@@ -1,0 +1,194 @@
+"""How many steps to run before the next sample, and when there is no room for more."""
+
+import math
+import random
+import resource
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from leaklab.counters import LIVE_GPU_MEMORY
+from leaklab.experiment.model import RunLimits
+from leaklab.probe.objects.census import DRIFT_INTERVALS
+from leaklab.store.inspection import NearLimit
+from leaklab.store.samples import Sample
+from leaklab.verdict.model import RunSoFar
+
+# Sampling takes this share of the time. Levels that fall hide small leaks, and get a closer look.
+QUIET_SHARE, NOISY_SHARE = 0.015, 0.25
+NOISE_BYTES = 64 * 2**10
+# Bounds on a stride, as shares of the steps so far. The first is for steps that cost more than
+# a sample, and for the first instant of a run, which is never judged.
+COARSEST, COARSE, FINE, FINEST = 1 / 5, 1 / 32, 1 / 200, 1 / 1000
+FIRST_INSTANT_S = 0.08
+# Slow steps may be decided on these alone.
+EACH_OF_THE_FIRST = 16
+# Strides vary by this share, so that they cannot keep time with a cycle in the program.
+JITTER = 0.3
+# Growth on the way to a ceiling, or a fixed number of steps, gets at least this many samples.
+SAMPLES_TO_THE_END = 48
+SHORTEST_BATCH_S = 0.02
+# A census has steps of its own, in intervals that are at most this long, and this share of the run.
+CENSUS_INTERVAL_S, CENSUS_SHARE = 0.04, 1 / 32
+# A verdict needs this many samples, for which a run goes as near to a limit as it can.
+SAMPLES_FOR_A_VERDICT = 9
+MAX_MAPPINGS = 65_530  # the kernel's default vm.max_map_count
+
+
+StopRule = Callable[[RunSoFar], bool]
+
+
+@dataclass(frozen=True)
+class Pace:
+    steps: int | None = None
+    """Stop after this many, or else when the rule says so."""
+    rule: StopRule | None = None
+    every_step: bool = False
+    """Sample each step and each phase, whatever that costs."""
+    samples_last_step: bool = False
+    """A case's figures may be read there, so no census takes the last of its `steps`."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    steps: int
+    within_s: float
+
+
+@dataclass(frozen=True)
+class _Ceiling:
+    level: Callable[[Sample], int]
+    growth: float
+    """Growth since the first quarter of the run that counts as large."""
+    limit: NearLimit | None = None
+    """The level at which the program, or the limit on it, would give way."""
+
+
+def _ceilings(limits: RunLimits) -> list[_Ceiling]:
+    def of(counter: str, growth: float, limit: NearLimit | None = None) -> _Ceiling:
+        growth = min(growth, limit.size / 2) if limit else growth
+        return _Ceiling(lambda sample: sample.counters.get(counter, 0), growth, limit)
+
+    memory, most_open = (
+        NearLimit("memory", limits.memory),
+        resource.getrlimit(resource.RLIMIT_NOFILE)[0],
+    )
+    return [
+        # Pages that are never touched cost page tables only.
+        _Ceiling(lambda sample: sample.live_bytes, 1.5 * 2**30, NearLimit("mapped memory", 2**42)),
+        of("tree_memory_bytes", 1.5 * 2**30, memory),
+        *(of(counter, 1.5 * 2**30) for counter in LIVE_GPU_MEMORY),
+        of("uncollected_bytes", 1.5 * 2**30),
+        of("shared_bytes", 1.5 * 2**30, memory),
+        of("shared_files", 3000),
+        of("descriptors", 3000, NearLimit("descriptors", most_open)),
+        of("threads", 400, NearLimit("threads", 2000)),
+        of("children", 80, NearLimit("processes", limits.processes)),
+        of("mappings", 15_000, NearLimit("mappings", MAX_MAPPINGS)),
+    ]
+
+
+class Pacer:
+    def __init__(
+        self, pace: Pace, limits: RunLimits, *, may_end_itself: bool, counts: bool
+    ) -> None:
+        """It `counts` if a census can follow the last sample."""
+        self._pace, self._ceilings = pace, _ceilings(limits)
+        self._may_end_itself = may_end_itself
+        self._random = random.Random(0)
+        self._worked_s = 0.0
+        self._falls = 0
+        self._counts = counts and not (pace.every_step or pace.samples_last_step)
+        self._may_be_a_cache = not self._counts
+        self._step_s = 0.0
+        self.fills_a_cache = False
+        self.near_limit: NearLimit | None = None
+        """The one for which it has stopped the run."""
+
+    def next_batch(
+        self, step_samples: Sequence[Sample], work_s: float, cost_s: float
+    ) -> Batch | None:
+        """None to stop. The last batch took `work_s`, and the sample after it `cost_s`."""
+        pace, last = self._pace, step_samples[-1]
+        left = (
+            pace.steps - DRIFT_INTERVALS * self._set_interval - last.step if pace.steps else 2**62
+        )
+        if left <= 0:
+            return None
+        if pace.every_step or len(step_samples) < 2:
+            return Batch(1, 0)
+        step_s = self._step_s = max(work_s, 1e-7) / (last.step - step_samples[-2].step)
+        self.near_limit = self._limit_in_reach(step_samples)
+        if self.near_limit or self._rule_says_stop(step_samples):
+            return None
+        self._worked_s += work_s
+        self._falls += last.live_bytes < step_samples[-2].live_bytes - NOISE_BYTES
+        stride = self._stride(step_samples, step_s, cost_s)
+        steps = max(1, min(left, round(stride * self._random.uniform(1 - JITTER, 1 + JITTER))))
+        if last.step < EACH_OF_THE_FIRST:
+            steps = 1
+        return Batch(steps, max(2 * steps * step_s, SHORTEST_BATCH_S))
+
+    def census_interval(self, step_samples: Sequence[Sample]) -> int:
+        """After the last sample: the steps between two counts, or 0 for no census."""
+        if not self._counts or self._limit_in_reach(step_samples):
+            return 0
+        if self._pace.steps:
+            return self._set_interval
+        if self._has_grown_large(step_samples):
+            return 0
+        return max(
+            1, int(min(CENSUS_INTERVAL_S / self._step_s, step_samples[-1].step * CENSUS_SHARE))
+        )
+
+    def continues_for_cache(self, step_samples: Sequence[Sample]) -> bool:
+        """Whether a run that would stop is to go on, since what grows may yet stop by itself."""
+        was_known, self._may_be_a_cache = self._may_be_a_cache, True
+        return not (was_known or self._pace.steps or self._rule_says_stop(step_samples))
+
+    @property
+    def _set_interval(self) -> int:
+        """A run with a number of steps gives its last few to the census."""
+        steps = self._pace.steps or 0
+        return min(int(steps * CENSUS_SHARE), DRIFT_INTERVALS) if self._counts else 0
+
+    def _rule_says_stop(self, step_samples: Sequence[Sample]) -> bool:
+        rule, stepping_s = self._pace.rule, step_samples[-1].time_s - step_samples[0].time_s
+        large = self._has_grown_large(step_samples)
+        so_far = RunSoFar(step_samples, stepping_s, large, self._may_be_a_cache, self.fills_a_cache)
+        return bool(rule and rule(so_far))
+
+    def _stride(self, step_samples: Sequence[Sample], step_s: float, cost_s: float) -> float:
+        before, last = step_samples[-2:]
+        noisy = self._falls >= 3
+        affordable = cost_s / (NOISY_SHARE if noisy else QUIET_SHARE) / step_s
+        starting = self._worked_s < FIRST_INSTANT_S and not self._may_end_itself
+        bounds = [
+            max(affordable, last.step * (FINEST if noisy else FINE)),
+            last.step * (COARSEST if starting or step_s > cost_s else COARSE),
+        ]
+        if self._pace.steps:
+            bounds.append(self._pace.steps / SAMPLES_TO_THE_END)
+        for ceiling in self._ceilings:
+            rate = (ceiling.level(last) - ceiling.level(before)) / (last.step - before.step)
+            if rate > 0:
+                bounds.append(ceiling.growth / SAMPLES_TO_THE_END / rate)
+        return min(bounds)
+
+    def _has_grown_large(self, step_samples: Sequence[Sample]) -> bool:
+        warm = step_samples[
+            bisect_left(step_samples, step_samples[-1].step / 4, key=lambda sample: sample.step)
+        ]
+        return any(c.level(step_samples[-1]) - c.level(warm) >= c.growth for c in self._ceilings)
+
+    def _limit_in_reach(self, step_samples: Sequence[Sample]) -> NearLimit | None:
+        """It keeps rising, and two more rises would take it too near a limit."""
+        rises, share = (2, 0.9) if len(step_samples) >= SAMPLES_FOR_A_VERDICT else (1, 0.98)
+        for ceiling in self._ceilings:
+            recent = [ceiling.level(sample) for sample in step_samples[-3:]]
+            rise = min(later - earlier for earlier, later in pairwise(recent))
+            highest = share * ceiling.limit.size if ceiling.limit else math.inf
+            if len(recent) == 3 and rise > 0 and recent[-1] + rises * rise > highest:
+                return ceiling.limit
+        return None

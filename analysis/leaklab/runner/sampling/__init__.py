@@ -1,0 +1,1 @@
+"""Decide when each kind of program is sampled, and record its samples."""

@@ -1,0 +1,1 @@
+"""Prepare the folders, variables, builds and inputs of a run."""
