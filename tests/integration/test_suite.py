@@ -75,7 +75,8 @@ def test_leaks_are_ranked_doubts_are_shown_and_a_baseline_fails_only_new_ones(
             "*held by test_it.kept (list)",
             "  ?  test_it.py::test_only_once fails when it is run again: *assert 'once' not in*",
             "  ?  test_it.py::test_crashes_the_second_time * exited with status 7",
-            "Tests: 1 leaking, 2 inconclusive, 0 cleared by a close look, 5 not suspected, 1 not measured*",
+            "Tests: 1 leaking, 2 inconclusive, 0 cleared by a close look, 5 not suspected, "
+            "1 not measured*",
         ]
     )
 
