@@ -23,7 +23,7 @@ rule all:
         plan.cells,
         plan.verdicts,
         plan.traces,
-        plan.tables,
+        plan.layout.tables,
         plan.layout.index,
         plan.no_failures,
     localrule: True

@@ -7,8 +7,7 @@ rule aggregate:
     output:
         samples=plan.layout.samples,
         verdicts=report(str(plan.layout.verdicts), category="Verdicts"),
-        arms=plan.layout.arms,
-        trends=plan.layout.trends,
+        details=plan.layout.details,
         exports=[plan.layout.junit, plan.layout.benchmark, plan.layout.bencher],
         summary=report(str(plan.layout.summary), category="Verdicts"),
     log:

@@ -1,7 +1,7 @@
 # The overview, and a page and a badge for each case.
 rule report:
     input:
-        plan.tables,
+        plan.layout.tables,
         plan.cells,
         plan.traces,
     output:

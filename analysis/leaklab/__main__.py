@@ -1,3 +1,5 @@
+"""Run the command line as `python -m leaklab`."""
+
 import sys
 
 from leaklab.commands import main

@@ -1,4 +1,4 @@
-"""`check`, `verify` and `load` for programs. All of it is public: add to it, and change nothing."""
+"""Offer `check`, `verify` and `load` to programs. This is public: add to it, and change nothing."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -102,7 +102,7 @@ class Tables:
 
 
 def check(script: Place | None, **options: Unpack[Options]) -> Check:
-    """Does the script leak? With no script, `arguments` are a command.
+    """Tell whether a script leaks. With no script, `arguments` are a command.
 
     A run that fails is the verdict "error". Bad input raises InputError, and an environment that
     cannot be built raises LeaklabError.
@@ -119,7 +119,7 @@ def verify(
     repo: Place | None = None,
     **options: Unpack[Options],
 ) -> Verification:
-    """Did the fix work? It fails as `check` does."""
+    """Tell whether a fix works. Failures are reported as by `check`."""
     if not (before or after or repo):
         raise InputError("Say what to compare, with before, after or repo.")
     data = _run(script, {"before": before, "after": after}, options, question=question, repo=repo)
@@ -128,7 +128,7 @@ def verify(
 
 
 def load(folder: Place = DEFAULT_OUTPUT) -> Tables:
-    """The tables of a report, or of a folder of stored results. Bad input raises InputError."""
+    """Load the tables of a report or of stored results. Bad input raises InputError."""
     from leaklab.tables.aggregate import load_tables  # pandas is slow to import
 
     return Tables(*load_tables(Path(folder).expanduser()))

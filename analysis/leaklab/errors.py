@@ -1,4 +1,4 @@
-"""Errors that are shown as a message, never as a traceback, and their exit codes."""
+"""Define the errors that are shown as a message and not as a traceback, and their exit codes."""
 
 from typing import TypeVar
 
@@ -34,6 +34,7 @@ def _masked(text: str) -> str:
 
 
 def message_of(error: LeaklabError | OSError) -> str:
+    """Return an error's message, with a next step if it is the system's."""
     if isinstance(error, LeaklabError):
         return str(error)
     place = f"{error.filename}: " if error.filename else ""

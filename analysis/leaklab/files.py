@@ -7,10 +7,12 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 PARTIAL_FILES = ".*.partial"
 _FULL_BYTES = 2**20
@@ -35,7 +37,7 @@ def write_atomically(path: Path, content: str | bytes | Iterable[str]) -> None:
 
 
 def sync_file_system(folder: Path) -> None:
-    """All that waits for its file system, since an fsync for each file would take minutes."""
+    """Flush a folder's whole file system, since an fsync for each file would take minutes."""
     import ctypes
 
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -47,6 +49,7 @@ def sync_file_system(folder: Path) -> None:
 
 
 def is_full(folder: Path) -> bool:
+    """Tell whether a folder's disk has less than 1 MiB free."""
     with suppress(OSError):
         usage = shutil.disk_usage(folder)
         return usage.free < _FULL_BYTES <= usage.total
@@ -54,13 +57,14 @@ def is_full(folder: Path) -> bool:
 
 
 def require_disk_space(*folders: Path) -> None:
+    """Raise OSError if the disk of any of these folders is full."""
     for folder in filter(is_full, folders):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
 @contextmanager
 def reserve_disk_space(folder: Path, size_bytes: int) -> Iterator[None]:
-    """So that what is written right after the block fits, whatever fills the disk meanwhile."""
+    """Hold room for what is written after the block, whatever fills the disk meanwhile."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=folder) as stream:
         try:
@@ -73,7 +77,7 @@ def reserve_disk_space(folder: Path, size_bytes: int) -> Iterator[None]:
 
 @contextmanager
 def folder_lock(folder: Path) -> Iterator[None]:
-    """Raises BlockingIOError if another process has it. A killed one leaves no lock behind."""
+    """Lock a folder, or raise BlockingIOError. A killed holder leaves no lock behind."""
     import fcntl  # Windows has none, and can still import leaklab
 
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -91,11 +95,12 @@ def is_compiled_source(name: str) -> bool:
 
 
 def hash_value(value: object) -> str:
-    """The SHA-256 of anything that JSON can hold."""
+    """Return the SHA-256 of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def hash_file(path: Path) -> str:
+    """Return the SHA-256 of a file's bytes."""
     digest = hashlib.sha256()
     with path.open("rb") as stream:
         while block := stream.read(2**20):
@@ -104,19 +109,27 @@ def hash_file(path: Path) -> str:
 
 
 def hash_files(root: Path, paths: Iterable[Path]) -> str:
-    """One SHA-256 over the files' bytes and their names below `root`."""
+    """Return one SHA-256 over the files' bytes and their names below `root`."""
     return hash_value({path.relative_to(root).as_posix(): hash_file(path) for path in paths})
 
 
 @functools.cache
 def code_sha256(*parts: str) -> str:
-    """Of leaklab's own files and folders of these names."""
+    """Hash leaklab's own files and folders of these names."""
     root = Path(__file__).parent
     paths = {path for part in parts for path in (root / part, *(root / part).rglob("*"))}
     return hash_files(root, (path for path in paths if path.is_file() and path.suffix != ".pyc"))
 
 
+def capture(
+    command: Sequence[str | Path], text: str = "", **options: Any
+) -> "subprocess.CompletedProcess[str]":
+    """Run a short command with `text` as its input, and capture its output as text."""
+    options = {"encoding": "utf-8", "errors": "replace", **options}
+    return subprocess.run(command, input=text, capture_output=True, check=False, **options)
+
+
 def find_program(name: str, base: Path = Path()) -> Path | None:
-    """By its path, or on PATH. Not resolved: a virtual environment's Python is a link."""
+    """Find a program by its path or on PATH. A virtual environment's link is not resolved."""
     found = shutil.which(base.absolute() / Path(name).expanduser() if os.sep in name else name)
     return Path(found).absolute() if found else None

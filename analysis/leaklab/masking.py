@@ -70,18 +70,19 @@ class Secret(NamedTuple):
 
 
 def is_secret_name(name: str) -> bool:
-    argv = [word.lower() for word in _WORD.findall(name)]
-    if not argv or name in ("PWD", "OLDPWD") or _ABOUT_A_SECRET.fullmatch(argv[-1]):
+    """Tell whether a variable or a flag of this name is likely to hold a secret."""
+    parts = [word.lower() for word in _WORD.findall(name)]
+    if not parts or name in ("PWD", "OLDPWD") or _ABOUT_A_SECRET.fullmatch(parts[-1]):
         return False
     if name.lstrip("_") in ("key", "pass"):  # in lower case and alone, these are Python's
         return False
-    *kinds, last = argv[:-1] if argv[-2:] in (["key", "id"], ["key", "base"]) else argv
+    *kinds, last = parts[:-1] if parts[-2:] in (["key", "id"], ["key", "base"]) else parts
     is_key = last == "key" and not (kinds and _KEYS_OF_DATA.fullmatch(kinds[-1]))
-    return is_key or last == "pass" or any(map(_SECRET_WORD.fullmatch, argv))
+    return is_key or last == "pass" or any(map(_SECRET_WORD.fullmatch, parts))
 
 
 def secrets_in(text: str, name: str = "", *, is_source: bool = False) -> list[Secret]:
-    """In order, and apart. `name` is that of the variable or flag whose value the text is."""
+    """Find a text's secrets, in order. `name` is the variable or flag whose value it is."""
     if is_secret_name(name) and not _HARMLESS.fullmatch(text):
         return [Secret(name, 0, len(text))]
     found = (secret for pattern in _PATTERNS[is_source] for secret in _matches(pattern, text))
@@ -108,7 +109,7 @@ def _matches(pattern: re.Pattern[str], text: str) -> Iterator[Secret]:
 
 
 def secrets_among(argv: Sequence[str]) -> list[list[Secret]]:
-    """For each word of a command. A word may be the value of the flag before it."""
+    """Find the secrets in each word of a command. A word may be the value of a flag."""
     line, found, start = " ".join(argv), [], 0
     in_line = secrets_in(line)
     for at, word in enumerate(argv):
@@ -126,6 +127,7 @@ def secrets_among(argv: Sequence[str]) -> list[list[Secret]]:
 
 
 def replaced(text: str, secrets: Sequence[Secret], new: Callable[[Secret], str]) -> str:
+    """Return the text with `new(secret)` in place of each secret."""
     parts, at = [], 0
     for secret in secrets:
         parts += [text[at : secret.start], new(secret)]
@@ -134,7 +136,7 @@ def replaced(text: str, secrets: Sequence[Secret], new: Callable[[Secret], str])
 
 
 def remember(variables: Mapping[str, str], argv: Sequence[str] = ()) -> None:
-    """From now on, mask the secrets among these wherever they turn up."""
+    """Mask the secrets among these variables and arguments from now on, wherever they are."""
     named = ((value, secrets_in(value, name)) for name, value in variables.items())
     for text, secrets in (*named, *zip(argv, secrets_among(argv), strict=True)):
         for secret in secrets:
@@ -142,6 +144,7 @@ def remember(variables: Mapping[str, str], argv: Sequence[str] = ()) -> None:
 
 
 def remember_value(value: str) -> None:
+    """Mask this value from now on, also in its quoted and encoded spellings."""
     plain = unquote(value)
     spellings = {value, plain, *value.splitlines(), " ".join(value.split())}
     spellings |= {quote(os.fsencode(plain), safe=""), quote_plus(os.fsencode(plain))}
@@ -152,6 +155,7 @@ def remember_value(value: str) -> None:
 
 
 def mask(text: str, name: str = "", *, is_source: bool = False) -> str:
+    """Return the text with every known or recognisable secret replaced."""
     _remember_the_environment()
     for secret in sorted(_remembered, key=len, reverse=True):
         if secret[:_SHORTEST_START] in text:
@@ -160,12 +164,13 @@ def mask(text: str, name: str = "", *, is_source: bool = False) -> str:
 
 
 def masked_argv(argv: Sequence[str]) -> list[str]:
+    """Return a command's words with their secrets masked."""
     found = zip(argv, secrets_among(argv), strict=True)
     return [mask(replaced(word, secrets, lambda _: MASK)) for word, secrets in found]
 
 
 def masked(value: Value) -> Value:
-    """The same with every text in it masked, through dataclasses and tuples."""
+    """Return a copy with every text in it masked, through dataclasses and tuples."""
     made: Any = value
     if isinstance(value, str):
         made = mask(value, is_source=True)

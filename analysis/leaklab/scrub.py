@@ -27,4 +27,5 @@ def scrub(text: str, places: Mapping[str, Path]) -> str:
 
 
 def public(text: str) -> str:
+    """Scrub a text that has no known places in it."""
     return scrub(text, {})

@@ -1,4 +1,4 @@
-"""Amounts as people read them."""
+"""Write amounts as people read them."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 
 
 def byte_unit(size_bytes: float) -> tuple[str, int]:
-    """The unit that suits a size. MiB lasts to 10 GiB, as in most bug reports."""
+    """Choose the unit that suits a size. MiB lasts to 10 GiB, as in most bug reports."""
     for name, factor in BYTE_UNITS:
         if abs(size_bytes) >= factor * (10 if name == "GiB" else 1):
             return name, factor
@@ -19,7 +19,7 @@ def byte_unit(size_bytes: float) -> tuple[str, int]:
 
 
 def amount(value: float, unit: Unit = "bytes") -> str:
-    """Three significant digits, or all the whole ones, with the unit."""
+    """Write three significant digits, or all the whole ones, with the unit."""
     name, factor = byte_unit(value) if unit == "bytes" else ("", 1)
     scaled = value / factor
     digits = f"{scaled:.0f}" if abs(scaled) >= 100 else f"{round(scaled, 4) + 0:.3g}"
@@ -29,12 +29,12 @@ def amount(value: float, unit: Unit = "bytes") -> str:
 
 
 def as_shown(size_bytes: float) -> float:
-    """Rounded as `amount` shows it, so that a share agrees with the figures beside it."""
+    """Round a size as `amount` shows it, so that a share agrees with the figures beside it."""
     return float(amount(size_bytes).split()[0]) * byte_unit(size_bytes)[1]
 
 
 def share(fraction: float) -> str:
-    """A percentage that never rounds a part up to the whole."""
+    """Write a percentage that never rounds a part up to the whole."""
     percent = fraction * 100 if abs(fraction) > 0.005 else 0
     if 99.9 < percent < 100:
         return "over 99.9%"
@@ -42,7 +42,7 @@ def share(fraction: float) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    """'1 build', '3 builds', '2 passes'."""
+    """Write a number with its noun, as in '1 build' or '2 passes'."""
     return f"{number:,} {noun if number == 1 else _plural(noun)}"
 
 
@@ -53,7 +53,7 @@ def _plural(noun: str) -> str:
 
 
 def sparkline(points: Sequence[tuple[float, float]], width: int, height: float) -> str:
-    """A curve in one line of text. Its full height stands for `height`, or its range if larger."""
+    """Draw a curve in one line, whose height stands for `height` or for its larger range."""
     if len(points) < 2:
         return ""
     xs, ys = zip(*points, strict=True)
@@ -71,25 +71,28 @@ class StepWording:
     tick_s: float | None = None
 
     def rate(self, per_step: float, unit: Unit = "bytes", noun: str = "") -> str:
+        """Write a rate, as in '4 KiB per build'."""
         size = amount(per_step * self.per[1], unit)
         return " ".join(filter(None, [size, noun, "per", self.per[0]]))
 
     def count_rate(self, per_step: float, noun: str, after_it: str = "") -> str:
-        """'1 thread per call', '2.5 threads per call'."""
+        """Write a rate of things, as in '2.5 threads per call'."""
         is_one = amount(per_step * self.per[1], "count") == "1"
         return self.rate(per_step, "count", (noun if is_one else _plural(noun)) + after_it)
 
     @property
     def per(self) -> tuple[str, float]:
-        """What a rate is given for, and the steps in that. Monitoring is read by the hour."""
+        """Return what a rate is given for, and the steps in that. Slow ticks go by the hour."""
         if not self.tick_s:
             return self.name, 1
         return ("hour", 3600 / self.tick_s) if self.tick_s >= 10 else ("second", 1 / self.tick_s)
 
     def range(self, low: float, high: float, unit: Unit) -> str:
+        """Write the interval of a rate."""
         return f"{amount(low * self.per[1], unit)} to {self.rate(high, unit)}"
 
     def span(self, steps: int) -> str:
+        """Write a number of steps, or the time that so many ticks take."""
         if not self.tick_s:
             return counted(steps, self.name)
         seconds = steps * self.tick_s

@@ -48,7 +48,7 @@ def start(
     preparation: Preparation | None = None,
     **options: Any,
 ) -> tuple["subprocess.Popen[bytes]", socket.socket]:
-    """A watchdog for the command, and its control socket. The program inherits the `descriptor`."""
+    """Start a command under a watchdog, and return the watchdog and its control socket."""
     control, theirs = socket.socketpair()
     with theirs:
         prepared = json.dumps(preparation, default=str) if preparation else ""
@@ -65,6 +65,7 @@ def start(
 
 
 def read_number(control: socket.socket) -> int | None:
+    """Read the watchdog's next number, or None if it has ended."""
     digits = b""
     while (byte := control.recv(1)) not in (b"\n", b""):
         digits += byte
@@ -72,16 +73,17 @@ def read_number(control: socket.socket) -> int | None:
 
 
 def exit_with_parent(number: int) -> None:
+    """Have the kernel send this process that signal when its parent ends."""
     _libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(number))
 
 
 def stat_fields(pid: int | str) -> list[bytes]:
-    """From the state on, which follows a name that may hold any character."""
+    """Return the fields of /proc/PID/stat that follow the name, which may hold anything."""
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
 def descendants(ancestor: int) -> list[int]:
-    """Parents come before their children."""
+    """List a process's descendants, parents before their children."""
     children: dict[int, list[int]] = {}
     for entry in os.scandir("/proc"):
         if entry.name.isdecimal():
@@ -148,6 +150,7 @@ def _kill_all(program: "subprocess.Popen[bytes]") -> int:
 
 
 def main() -> None:
+    """Start the program, wait for it or for leaklab to end, and kill all that is left."""
     control, cgroup, command = int(sys.argv[1]), sys.argv[3], sys.argv[5:]
     descriptors = [int(word) for word in sys.argv[2].split()]
     preparation = Preparation(*json.loads(sys.argv[4])) if sys.argv[4] else None

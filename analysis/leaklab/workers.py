@@ -1,4 +1,4 @@
-"""Processes for judging or drawing many cases at once."""
+"""Provide processes for judging or drawing many cases at once."""
 
 import multiprocessing
 import os
@@ -18,6 +18,7 @@ CASES_FOR_A_WORKER, MOST_WORKERS = 10, 4
 
 @contextmanager
 def workers_for(cases: int) -> Iterator[Executor]:
+    """Yield a pool whose size suits that many cases."""
     cores = usable_cores() if sys.platform == "linux" else 1
     count = min(cores, MOST_WORKERS, cases // CASES_FOR_A_WORKER)
     pool: Executor = ThreadPoolExecutor(1)

@@ -8,7 +8,7 @@ import pytest
 from small_cases import answer, leaklab
 
 from leaklab.curves.judging import judge_files
-from leaklab.curves.model import Reading
+from leaklab.curves.model import ReadOptions
 from leaklab.errors import InputError
 
 MIB, START = 2**20, 1_790_000_000
@@ -86,7 +86,7 @@ def judge(tmp_path):
             path.write_text(
                 text, encoding=encoding, newline="\r\n" if encoding != "utf-8" else "\n"
             )
-        return judge_files(paths, Reading(**reading)).as_json()
+        return judge_files(paths, ReadOptions(**reading)).as_json()
 
     return judge
 

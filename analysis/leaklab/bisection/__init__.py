@@ -1,1 +1,1 @@
-"""Since when? Search releases or commits for the one that brought a leak, or fixed it."""
+"""Search releases or commits for the one that brought a leak, or fixed it."""

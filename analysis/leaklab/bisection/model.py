@@ -1,4 +1,4 @@
-"""What is searched, and what each of its points has shown."""
+"""Describe the range that is searched, and what each of its points has shown."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Point:
 
     @property
     def name(self) -> str:
-        """A version, or a commit with its subject."""
+        """Return the version, or the commit with its subject."""
         return self.commit.named() if self.commit else self.label
 
 
@@ -35,6 +35,7 @@ class Range:
     """Releases between the ends, each with why it is not searched."""
 
     def left_out_between(self, low: int, high: int) -> dict[str, str]:
+        """Return the releases between two points that are not searched, with the reasons."""
         first, last = self.points[low].label, self.points[high].label
         return {
             label: why

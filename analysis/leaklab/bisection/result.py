@@ -1,4 +1,4 @@
-"""The answer of `bisect`: its verdict, its sentences and its JSON."""
+"""Turn a finished search into its verdict, its sentences and its JSON."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Bisection:
 
     @property
     def bounds(self) -> tuple[int, int] | None:
-        """The last point before the one change, and the first after it."""
+        """Return the last point before the one change, and the first point after it."""
         changes = self.search.changes
         return changes[0] if len(changes) == 1 and self.search.worse_end else None
 
@@ -90,14 +90,9 @@ class Bisection:
             return f"{self._describe(*self.failed_ends)} Correct that, or choose another {flags}."
         if verdict == "alike":
             unread = len(self.measurements) <= last
-            more = (
-                f"--all looks for a {self._subject} that comes and goes between them."
-                if unread
-                else ""
-            )
-            return (
-                f"{self._describe(0, last)} The ends are alike, so widen the range. {more}".strip()
-            )
+            more = f" --all looks for a {self._subject} that comes and goes between them."
+            alike = f"{self._describe(0, last)} The ends are alike, so widen the range."
+            return alike + more * unread
         if self.bounds is None:
             ends = (self.measurements[at] for at in (0, last))
             advice = max(ends, key=lambda end: end.verdict.verdict == "inconclusive").advice
@@ -113,6 +108,7 @@ class Bisection:
         return {"growth": "leak", "peak": "higher peak"}.get(self.metric.kind, "higher retention")
 
     def label(self, index: int) -> str:
+        """Name the point with this index."""
         return self.span.points[index].name
 
     def _comings_and_goings(self) -> str:
@@ -151,7 +147,7 @@ class Bisection:
         return caveats
 
     def moves(self, low: int, high: int) -> Moves:
-        """The other packages that differ. A point that was not installed has none."""
+        """Return the other packages whose versions differ between two installed points."""
         before, after = self.measurements[low], self.measurements[high]
         if "not-run" in (before.verdict.verdict, after.verdict.verdict):
             return {}
@@ -160,16 +156,13 @@ class Bisection:
         return {name: (old, new) for name, (old, new) in both.items() if old != new}
 
     def moves_into(self, index: int) -> Moves:
-        """Since the point before it that was installed."""
-        earlier = [
-            at
-            for at, r in self.measurements.items()
-            if at < index and r.verdict.verdict != "not-run"
-        ]
+        """Return the packages that have moved since the last earlier point that was installed."""
+        installed = (at for at, m in self.measurements.items() if m.verdict.verdict != "not-run")
+        earlier = [at for at in installed if at < index]
         return self.moves(max(earlier), index) if earlier else {}
 
     def as_json(self) -> dict[str, Any]:
-        """Its keys are public: add to them, and change none."""
+        """Return the public JSON. Keys may be added to it, and none may change."""
         bounds, found = self.bounds, self.found
         return {
             "format": FORMAT,
@@ -203,6 +196,7 @@ class Bisection:
 
 
 def describe_moves(moves: Moves) -> str:
+    """List the packages that have moved, with both versions of each."""
     return _named(
         [f"{n} {old or 'absent'} to {new or 'absent'}" for n, (old, new) in moves.items()]
     )

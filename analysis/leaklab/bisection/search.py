@@ -1,4 +1,4 @@
-"""Which point to read next, and on which side of the change each lies. It runs nothing."""
+"""Choose the point to measure next, and tell on which side of the change each point lies."""
 
 import math
 from collections.abc import Mapping
@@ -31,11 +31,11 @@ class Search:
 
     @property
     def worse_end(self) -> ArmVerdict | None:
-        """That of the end with the leak that is sought, if the ends differ."""
+        """Return the verdict of the end that has the leak, if the ends differ."""
         return ends[0] if (ends := self._worse_and_better) else None
 
     def trend_in(self, verdict: ArmVerdict) -> Trend | None:
-        """That of the resource in which the ends differ, or else of the first that leaks."""
+        """Return an arm's trend in the resource in which the ends differ, or that leaks first."""
         leaks = [v.families[0] for v in self.verdicts.values() if v.verdict == "leak"]
         if self.worse_end:
             leaks = [
@@ -48,7 +48,7 @@ class Search:
         return next((trend for trend in verdict.families if family_of(trend) == family), None)
 
     def has_the_leak(self, index: int) -> bool | None:
-        """None where it is undecided. If both ends leak, the larger leak is the one sought."""
+        """Tell whether a point has the larger of the ends' leaks. None means undecided."""
         verdict, ends = self.verdicts[index], self._worse_and_better
         if ends is None:
             return {"leak": True, "no-leak": False}.get(verdict.verdict)
@@ -85,12 +85,13 @@ class Search:
 
     @property
     def changes(self) -> list[tuple[int, int]]:
-        """Each two decided points that differ, with no decided one between them."""
+        """Return the neighbouring decided points that lie on different sides."""
         sides = ((index, self.has_the_leak(index)) for index in sorted(self.verdicts))
         decided = [(index, side) for index, side in sides if side is not None]
         return [(a, b) for (a, was), (b, now) in pairwise(decided) if was != now]
 
     def next_index(self, *, every: bool) -> int | None:
+        """Return the point to measure next, or None when the search is over."""
         unread = [index for index in range(self.count) if index not in self.verdicts]
         if every:
             return next(iter(unread), None)

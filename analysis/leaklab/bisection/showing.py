@@ -1,4 +1,4 @@
-"""A bisection as a table with a bar for each rate, as a page with a chart, and as Markdown."""
+"""Show a bisection as rows of a table, as Markdown and as a page with a chart."""
 
 from dataclasses import dataclass
 
@@ -37,11 +37,8 @@ def rows_of(result: Bisection) -> list[Row]:
         point, verdict = result.span.points[index], result.measurements[index].verdict
         size = None if search.is_skipped(index) else _size(search, verdict)
         moved, is_worse = describe_moves(result.moves_into(index)), search.has_the_leak(index)
-        rows.append(
-            Row(
-                point, verdict.verdict if size else "skipped", verdict.reason, moved, is_worse, size
-            )
-        )
+        shown = verdict.verdict if size else "skipped"
+        rows.append(Row(point, shown, verdict.reason, moved, is_worse, size))
     return rows
 
 
@@ -53,6 +50,7 @@ def _size(search: Search, verdict: ArmVerdict) -> Estimate:
 
 
 def bisection_comment(result: Bisection) -> str:
+    """Return the Markdown of a comment for a pull request."""
     rows = table(
         (result.span.kind, "result"), ((row.point.name, row.result) for row in rows_of(result))
     )
@@ -62,6 +60,7 @@ def bisection_comment(result: Bisection) -> str:
 
 
 def bisection_page(result: Bisection) -> str:
+    """Return the HTML of a page that needs no other file."""
     from leaklab.report.charts.specs import rates_svg  # slow to import
     from leaklab.report.pages import templates
 

@@ -1,4 +1,4 @@
-"""Where a bisection's runs are stored, so that only a search with the same inputs reuses them."""
+"""Store a bisection's runs so that only a search with the same inputs reuses them."""
 
 import os
 import uuid
@@ -21,7 +21,7 @@ _OUTPUT_SUFFIXES = (".html", ".md")
 
 
 def folder_for(script: Script, python: Path, say: Say) -> Path:
-    """It changes with all that decides a run but the release or commit."""
+    """Return the cache folder that is named by all that decides a run, except its point."""
     reproduction = script.reproduction
     files = local_imports(reproduction.script) if reproduction.script else []
     files += map(Path, filter(os.path.isfile, reproduction.arguments))

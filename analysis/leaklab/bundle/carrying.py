@@ -22,7 +22,7 @@ Pins = tuple[str, ...]
 
 
 def pins_of(folder: CaseFolder, environment: str) -> Pins:
-    """What the environment carries, at the versions of its lock."""
+    """Return the packages that an environment carries, at the versions of its lock."""
     names = sorted(map(canonicalize_name, folder.case.environments[environment].carry or ()))
     locked = {p.name: p.version for p in read_lock(folder, environment).pip} if names else {}
     for name in names:
@@ -35,7 +35,7 @@ def pins_of(folder: CaseFolder, environment: str) -> Pins:
 
 
 def pack(wanted: Sequence[Pins], version: str, bundle: Path, size_bytes: int) -> dict[Pins, Pieces]:
-    """An archive for each set of pins, so that a case can run before the others' pieces arrive."""
+    """Pack each set of pins on its own, so that a case can run before the other pieces arrive."""
     names = names_beside(bundle)
     return {pins: _packed(pins, version, names, size_bytes) for pins in dict.fromkeys(wanted)}
 

@@ -1,18 +1,20 @@
-"""One case, scale and target of a bundle, and the results that earlier calls have stored for it."""
+"""Describe each cell of a bundle: its runs, its stored results and the Python of each arm."""
 
 import json
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from leaklab.bundle import DEFAULT_BUNDLE
-from leaklab.bundle.interpreters import Interpreter
+from leaklab.bundle.pieces import Pieces
 from leaklab.errors import InputError
 from leaklab.experiment.model import Experiment
-from leaklab.files import hash_value, write_atomically
+from leaklab.files import find_program, hash_value, write_atomically
+from leaklab.flags import parse_arm_paths
 from leaklab.runner.counters.gpu import gpus
 from leaklab.runner.plan import plan_runs
 from leaklab.runner.request import RunKey, RunRequest
@@ -24,7 +26,7 @@ _SETUP_FILE = "setup.sha256"
 class BundledCell:
     entry: Any
     """Its part of the manifest."""
-    interpreters: Mapping[str, Interpreter]
+    interpreters: Mapping[str, "ArmPython"]
     folder: Path
     experiment: Experiment
 
@@ -38,12 +40,13 @@ class BundledCell:
 
     @property
     def setup(self) -> str:
-        """Runs are resumed only from the same bundle, on the same interpreters and devices."""
+        """Hash the bundle, interpreters and devices, which a resumed call must share."""
         pythons = {arm: str(one.python) for arm, one in self.interpreters.items()}
         on_gpu = self.entry["cell"]["target"] == "cuda" and bool(gpus())
         return hash_value([self.entry["files"], pythons, on_gpu])
 
     def require_resumable(self) -> None:
+        """Raise InputError if the folder has results from another set-up."""
         path = self.folder / _SETUP_FILE
         if any(self.folder.glob("*.json")) and not (
             path.exists() and path.read_text() == self.setup
@@ -54,15 +57,17 @@ class BundledCell:
             )
 
     def stored(self, key: RunKey) -> Any:
+        """Return a run's stored record as plain data, or None if it has none."""
         with suppress(OSError, ValueError):
             return json.loads(self.path_of(key).read_bytes())
         return None
 
     def write_setup(self) -> None:
+        """Record the set-up that the folder's results come from."""
         write_atomically(self.folder / _SETUP_FILE, self.setup)
 
     def describe_if_complete(self, jobs: int) -> None:
-        """Once every run has a result, write the cell.json by which `leaklab report` takes them."""
+        """Write the cell.json that `leaklab report` needs, once every run has a result."""
         if (self.folder / "cell.json").exists() or not all(map(self.stored, self.requests)):
             return
         named = (arm for arm, interpreter in self.interpreters.items() if interpreter.named)
@@ -71,3 +76,48 @@ class BundledCell:
         command = f"{self.entry['cell']['command']}\npython3 {DEFAULT_BUNDLE}{flags}"
         cell = json.dumps(self.entry["cell"] | {"command": command}, indent=1)
         write_atomically(self.folder / "cell.json", cell + "\n")
+
+
+@dataclass(frozen=True)
+class ArmPython:
+    python: Path
+    pieces: Pieces = field(default_factory=dict)
+    named: bool = False
+    """By the user, with --python."""
+
+
+def named_pythons(flags: Sequence[str], entries: Sequence[Any]) -> dict[str, Path]:
+    """Return the interpreter of each arm that `--python ARM=PATH` names."""
+    arms = dict.fromkeys(arm for entry in entries for arm in entry["environments"])
+    named: dict[str, Path] = {}
+    for arm, name in parse_arm_paths(flags).items():
+        if arm not in arms:
+            raise InputError(f"--python {arm}: write ARM=PATH, with one of {', '.join(arms)}.")
+        if not (found := find_program(name)):
+            raise InputError(f"--python {name}: is not a program. Give the path of a Python.")
+        named[arm] = found
+    return named
+
+
+def interpreters_of(entry: Any, named: Mapping[str, Path]) -> dict[str, ArmPython]:
+    """Choose each arm's Python. One stands for two environments only if the case allows it."""
+    environments, carried = entry["environments"], entry["carried"]
+    found = {}
+    for arm, environment in environments.items():
+        if arm in named:
+            found[arm] = ArmPython(named[arm], named=True)
+        elif environment in carried or len(set(environments.values())) == 1:
+            found[arm] = ArmPython(Path(sys.executable), carried.get(environment, {}))
+    if not found:
+        listing = ", ".join(f"{arm} ({name})" for arm, name in environments.items())
+        raise InputError(
+            f"{entry['cell']['case']}: its arms have different environments: {listing}. "
+            "Give --python ARM=PATH for each arm that is to run."
+        )
+    wanted, ours = entry["python_version"], "{}.{}".format(*sys.version_info)
+    if wanted != ours and any(interpreter.pieces for interpreter in found.values()):
+        raise InputError(
+            f"The bundle's packages are for Python {wanted}, and this is {ours}. "
+            f"Start it with that one, or bundle again with --python-version {ours}."
+        )
+    return found

@@ -27,7 +27,8 @@ from leaklab.workflow.plan import Plan, PlannedCell
 # for the statistics, which are used only where the machine has NumPy.
 _CODE = (
     *("*.py", "bundle/*.py", "experiment/*.py", "runner/**/*.py", "store/*.py", "verdict/**/*.py"),
-    *("environments/__init__.py", "environments/copies.py", "environments/patches.py"),
+    *("environments/__init__.py", "environments/cache.py", "environments/copies.py"),
+    "environments/patches.py",
     *("probe/*.py", "probe/commands/*.*", "probe/objects/*.py", "probe/script/*.py"),
 )
 _FIRST_LINE = b"#!/usr/bin/env python3\n"
@@ -50,7 +51,7 @@ with tempfile.TemporaryDirectory(prefix="leaklab-") as folder:
 
 
 def export(plan: Plan, path: Path, python_version: str | None, piece_bytes: int) -> list[Path]:
-    """Returns the pieces. Packages are carried only if the other machine's Python is known."""
+    """Write the bundle and return its pieces. Packages are carried only for a known Python."""
     cells = [cell for cell in plan.cells if cell.runs]
     if not cells:
         reasons = "".join(f"{cell.folder.name}: {cell.not_run}\n" for cell in plan.cells)

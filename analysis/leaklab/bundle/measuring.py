@@ -18,7 +18,7 @@ from leaklab.runner.counters.host import installed_packages, this_machine
 from leaklab.runner.display import CaseDisplay
 from leaklab.runner.executor import LocalExecutor
 from leaklab.runner.request import RunKey, RunRequest
-from leaklab.runner.setup.workspace import Workspace, cached_below
+from leaklab.runner.setup.workspace import Workspace
 from leaklab.store.runs import Run, is_final, write_run
 from leaklab.store.samples import Sample, at_steps, read_samples_csv
 
@@ -32,15 +32,13 @@ class Measurer:
     output: Path
     jobs: int
     missing_pieces: set[str] = field(default_factory=set)
-    _workspaces: dict[RunKey, Workspace] = field(default_factory=dict)
+    _workspaces: dict[RunKey, nullcontext[Workspace]] = field(default_factory=dict)
 
     def measure(self, cells: Sequence[BundledCell], *, retry: bool) -> None:
         """Make the runs that have no result yet, and with `retry` those whose failure may pass."""
         paths = {key: cell.path_of(key) for cell in cells for key in cell.requests}
-        display, storing = (
-            CaseDisplay(lambda line: print(f"{line}\n", end="", flush=True)),
-            threading.Lock(),
-        )
+        display = CaseDisplay(lambda line: print(f"{line}\n", end="", flush=True))
+        storing = threading.Lock()
 
         def pack() -> None:
             for cell in cells:
@@ -61,12 +59,8 @@ class Measurer:
 
         try:
             requests = [request for cell in cells for request in self._pending(cell, retry=retry)]
-            LocalExecutor(
-                lambda request: nullcontext(self._workspaces[request.key]),
-                display,
-                store,
-                stored_samples,
-            ).execute(requests, self.jobs)
+            executor = LocalExecutor(lambda one: self._workspaces[one.key], display, store)
+            replace(executor, stored_samples=stored_samples).execute(requests, self.jobs)
         finally:
             pack()
 
@@ -90,9 +84,8 @@ class Measurer:
                 continue
             carried = pieces.unpacked(wanted, self.bundle) if wanted else None
             cache = self.unpacked / "cache" / hash_value([key.case, str(python), wanted])[:16]
-            self._workspaces[key] = Workspace(
-                self.unpacked / CASES / key.case, python, cache, cached_below(cache), False, carried
-            )
+            folder = self.unpacked / CASES / key.case
+            self._workspaces[key] = nullcontext(Workspace(folder, python, cache, False, carried))
             arm = replace(request.arm, skip_reason=skip, packages=_packages(python, carried))
             requests.append(replace(request, arm=arm, shares_gpu=self.jobs > 1))
         return requests

@@ -1,4 +1,4 @@
-"""Packages that travel beside a bundle: an archive of them, cut into files of a given size."""
+"""Cut an archive of packages into files of a given size, and join them on the other machine."""
 
 import compileall
 import hashlib
@@ -19,11 +19,13 @@ Pieces = Mapping[str, str]
 
 
 def names_beside(bundle: Path) -> Iterator[Path]:
+    """Yield the paths that a bundle's pieces get, in order."""
     for number in range(1, 10**6):
         yield bundle.with_name(f"{bundle.stem}.piece{number:02}")
 
 
 def cut(archive: IO[bytes], names: Iterator[Path], size_bytes: int) -> Pieces:
+    """Write the archive in pieces of that size, and return their names and hashes."""
     pieces = {}
     for content, path in zip(iter(partial(archive.read, size_bytes), b""), names, strict=False):
         write_atomically(path, content)
@@ -32,14 +34,14 @@ def cut(archive: IO[bytes], names: Iterator[Path], size_bytes: int) -> Pieces:
 
 
 def missing(pieces: Pieces, bundle: Path) -> list[str]:
-    """Once they are unpacked, none is needed."""
+    """List the pieces that are neither beside the bundle nor unpacked already."""
     if _place_of(pieces, bundle).exists():
         return []
     return [name for name in pieces if not bundle.with_name(name).exists()]
 
 
 def unpacked(pieces: Pieces, bundle: Path) -> Path:
-    """The folder of the packages. It stays beside the bundle, for later calls."""
+    """Return the folder of the packages, which is unpacked once and stays beside the bundle."""
     folder = _place_of(pieces, bundle)
     if folder.exists():
         return folder

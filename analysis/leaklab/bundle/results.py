@@ -1,4 +1,4 @@
-"""A bundle's results as one file. It goes back to `leaklab report`, or on to another machine."""
+"""Pack a bundle's results into one file, for `leaklab report` or for another machine."""
 
 import io
 import zipfile
@@ -12,11 +12,12 @@ MAX_UNPACKED_BYTES = 2**30
 
 
 def zip_beside(folder: Path) -> Path:
+    """Return the path of the archive of a results folder."""
     return folder.with_name(f"{folder.name}.zip")
 
 
 def pack(folder: Path) -> None:
-    """Hidden files are left out: they are what another run is still writing."""
+    """Write the archive, without the hidden files that another run is still writing."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for path in sorted(folder.glob("results/*/*/*/[!.]*")):
@@ -25,7 +26,7 @@ def pack(folder: Path) -> None:
 
 
 def unpack(path: Path, folder: Path) -> None:
-    """Files that the folder has already stay as they are."""
+    """Extract the archive's files, except those that the folder has already."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()

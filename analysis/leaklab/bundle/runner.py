@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from leaklab.bundle import EXPERIMENTS, MANIFEST, results
-from leaklab.bundle.cells import BundledCell
-from leaklab.bundle.interpreters import interpreters_of, named_pythons
+from leaklab.bundle.cells import BundledCell, interpreters_of, named_pythons
 from leaklab.bundle.measuring import Measurer
 from leaklab.errors import (
     EXIT_FAILED,
@@ -34,6 +33,7 @@ class _OutOfTime(KeyboardInterrupt):
 
 
 def main(unpacked: str) -> int:
+    """Run the bundle that was unpacked to this folder, and return its exit code."""
     root = Path(unpacked)
     entries = json.loads((root / MANIFEST).read_bytes())
     arguments = _parser(entries).parse_args()
@@ -81,15 +81,9 @@ def _measure(cells: Sequence[BundledCell], measurer: Measurer, minutes: float | 
 
 
 def _say_result(cells: Sequence[BundledCell], measurer: Measurer) -> int:
-    records = [
-        cell.stored(key)
-        for cell in cells
-        for key, one in cell.requests.items()
-        if not one.arm.skip_reason
-    ]
-    failures = sum(
-        record["status"] not in ("finished", "not-run") for record in filter(None, records)
-    )
+    requests = ((cell, request) for cell in cells for request in cell.requests.values())
+    records = [cell.stored(one.key) for cell, one in requests if not one.arm.skip_reason]
+    failures = sum(one["status"] not in ("finished", "not-run") for one in filter(None, records))
     failed = f"FAILED: {counted(failures, 'run')}. " if failures else ""
     packed = results.zip_beside(measurer.output).name
     if not all(records) or not all((cell.folder / "cell.json").exists() for cell in cells):
@@ -111,22 +105,12 @@ def _parser(entries: Sequence[Any]) -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help="only these cases (default: all)")
-    add(
-        "--python",
-        action="append",
-        default=[],
-        metavar="ARM=PATH",
-        help="this arm's interpreter (default: this one, where the case allows it)",
-    )
+    python = "this arm's interpreter (default: this one, where the case allows it)"
+    add("--python", action="append", default=[], metavar="ARM=PATH", help=python)
     add("--output", default=DEFAULT_RESULTS, metavar="FOLDER", help=f"default: {DEFAULT_RESULTS}")
     add("--minutes", type=float, metavar="N", help="stop after so long; the next call resumes")
-    add(
-        "--jobs",
-        type=int,
-        default=1,
-        metavar="N",
-        help="make so many runs at a time, on one GPU that they share (default: 1)",
-    )
+    jobs = "make so many runs at a time, on one GPU that they share (default: 1)"
+    add("--jobs", type=int, default=1, metavar="N", help=jobs)
     return parser
 
 

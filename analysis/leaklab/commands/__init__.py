@@ -1,4 +1,4 @@
-"""The command line. Each subcommand is a module with `configure` and `execute`.
+"""Run the command line. Each subcommand is a module with `configure` and `execute`.
 
 Those modules import the stages inside `execute`, so that --help and short commands start fast.
 """
@@ -8,46 +8,15 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 import leaklab
-from leaklab.commands import (
-    bisect,
-    bundle,
-    check,
-    clean,
-    doctor,
-    explain,
-    job,
-    judge,
-    listing,
-    lock,
-    new,
-    options,
-    report,
-    run,
-    verify,
-    watch,
-)
+from leaklab.commands import clean, job, options, run
 from leaklab.commands.output.pipes import ignore_broken_pipe
 from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError, message_of
 
-COMMANDS = {
-    "check": check,
-    "verify": verify,
-    "explain": explain,
-    "bisect": bisect,
-    "watch": watch,
-    "judge": judge,
-    "new": new,
-    "run": run,
-    "bundle": bundle,
-    "list": listing,
-    "lock": lock,
-    "doctor": doctor,
-    "clean": clean,
-    "report": report,
-}
+COMMANDS = "check verify explain bisect watch judge new run bundle list lock doctor clean report"
 _TAKE_A_PROGRAM = ("check", "verify", "explain", "bisect", "new")
 
 
@@ -59,11 +28,13 @@ class _Parser(argparse.ArgumentParser):
         super().error(mask(message))
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of all subcommands."""
     parser = _Parser(prog="leaklab", description="Did that fix really fix the memory leak?")
     parser.add_argument("--version", action="version", version=f"leaklab {leaklab.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in COMMANDS.items():
+    for name in COMMANDS.split():
+        module = import_module(f"leaklab.commands.{'listing' if name == 'list' else name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.configure(command)
         command.set_defaults(execute=module.execute)
@@ -84,11 +55,12 @@ def _provide_libraries(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one subcommand, show its error as a message, and return its exit code."""
     argv = list(sys.argv[1:] if argv is None else argv)
     # argparse cannot keep a program's words apart from an optional script's name.
     end = argv.index("--") if "--" in argv and argv[0] in _TAKE_A_PROGRAM else len(argv)
     ours, program = options.join_pip_options(argv[:end]), argv[end + 1 :]
-    arguments = _parser().parse_args(ours, argparse.Namespace(program=program))
+    arguments = make_parser().parse_args(ours, argparse.Namespace(program=program))
     sys.stdout, sys.stderr = map(ignore_broken_pipe, (sys.stdout, sys.stderr))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in any locale

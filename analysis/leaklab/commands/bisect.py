@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from leaklab.commands import options
 from leaklab.errors import InputError
+from leaklab.flags import Once, add_flags
 
 if TYPE_CHECKING:
     from leaklab.bisection.model import Range
@@ -15,48 +16,42 @@ if TYPE_CHECKING:
     from leaklab.environments.installers.settings import IndexSettings
 
 BAR_WIDTH = 16
+_SOURCES = {
+    "--package NAME": "a package's published releases",
+    "--repo FOLDER": "the commits of a local git repository",
+}
+_SWITCHES = {
+    "--all": "measure every one, and chart the rates",
+    "--pre": "search pre-releases too",
+    "--yanked": "search yanked releases too",
+    "--force": "measure again what an earlier call has stored",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `leaklab bisect`."""
     group = parser.add_argument_group("what to search")
-    add = group.add_mutually_exclusive_group(required=True).add_argument
-    add("--package", action=options.Once, metavar="NAME", help="a package's published releases")
-    add(
-        "--repo",
-        action=options.Once,
-        metavar="FOLDER",
-        help="the commits of a local git repository",
-    )
-    add = group.add_argument
-    add(
-        "--from",
-        action=options.Once,
-        dest="first",
-        required=True,
-        metavar="V",
-        help="the earlier version or commit",
-    )
-    add(
-        "--to",
-        action=options.Once,
-        dest="last",
-        metavar="V",
-        help="the later one (default: the latest, or HEAD)",
-    )
-    add("--all", action="store_true", help="measure every one, and chart the rates")
-    add("--pre", action="store_true", help="search pre-releases too")
-    add("--yanked", action="store_true", help="search yanked releases too")
-    add("--force", action="store_true", help="measure again what an earlier call has stored")
+    add_flags(group.add_mutually_exclusive_group(required=True), _SOURCES, action=Once)
+    first, last = "the earlier version or commit", "the later one (default: the latest, or HEAD)"
+    add_flags(group, {"--from V": first}, action=Once, dest="first", required=True)
+    add_flags(group, {"--to V": last, **_SWITCHES}, action=Once, dest="last")
     options.add_reproduction(parser)
     options.add_question(parser)
     options.add_outputs(parser, with_samples=False)
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Search the range, and show the result."""
     from leaklab.bisection.run import bisect
     from leaklab.bisection.showing import bisection_comment, bisection_page
-    from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
-    from leaklab.commands.output.overwriting import paths_named, protect_used_files
+    from leaklab.commands.output.files import (
+        errors_as_json,
+        output_files,
+        paths_named,
+        protect_used_files,
+        show_log,
+        write_output,
+    )
     from leaklab.commands.output.progress import display
     from leaklab.environments import cache
     from leaklab.environments.on_demand import python_for
@@ -86,16 +81,14 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _range(arguments: argparse.Namespace, python: Path, indexes: "IndexSettings") -> "Range":
-    from leaklab.bisection.commits import commits
-    from leaklab.bisection.releases import releases
+    from leaklab.bisection.ranges import commits, releases
     from leaklab.environments.installers.index import Indexes
 
     name, ends = arguments.package, (arguments.first, arguments.last)
     if name is None or name.startswith((".", "/", "~")):
         return commits(Path(name or arguments.repo).expanduser(), *ends)
-    return releases(
-        name, *ends, python, Indexes(indexes), pre=arguments.pre, yanked=arguments.yanked
-    )
+    pre, yanked = arguments.pre, arguments.yanked
+    return releases(name, *ends, python, Indexes(indexes), pre=pre, yanked=yanked)
 
 
 def _print_rows(result: "Bisection") -> None:

@@ -9,36 +9,36 @@ from pathlib import Path
 from leaklab.bundle import DEFAULT_BUNDLE
 from leaklab.commands.run import add_choices, chosen
 from leaklab.errors import InputError
+from leaklab.flags import add_flags, parse_flag
 
 DEFAULT_PIECE_SIZE, LEAST_PIECE_BYTES = "32MiB", 2**16
+_FLAGS = {
+    "--output FILE": f"the bundle to write (default: {DEFAULT_BUNDLE})",
+    "--python-version X.Y": "the other machine's, for which the cases' packages are then packed",
+    "--piece-size SIZE": f"the largest file of those packages (default: {DEFAULT_PIECE_SIZE})",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `leaklab bundle`."""
     add_choices(parser)
-    parser.add_argument(
-        "--output", default=DEFAULT_BUNDLE, metavar="FILE", help=f"default: {DEFAULT_BUNDLE}"
-    )
-    parser.add_argument(
-        "--python-version",
-        metavar="X.Y",
-        help="the other machine's; the packages that cases carry are then packed for it",
-    )
-    parser.add_argument(
-        "--piece-size",
-        default=DEFAULT_PIECE_SIZE,
-        metavar="SIZE",
-        help=f"the largest file of those packages (default: {DEFAULT_PIECE_SIZE})",
-    )
+    add_flags(parser, _FLAGS)
+    parser.set_defaults(output=DEFAULT_BUNDLE, piece_size=DEFAULT_PIECE_SIZE)
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Write the bundle, and say how to run it."""
     from leaklab.bundle.export import export
     from leaklab.experiment.cases.archive import warnings_of
+    from leaklab.experiment.quantities import parse_size
     from leaklab.units import amount, counted
     from leaklab.workflow.plan import plan_for_elsewhere
     from leaklab.workflow.settings import load_settings
 
-    version, piece_bytes = arguments.python_version, _piece_bytes(arguments.piece_size)
+    version = arguments.python_version
+    piece_bytes = parse_flag("--piece-size", parse_size, arguments.piece_size)
+    if piece_bytes < LEAST_PIECE_BYTES:
+        raise InputError(f"--piece-size {arguments.piece_size}: give 64KiB or more.")
     if version is not None and not re.fullmatch(r"3\.[1-9]\d", version):
         raise InputError(f"--python-version {version}: write one like 3.12, from 3.10 on.")
     plan = plan_for_elsewhere(load_settings(chosen(arguments)))
@@ -53,15 +53,3 @@ def execute(arguments: argparse.Namespace) -> int:
         print(f"Wrote {file} ({amount(file.stat().st_size)}).")
     print(f"On the other machine, run:\n  python3 {shlex.quote(path.name)}")
     return 0
-
-
-def _piece_bytes(text: str) -> int:
-    from leaklab.experiment.quantities import parse_size
-
-    try:
-        size_bytes: int = parse_size(text)
-    except ValueError as error:
-        raise InputError(f"--piece-size: {error}.") from None
-    if size_bytes < LEAST_PIECE_BYTES:
-        raise InputError(f"--piece-size {text}: give 64KiB or more.")
-    return size_bytes

@@ -4,10 +4,12 @@ import argparse
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `leaklab clean`."""
     parser.add_argument("--dry-run", action="store_true", help="only say how much it would free")
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Empty the cache, and say how much that frees."""
     from leaklab.environments import cache
     from leaklab.units import amount
 

@@ -7,10 +7,11 @@ from leaklab.errors import EXIT_FAILED
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It has no options."""
+    """Add nothing, since this command has no arguments."""
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Make a test run, and print what it shows of the machine."""
     from leaklab.commands.output.terminal import print_table
     from leaklab.counters import COUNTERS, OF_A_LIBRARY
     from leaklab.environments import cache
@@ -33,28 +34,16 @@ def execute(arguments: argparse.Namespace) -> int:
     missing = [counter.label for name, counter in on_host.items() if name not in seen]
     host, root = record.host, cache.cache_root()
     free_bytes = shutil.disk_usage(next(p for p in (root, *root.parents) if p.exists())).free
-    print_table(
-        ["check", "found"],
-        [
-            ("system", f"{host.system}, kernel {host.kernel}, {host.libc}"),
-            (
-                "hardware",
-                f"{host.cpu}, {counted(host.cores, 'core')}, {amount(usable_memory_bytes())}",
-            ),
-            (
-                "platform",
-                f"{conda.platform()}; locks need glibc {conda.GLIBC_FLOOR} or later",
-            ),
-            ("test run", f"{record.reason}\n{record.log_tail}" if record.reason else "finished"),
-            ("counters", f"missing: {', '.join(missing)}" if missing else f"all {len(on_host)}"),
-            (
-                "limits",
-                "watched, and backed by cgroup v2"
-                if delegated()
-                else "watched; no cgroup v2 is delegated",
-            ),
-            ("cuda", ", ".join(host.gpus) or "no NVIDIA GPU, so no cuda code is executed"),
-            ("cache", f"{root}: {amount(cache.size_bytes())} used, {amount(free_bytes)} free"),
-        ],
-    )
+    limits = ", and backed by cgroup v2" if delegated() else "; no cgroup v2 is delegated"
+    found = {
+        "system": f"{host.system}, kernel {host.kernel}, {host.libc}",
+        "hardware": f"{host.cpu}, {counted(host.cores, 'core')}, {amount(usable_memory_bytes())}",
+        "platform": f"{conda.platform()}; locks need glibc {conda.GLIBC_FLOOR} or later",
+        "test run": f"{record.reason}\n{record.log_tail}" if record.reason else "finished",
+        "counters": f"missing: {', '.join(missing)}" if missing else f"all {len(on_host)}",
+        "limits": f"watched{limits}",
+        "cuda": ", ".join(host.gpus) or "no NVIDIA GPU, so no cuda code is executed",
+        "cache": f"{root}: {amount(cache.size_bytes())} used, {amount(free_bytes)} free",
+    }
+    print_table(["check", "found"], found.items())
     return 0 if record.status == "finished" else EXIT_FAILED

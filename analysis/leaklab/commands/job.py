@@ -5,6 +5,7 @@ from pathlib import Path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `leaklab job`."""
     add = parser.add_argument
     add("rule", choices=["environment", "build", "measure", "trace", "report"])
     add("subject", help="the JSON that describes a run, or the report's folder")
@@ -14,6 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Do the job."""
     from leaklab.workflow.jobs import do_job
 
     do_job(arguments)

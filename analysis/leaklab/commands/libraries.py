@@ -1,4 +1,4 @@
-"""The libraries of leaklab's extras, which an environment that is meant for tests goes without."""
+"""Provide the libraries of leaklab's extras where only the pytest plugin is installed."""
 
 import sys
 from importlib import metadata
@@ -10,7 +10,7 @@ from leaklab.errors import LeaklabError
 
 
 def provide_cli() -> None:
-    """Fetch them to the cache, so that they need not agree with the versions installed here."""
+    """Fetch the `cli` extra to the cache, so that it need not agree with what is installed."""
     if not _has_unmet_requirements("cli"):
         return
     from leaklab.environments.tools import folder_with
@@ -30,7 +30,7 @@ def provide_cli() -> None:
 
 
 def require_workflow() -> None:
-    """Snakemake and its jobs are processes of their own, so theirs must be installed."""
+    """Raise unless the `workflow` extra is installed, which Snakemake's own processes need."""
     if _has_unmet_requirements("cli") or _has_unmet_requirements("workflow"):
         raise LeaklabError(_missing_extra_message("workflow"))
 

@@ -4,15 +4,17 @@ import argparse
 import json
 import sys
 
+from leaklab.flags import add_flags
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `leaklab list`."""
     parser.add_argument("cases", nargs="*", metavar="CASE", help="check and show only these")
-    parser.add_argument(
-        "--schema", action="store_true", help="print the JSON Schema of case.yaml instead"
-    )
+    add_flags(parser, {"--schema": "print the JSON Schema of case.yaml instead"})
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Print a table of the cases, or the schema."""
     from leaklab.commands.output.terminal import print_table
     from leaklab.experiment.cases.archive import ALL, load_cases, warnings_of
     from leaklab.experiment.cases.model import Case
@@ -23,12 +25,8 @@ def execute(arguments: argparse.Namespace) -> int:
     folders = load_cases(arguments.cases or [ALL])
     sys.stderr.write(warnings_of(folders))
     rows = [
-        (
-            folder.name,
-            ", ".join(folder.case.labels),
-            folder.case.title + (" (retired)" if folder.case.retired else ""),
-        )
-        for folder in folders
+        (one.name, ", ".join(case.labels), case.title + " (retired)" * bool(case.retired))
+        for one, case in ((folder, folder.case) for folder in folders)
     ]
     print_table(["case", "tags", "bug"], rows)
     return 0

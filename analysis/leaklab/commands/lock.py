@@ -5,19 +5,19 @@ import sys
 from contextlib import suppress
 
 from leaklab.errors import InputError, LeaklabError
+from leaklab.flags import add_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help="a name, tag or folder (default: all)"
-    )
-    parser.add_argument("--update", action="store_true", help="also solve locks that still fit")
-    parser.add_argument(
-        "--newest", action="store_true", help="move each case's newest arm on to the newest release"
-    )
+    """Add the arguments of `leaklab lock`."""
+    cases = "a name, tag or folder (default: all)"
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=cases)
+    add_flags(parser, {"--update": "also solve locks that still fit"})
+    add_flags(parser, {"--newest": "move each case's newest arm on to the newest release"})
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Solve each environment whose lock is missing or out of date, and write the lock."""
     from leaklab.environments import cache
     from leaklab.environments.build import solve, with_newer_release
     from leaklab.environments.lockfile import Lock, read_lock, requested_by, wheels_of, write_lock

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `leaklab new`."""
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="the folder to make")
     options.add_reproduction(parser)
     options.add_arms(parser)
@@ -23,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Write the case, try a few steps of each arm, and say what to do next."""
     from leaklab.commands.output.files import show_log
     from leaklab.scripts.new.case import first_failure, write_case
 

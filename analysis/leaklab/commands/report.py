@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leaklab.errors import InputError
+from leaklab.flags import add_flags
 
 if TYPE_CHECKING:
     from leaklab.store.layout import Layout
@@ -14,29 +15,17 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "results",
-        nargs="*",
-        type=Path,
-        metavar="RESULTS",
-        help="a report's folder, a folder below its results/, or a bundle's .zip "
-        "(default: the output). Two that ran the same case are compared",
-    )
-    parser.add_argument(
-        "--output", metavar="FOLDER", help="where the report goes (default: reports/latest)"
-    )
-    parser.add_argument(
-        "--history",
-        nargs="+",
-        action="extend",
-        default=[],
-        type=Path,
-        metavar="RESULTS",
-        help="reports of other dates, from which each case's page shows its figures over time",
-    )
+    """Add the arguments of `leaklab report`."""
+    results = "a report's folder, a folder below its results/, or a bundle's .zip"
+    results += " (default: the output). Two that ran the same case are compared"
+    parser.add_argument("results", nargs="*", type=Path, metavar="RESULTS", help=results)
+    add_flags(parser, {"--output FOLDER": "where the report goes (default: reports/latest)"})
+    dates = "reports of other dates, from which each case's page shows its figures over time"
+    add_flags(parser, {"--history RESULTS": dates}, nargs="+", action="extend", type=Path)
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Read the results, and write the report or the comparison."""
     from leaklab.workflow.locking import output_lock
     from leaklab.workflow.settings import load_settings
 
@@ -45,7 +34,7 @@ def execute(arguments: argparse.Namespace) -> int:
     layout.require_usable()
     places: list[Path] = arguments.results or [layout.root]
     with tempfile.TemporaryDirectory(prefix="leaklab-") as scratch:
-        named = enumerate([*places, *arguments.history])
+        named = enumerate([*places, *(arguments.history or ())])
         reports = [_cells(place, Path(scratch, str(i))) for i, place in named]
         with output_lock(layout):
             return _report(layout, places, reports[: len(places)], reports[len(places) :])
@@ -77,9 +66,9 @@ def _report(
     from leaklab.report.render import render
     from leaklab.store.store import ConflictError, copy_into, merged
     from leaklab.tables.aggregate import write_tables
-    from leaklab.tables.closing import read_summary
     from leaklab.tables.findings import JudgedCell
     from leaklab.tables.judging import judge_cell
+    from leaklab.tables.outcomes import read_summary
     from leaklab.tables.samples import samples_of
     from leaklab.workers import workers_for
 

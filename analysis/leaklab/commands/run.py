@@ -2,69 +2,62 @@
 
 import argparse
 
-from leaklab.errors import InputError, set_once
+from leaklab.errors import InputError
+from leaklab.flags import add_flags, parse_arm_paths
 
 MAX_DEFAULT_CORES = 4
 DEFAULT_SLURM_JOBS = 50
+_CHOICES = {
+    "--scale SCALE": "quick (the default) or faithful",
+    "--repeats N": "runs of each arm (default: the case's own number)",
+}
+_SWITCHES = {
+    "--slurm": "submit each run to SLURM; --cores is then the number of jobs",
+    "--explain": "also trace where the arms that leak allocate",
+    "--force": "measure again, even where nothing has changed",
+    "--audit": "measure again, and fail on an unexpected verdict",
+}
 
 
 def add_choices(parser: argparse.ArgumentParser) -> None:
-    """The flags that choose runs."""
-    add = parser.add_argument
-    add(
-        "cases",
-        nargs="*",
-        metavar="CASE",
-        help="a name, tag or folder, or all (default: those tagged default)",
-    )
-    add("--target", action="append", dest="targets", help="llvm (or cpu) or cuda (default: all)")
-    add("--scale", help="quick (the default) or faithful")
-    add("--repeats", metavar="N", help="runs of each arm (default: the case's own number)")
-    add(
-        "--extra",
-        action="append",
-        dest="extras",
-        metavar="NAME",
-        help="also run what a case leaves off under this name",
-    )
+    """Add the arguments that choose runs."""
+    cases = "a name, tag or folder, or all (default: those tagged default)"
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=cases)
+    target = {"--target TARGET": "llvm (or cpu) or cuda (default: all)"}
+    add_flags(parser, target, action="append", dest="targets")
+    add_flags(parser, _CHOICES)
+    extra = {"--extra NAME": "also run what a case leaves off under this name"}
+    add_flags(parser, extra, action="append", dest="extras")
 
 
 def chosen(arguments: argparse.Namespace) -> dict[str, object]:
+    """Return the settings that the arguments of `add_choices` give."""
     names = ("cases", "targets", "scale", "repeats", "extras")
     return {name: value for name in names if (value := getattr(arguments, name))}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `leaklab run`."""
     add_choices(parser)
-    add = parser.add_argument
-    add("--output", metavar="FOLDER", help="where the report goes (default: reports/latest)")
-    add(
-        "--python",
-        action="append",
-        metavar="ARM=PATH",
-        help="run this arm in your own interpreter, in place of its locked environment",
-    )
-    add("--cores", type=int, metavar="N", help=f"runs at once (default: up to {MAX_DEFAULT_CORES})")
-    add("--slurm", action="store_true", help="submit each run to SLURM; --cores is then the jobs")
-    add("--explain", action="store_true", help="also trace where the arms that leak allocate")
-    add("--force", action="store_true", help="measure again, even where nothing has changed")
-    add("--audit", action="store_true", help="measure again, and fail on an unexpected verdict")
+    add_flags(parser, {"--output FOLDER": "where the report goes (default: reports/latest)"})
+    python = "run this arm in your own interpreter, in place of its locked environment"
+    add_flags(parser, {"--python ARM=PATH": python}, action="append")
+    add_flags(parser, {"--cores N": f"runs at once (default: up to {MAX_DEFAULT_CORES})"}, type=int)
+    add_flags(parser, _SWITCHES)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from leaklab.commands.output.audit import show_audit
-    from leaklab.commands.output.report import show_outcome
+    """Run the workflow, and print its verdicts or its audit."""
+    from leaklab.commands.output.report import show_audit, show_outcome
     from leaklab.runner.counters.host import require_linux, usable_cores
-    from leaklab.tables.closing import read_summary, restricted
+    from leaklab.tables.outcomes import read_summary, restricted
     from leaklab.workflow.launch import run_workflow
     from leaklab.workflow.settings import load_settings
 
     require_linux()
     if arguments.cores is not None and arguments.cores < 1:
         raise InputError(f"--cores {arguments.cores}: give 1 or more.")
-    pythons: dict[str, str] = {}
-    for arm, path in map(_arm_and_path, arguments.python or []):
-        set_once(pythons, "--python", arm.lower(), path)
+    pythons = parse_arm_paths(arguments.python or ())
     flags = {"output": arguments.output, "python": pythons, "explain": arguments.explain}
     settings = load_settings(chosen(arguments) | {k: value for k, value in flags.items() if value})
     if arguments.audit and settings.python:
@@ -77,10 +70,3 @@ def execute(arguments: argparse.Namespace) -> int:
     summary = restricted(read_summary(settings.layout), [cell.key for cell in plan.cells])
     code = show_outcome(summary, settings.layout)
     return show_audit(summary) if arguments.audit else code
-
-
-def _arm_and_path(text: str) -> tuple[str, str]:
-    arm, _, path = text.partition("=")
-    if not path:
-        raise InputError(f"--python {text}: name the arm too, as in --python after={text}")
-    return arm, path

@@ -7,6 +7,7 @@ from leaklab.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `leaklab verify`."""
     options.add_reproduction(parser)
     options.add_arms(parser)
     options.add_question(parser)
@@ -14,6 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Measure both arms, and show the verdict on the fix."""
     from leaklab.commands.output.script import run_and_show
 
     if not (arguments.before or arguments.after or arguments.repo):

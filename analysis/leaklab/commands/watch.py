@@ -12,12 +12,14 @@ from contextlib import suppress
 
 from leaklab.commands import options
 from leaklab.errors import InputError
+from leaklab.flags import parse_flag
 
 DEFAULT_TICK_S, SHORTEST_TICK_S = 0.1, 0.01
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `leaklab watch`."""
     parser.epilog = "Enter or SIGUSR1 gives the verdict so far. Ctrl-C gives the last one."
     add = parser.add_argument
     add("pid", type=int, metavar="PID", help="the process, whose descendants count too")
@@ -27,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    """Sample the process until it ends or the user has had enough, and show the verdict."""
     from leaklab.commands.output.files import errors_as_json, output_files
     from leaklab.commands.output.progress import display
     from leaklab.commands.output.script import show
@@ -53,10 +56,7 @@ def execute(arguments: argparse.Namespace) -> int:
 def _seconds(flag: str, typed: str | None, default: float) -> float:
     from leaklab.experiment.quantities import parse_duration
 
-    try:
-        seconds: float = default if typed is None else parse_duration(typed)
-    except ValueError as error:
-        raise InputError(f"--{flag}: {error}") from None
+    seconds: float = default if typed is None else parse_flag(f"--{flag}", parse_duration, typed)
     if seconds < SHORTEST_TICK_S:
         raise InputError(f"--{flag}: must be {SHORTEST_TICK_S} s or more.")
     return seconds

@@ -1,1 +1,1 @@
-"""Curves that leaklab did not make by running something: `judge` reads them, `watch` takes them."""
+"""Judge curves that no run of leaklab's has made: `judge` reads them, and `watch` samples them."""

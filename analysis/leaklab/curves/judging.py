@@ -1,4 +1,4 @@
-"""The verdict on one recorded curve, or on one from before a fix and one from after."""
+"""Judge one recorded curve, or one from before a fix and one from after it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from leaklab.curves.model import Curve, Reading
+from leaklab.curves.model import Curve, ReadOptions
 from leaklab.curves.reading import read_curve
-from leaklab.curves.restarts import Pieces, pieces_of
+from leaklab.curves.restarts import Segments, segments_of
 from leaklab.curves.results import run_of
 from leaklab.errors import InputError
 from leaklab.experiment.model import Metric
@@ -31,7 +31,7 @@ RSS_ALONE = (
 class _File:
     path: Path
     curve: Curve
-    pieces: Pieces
+    pieces: Segments
 
     @property
     def pace(self) -> float:
@@ -40,7 +40,8 @@ class _File:
         return float(np.median(moves[moves > 0])) if (moves > 0).any() else 1
 
 
-def judge_files(paths: Sequence[Path], reading: Reading) -> ScriptResult:
+def judge_files(paths: Sequence[Path], reading: ReadOptions) -> ScriptResult:
+    """Read one or two files, and return the verdict on their curves."""
     files = [_read(path, reading) for path in paths]
     if len({file.curve.is_timed for file in files}) > 1:
         raise InputError(
@@ -61,10 +62,10 @@ def judge_files(paths: Sequence[Path], reading: Reading) -> ScriptResult:
     return ScriptResult(paths[0].name, wording, arms, pair, notes=(*notes, RSS_ALONE))
 
 
-def _read(path: Path, reading: Reading) -> _File:
+def _read(path: Path, reading: ReadOptions) -> _File:
     try:
         curve = read_curve(path, reading)
-        return _File(path, curve, pieces_of(curve, cut_at_falls=reading.restarts is not False))
+        return _File(path, curve, segments_of(curve, cut_at_falls=reading.restarts is not False))
     except InputError as error:
         raise InputError(
             str(error) if str(error).startswith("--") else f"{path}: {error}"
@@ -74,16 +75,16 @@ def _read(path: Path, reading: Reading) -> _File:
 
 
 def _judge(
-    file: _File, name: str, wording: StepWording, reading: Reading
+    file: _File, name: str, wording: StepWording, reading: ReadOptions
 ) -> tuple[ArmRuns, ArmVerdict]:
-    def judged(pieces: Pieces) -> tuple[ArmRuns, ArmVerdict]:
+    def judged(pieces: Segments) -> tuple[ArmRuns, ArmVerdict]:
         runs = (run_of(_samples(p, wording), name, at) for at, p in enumerate(pieces.runs, 1))
         arm = ArmRuns(name, tuple(runs), resolution_bytes=file.curve.sizes.resolution_bytes)
         return arm, Judge(Metric(wording=wording)).arm(arm)
 
     arm, verdict = judged(file.pieces)
     if file.pieces.is_doubtful and reading.restarts is None:
-        uncut = judged(pieces_of(file.curve, cut_at_falls=False))[1]
+        uncut = judged(segments_of(file.curve, cut_at_falls=False))[1]
         if uncut.verdict != verdict.verdict:
             falls = counted(file.pieces.bare_falls, "time")
             reason = (

@@ -1,4 +1,4 @@
-"""A curve as a file has it, and how the user says to read it."""
+"""Describe a curve as a file has it, and the flags that say how to read it."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from leaklab.verdict.growth.series import Floats
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """Named as the flags are."""
 
     match: str | None = None

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from leaklab.curves.model import Curve, Reading
+from leaklab.curves.model import Curve, ReadOptions
 from leaklab.curves.tables import listed, pick, read_table
 from leaklab.curves.values import NUMBER, UNIT, Sizes, seconds_of, sizes_of, unit_in
 from leaklab.errors import InputError
@@ -25,8 +25,8 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ABOUT_MEMORY = re.compile("mem|rss|resident|ram|heap|usage|used", re.IGNORECASE)
 
 
-def read_curve(path: Path, reading: Reading) -> Curve:
-    """Its errors are clauses that have the file as their subject."""
+def read_curve(path: Path, reading: ReadOptions) -> Curve:
+    """Read a file's curve. An error is a clause that has the file as its subject."""
     if not path.exists() or path.is_dir():
         raise InputError("is no file. Check the path.")
     with path.open("rb") as stream:
@@ -47,7 +47,7 @@ def read_curve(path: Path, reading: Reading) -> Curve:
         return _from_mprof(lines)
     if lines[0].startswith(("# Elapsed time", "elapsed_time,nproc")):
         # psrecord writes MB for MiB.
-        reading = Reading(None, reading.column or "real", reading.unit or "MiB")
+        reading = ReadOptions(None, reading.column or "real", reading.unit or "MiB")
     return read_table(lines, reading) or _from_log(lines, reading)
 
 
@@ -66,7 +66,7 @@ def _from_mprof(lines: Sequence[str]) -> Curve:
     return Curve("mprof's samples", read, np.array(times), True, tuple(processes))
 
 
-def _from_prometheus(text: str, reading: Reading) -> Curve:
+def _from_prometheus(text: str, reading: ReadOptions) -> Curve:
     try:
         answer: Any = json.loads(text)
         if "error" in answer:
@@ -105,7 +105,7 @@ def _label(metric: dict[str, str]) -> str:
     return f"{metric.get('__name__', '')}{{{labels}}}"
 
 
-def _from_log(lines: Sequence[str], reading: Reading) -> Curve:
+def _from_log(lines: Sequence[str], reading: ReadOptions) -> Curve:
     """Each line is a step, unless each has a time of its own."""
     found = _matching(lines, reading.match) if reading.match else _with_a_size(lines)
     sizes = sizes_of([size for _, size in found], "its lines", reading.unit)

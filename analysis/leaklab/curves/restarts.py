@@ -21,7 +21,7 @@ LEAST_SHARE = 1 / 4
 
 
 @dataclass(frozen=True)
-class Pieces:
+class Segments:
     runs: list[Series]
     """Each starts at 0, and is in the curve's own seconds or steps."""
     restarts: int
@@ -31,7 +31,8 @@ class Pieces:
     is_doubtful: bool
 
 
-def pieces_of(curve: Curve, *, cut_at_falls: bool) -> Pieces:
+def segments_of(curve: Curve, *, cut_at_falls: bool) -> Segments:
+    """Split a curve at its restarts, and leave out the segments that are too short to judge."""
     y, processes = curve.sizes.values, np.array(curve.processes or [""] * len(curve.sizes.values))
     x = np.arange(len(y), dtype=float) if curve.x is None else curve.x
     kept = np.flatnonzero(np.isfinite(x) & np.isfinite(y) & (y > 0))
@@ -55,10 +56,10 @@ def pieces_of(curve: Curve, *, cut_at_falls: bool) -> Pieces:
     longest = max(pieces, key=len)
     runs = [p for p in pieces if len(p) > MIN_STEPS and p.span >= LEAST_SHARE * longest.span]
     if not runs and bare.any():
-        return pieces_of(curve, cut_at_falls=False)
+        return segments_of(curve, cut_at_falls=False)
     runs = runs or [longest]
     doubtful = bare.sum() > MOST_BARE_FALLS or (-np.diff(y) < DEEP_SHARE * y[:-1])[bare].any()
-    return Pieces(runs, len(pieces) - 1, int(bare.sum()), len(pieces) - len(runs), bool(doubtful))
+    return Segments(runs, len(pieces) - 1, int(bare.sum()), len(pieces) - len(runs), bool(doubtful))
 
 
 def _falls(y: Floats) -> np.ndarray:

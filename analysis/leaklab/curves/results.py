@@ -1,4 +1,4 @@
-"""Samples that no run of leaklab's has made enter the one judge as runs."""
+"""Wrap samples that no run of leaklab's has made as a run, which the one judge takes."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,7 @@ UNKNOWN_HOST = Host("", 0, 0, "", "", "", ())
 
 
 def run_of(samples: Sequence[Sample], arm: str, repeat: int = 1, host: Host = UNKNOWN_HOST) -> Run:
+    """Return a finished run that has these samples."""
     record = RunRecord(
         leaklab=leaklab.__version__,
         case=arm,

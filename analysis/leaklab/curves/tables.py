@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from leaklab.curves.model import Curve, Reading
+from leaklab.curves.model import Curve, ReadOptions
 from leaklab.curves.values import UNIT, is_size, numbers_of, seconds_of, sizes_of, unit_in
 from leaklab.errors import InputError
 
@@ -29,8 +29,8 @@ _PROCESS = r"\b(pid|pod|instance|restarts?|arm)\b"
 _TIMELIKE = re.compile(r"\d+([-/.]\d+){2}.*|\d+:\d\d.*|1\d{9}(\d{3})?(\.\d+)?")
 
 
-def read_table(lines: Sequence[str], reading: Reading) -> Curve | None:
-    """None if it is no table."""
+def read_table(lines: Sequence[str], reading: ReadOptions) -> Curve | None:
+    """Read the lines as a table, or return None if they are none."""
     separator = max(("\t", ";", "|", ",", "  ", " "), key=lambda s: _fit(lines[:SNIFFED_LINES], s))
     fit, _ = _fit(lines[:SNIFFED_LINES], separator)
     if not fit:
@@ -86,7 +86,7 @@ def _named(names: Sequence[str], pattern: str) -> list[str]:
     return [name for name in names if re.search(pattern, name.replace("_", " "), re.IGNORECASE)]
 
 
-def _curve(table: dict[str, list[str]], reading: Reading, has_header: bool) -> Curve:
+def _curve(table: dict[str, list[str]], reading: ReadOptions, has_header: bool) -> Curve:
     if {"kind", "step", "heap_bytes"} <= table.keys():  # leaklab's own, which has polls too
         kept = [kind in ("ready", "step") for kind in table["kind"]]
         table = {
@@ -141,7 +141,7 @@ def _memory_column(table: dict[str, list[str]], wanted: str | None) -> str:
 
 
 def pick(names: Sequence[str], wanted: str, kind: str) -> str:
-    """By its name, or by a part of it that no other has."""
+    """Find a column or a series by its name, or by a part of it that no other has."""
     parts = [name for name in names if wanted.lower() in name.lower()]
     found = [name for name in parts if name.lower() == wanted.lower()] or parts
     if len(found) != 1:
@@ -151,4 +151,5 @@ def pick(names: Sequence[str], wanted: str, kind: str) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
+    """Quote the first few names for a message."""
     return ", ".join(repr(name[:120]) for name in names[:8]) + (" and more" if names[8:] else "")

@@ -1,4 +1,4 @@
-"""Sizes and times, as they stand in a table's cells or in a log."""
+"""Read sizes and times as they stand in a table or in a log."""
 
 import re
 from collections.abc import Sequence
@@ -40,16 +40,18 @@ def bytes_in(unit: str) -> int:
 
 
 def unit_in(name: str) -> str:
+    """Return the unit of size that a column's name gives, or nothing."""
     found = _UNIT_IN_A_NAME.findall(name.replace("_", " "))
     return str(found[-1]) if found else ""
 
 
 def is_size(entry: str) -> bool:
+    """Tell whether a text is a number, with or without a unit of size."""
     return bool(_SIZE.fullmatch(entry))
 
 
 def numbers_of(texts: Sequence[str]) -> Floats:
-    """The column as a whole says if a comma is a decimal point: 1,234 alone could be either."""
+    """Parse a column's numbers. Only the whole column shows if a comma is a decimal point."""
     plain = pd.Series(texts, dtype="str").str.replace(r"['\s]", "", regex=True)
     if plain.str.fullmatch(r".*,(\d{1,2}|\d{4,})|\d{4,},\d+|0,\d+|.*\..*[.,]\d+").any():
         plain = plain.str.replace(".", "").str.replace(",", ".")
@@ -57,7 +59,7 @@ def numbers_of(texts: Sequence[str]) -> Floats:
 
 
 def sizes_of(entries: Sequence[str], name: str, given_unit: str | None) -> Sizes:
-    """`name` is the column's, which may hold the unit. A given unit overrules the file's."""
+    """Parse a column's sizes. The unit is the given one, or else in the entries or the name."""
     parts = [
         found.groups("") if (found := _SIZE.fullmatch(entry)) else ("", "") for entry in entries
     ]
@@ -76,21 +78,14 @@ def sizes_of(entries: Sequence[str], name: str, given_unit: str | None) -> Sizes
     factors = {unit: bytes_in(unit or "b") for unit in set(units)}
     scale = np.array([factors[unit] for unit in units], float)
     largest = seen & (scale == scale[seen].max())
-    steps = (10.0**-places for places in range(7))
-    step = next(
-        (
-            s
-            for s in steps
-            if np.allclose(numbers[largest] / s % 1 * (1 - numbers[largest] / s % 1), 0, atol=1e-4)
-        ),
-        0,
-    )
+    parts_of = {10.0**-places: numbers[largest] / 10.0**-places % 1 for places in range(7)}
+    step = next((s for s, p in parts_of.items() if np.allclose(p * (1 - p), 0, atol=1e-4)), 0)
     shown = ", ".join(dict.fromkeys(u for u, is_seen in zip(units, seen, strict=True) if is_seen))
     return Sizes(numbers * scale, step * scale[seen].max(), shown)
 
 
 def seconds_of(entries: Sequence[str], name: str) -> Floats:
-    """Numbers, durations, times of day or dates."""
+    """Parse a column of numbers, durations, times of day or dates as seconds."""
     texts = pd.Series(entries, dtype="str").str.strip()
     filled = texts[texts != ""]
     numbers = numbers_of(entries)

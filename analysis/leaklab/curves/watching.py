@@ -5,7 +5,7 @@ from collections.abc import Callable
 from leaklab.curves.results import run_of
 from leaklab.experiment.model import Metric
 from leaklab.runner.counters.host import describe_host
-from leaklab.runner.sampling.watching import Watched
+from leaklab.runner.sampling.watching import WatchedProcess
 from leaklab.scripts.result import ScriptArm, ScriptResult
 from leaklab.store.samples import Progress
 from leaklab.units import StepWording
@@ -17,14 +17,14 @@ FROM_OUTSIDE = "From outside, fragmentation and a cache that is still filling lo
 
 class Watch:
     def __init__(self, pid: int, tick_s: float) -> None:
-        self._watched, self.wording = Watched(pid, tick_s), StepWording(tick_s=tick_s)
+        self._watched, self.wording = WatchedProcess(pid, tick_s), StepWording(tick_s=tick_s)
         self.name = self._watched.name
         self._has_ended = False
 
     def follow(
         self, time_budget_s: float, wait: Callable[[float], bool], progress: Progress
     ) -> None:
-        """Until it ends, the budget is spent, or `wait` says that the user has had enough."""
+        """Sample until the process ends, the time is spent, or `wait` returns True."""
         recorder = self._watched.recorder
         while (pause_s := self._watched.sample()) is not None:
             progress(recorder.step_samples, recorder.elapsed_s, None)
@@ -35,6 +35,7 @@ class Watch:
         self._has_ended = True
 
     def result(self) -> ScriptResult:
+        """Judge the samples so far."""
         run = run_of(list(self._watched.recorder.samples), "check", host=describe_host())
         verdict = Judge(Metric(wording=self.wording)).arm(ArmRuns("check", (run,)))
         notes = ["It has ended."] if self._has_ended else []

@@ -1,4 +1,4 @@
-"""From a request to a lock, and from a lock to an interpreter."""
+"""Solve an environment into a lock, and install a lock into the cache."""
 
 import tempfile
 from pathlib import Path
@@ -16,7 +16,7 @@ from leaklab.store.runs import version_in
 
 
 def solve(environment: Environment, folder: Path) -> Lock:
-    """`folder` is the case's, which holds any wheels of its own."""
+    """Return the lock of an environment. `folder` is the case's, which holds its own wheels."""
     specs = [*environment.conda, *(["go"] if environment.go else [])]
     if version := environment.python:
         exact = version.replace(".", "").isdigit()
@@ -47,7 +47,7 @@ def solve(environment: Environment, folder: Path) -> Lock:
 
 
 def with_newer_release(lock: Lock, package: str) -> Lock:
-    """A solver falls back to an older release, without a word, where the newest does not fit."""
+    """Note in the lock a newer release that the solver has silently passed over."""
     locked = version_in(lock.packages, package)
     if locked is None:
         raise LeaklabError(f"It has no package {package}. Correct `package` under `newest`.")
@@ -58,7 +58,7 @@ def with_newer_release(lock: Lock, package: str) -> Lock:
 
 
 def interpreter_for(lock: Lock, folder: Path) -> Path:
-    """Where the locked environment has its Python, if it has one, and its other programs.
+    """Install the lock once, and return where its Python lies, if it has one.
 
     Nothing is solved: the lock is met or this fails.
     """

@@ -1,4 +1,4 @@
-"""The cache folder, which many processes use at once."""
+"""Keep the cache folder, which many processes use at once."""
 
 import fcntl
 import os
@@ -6,8 +6,6 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-
-import platformdirs
 
 from leaklab.errors import LeaklabError
 from leaklab.files import require_disk_space, sync_file_system
@@ -21,10 +19,12 @@ _COMPLETE = ".leaklab-complete"
 
 
 def cache_root() -> Path:
-    chosen = os.environ.get("LEAKLAB_CACHE")
-    return (
-        Path(chosen).expanduser().resolve() if chosen else platformdirs.user_cache_path("leaklab")
-    )
+    """Return the folder that LEAKLAB_CACHE names, or else the user's cache folder."""
+    if chosen := os.environ.get("LEAKLAB_CACHE"):
+        return Path(chosen).expanduser().resolve()
+    import platformdirs  # a bundle has none, and names its own root
+
+    return platformdirs.user_cache_path("leaklab")
 
 
 @contextmanager
@@ -51,26 +51,27 @@ def in_use() -> Iterator[None]:
 
 @contextmanager
 def download_lock(name: str) -> Iterator[None]:
-    """For a downloader. Waiting for another's download would look like a stalled server."""
+    """Let one download run at a time. Waiting inside another's would look like a stall."""
     with _locked(cache_root() / "downloads" / f"{name}.lock", fcntl.LOCK_EX):
         yield
 
 
 def is_cached(section: str, key: str) -> bool:
+    """Tell whether an entry is complete."""
     return (cache_root() / section / key / _COMPLETE).exists()
 
 
-def cached(section: str, key: str, build: Callable[[Path], None]) -> Path:
-    """The entry's folder, built by the first job that asks while the others wait.
+def cached(section: str, key: str, build: Callable[[Path], None], root: Path | None = None) -> Path:
+    """Return an entry's folder, which the first caller builds while the others wait.
 
     It is built in place, because a conda prefix cannot be moved.
     """
-    folder = cache_root() / section / key
-    if is_cached(section, key):
+    folder = (root or cache_root()) / section / key
+    if (folder / _COMPLETE).exists():
         return folder
     try:
         with _locked(folder.with_suffix(".lock"), fcntl.LOCK_EX):
-            if not is_cached(section, key):
+            if not (folder / _COMPLETE).exists():
                 _fill(folder, build)
     except OSError as error:
         raise LeaklabError(
@@ -97,7 +98,7 @@ def _fill(folder: Path, build: Callable[[Path], None]) -> None:
 
 
 def size_bytes() -> int:
-    """Environments hard-link their files from the downloads, so each inode counts once."""
+    """Return the cache's size, in which a hard-linked file counts once."""
     sizes = {}
     for section in SECTIONS:
         for parent, _, names in os.walk(cache_root() / section):
@@ -109,6 +110,7 @@ def size_bytes() -> int:
 
 
 def clear() -> None:
+    """Remove all entries, unless a run is using the cache."""
     try:
         with _locked(cache_root() / "in-use.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
             for folder in (cache_root() / section for section in SECTIONS):

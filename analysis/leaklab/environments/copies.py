@@ -1,4 +1,4 @@
-"""An arm's own copies of Python packages, patched, and found before the environment's."""
+"""Give an arm its own patched copies of packages, which are found before the environment's."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from leaklab.environments.patches import Diff
 from leaklab.errors import LeaklabError
-from leaklab.files import hash_value
+from leaklab.files import capture, hash_value
 
 if TYPE_CHECKING:
     from leaklab.experiment.cases.recipes import Patch
@@ -39,23 +39,15 @@ class Interpreter:
     variables: Mapping[str, str]
 
     def call(self, *arguments: str | Path) -> str:
-        done = subprocess.run(
-            [self.python, *arguments],
-            cwd=self.folder,
-            env=self.variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_ANSWER_S,
-            check=False,
-        )
+        """Run the Python with these arguments, and return its output."""
+        command = [self.python, *arguments]
+        done = capture(command, cwd=self.folder, env=self.variables, timeout=_ANSWER_S)
         if done.returncode != 0:
             raise LeaklabError(f"{done.stderr.strip()[-2000:]}\nCheck the arm's patches.")
         return done.stdout
 
     def places_of(self, name: str) -> list[Path]:
-        """A package's folders, or a module's file."""
+        """Return the folders of a package, or the file of a module."""
         places = json.loads(self.call("-c", _LOCATE, name).splitlines()[-1])
         return [self.folder / place for place in places]
 

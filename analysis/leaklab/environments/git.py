@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import textwrap
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,23 +9,18 @@ from pathlib import Path
 
 from leaklab.environments.installers.process import STALL_S
 from leaklab.errors import InputError, LeaklabError
+from leaklab.files import capture
 
 SHORT, SUBJECT_WIDTH = 10, 72
 
 
 def git(*arguments: str | Path) -> str:
+    """Run git with no prompt, and return its output."""
     if not shutil.which("git"):
         raise LeaklabError("A repository needs git. Install it, or name a folder or a wheel.")
     patience = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(STALL_S)}
-    done = subprocess.run(
-        ["git", "--no-optional-locks", *arguments],
-        env=patience | dict(os.environ) | {"GIT_TERMINAL_PROMPT": "0"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    )
+    variables = patience | dict(os.environ) | {"GIT_TERMINAL_PROMPT": "0"}
+    done = capture(["git", "--no-optional-locks", *arguments], env=variables)
     if done.returncode != 0:
         raise LeaklabError(f"git failed:\n{done.stderr.strip()[-2000:]}")
     return done.stdout
@@ -39,16 +33,18 @@ class Commit:
 
     @classmethod
     def parse(cls, line: str) -> "Commit":
-        """From the format `%H %s`."""
+        """Read a commit from a line in the format `%H %s`."""
         full, _, subject = line.partition(" ")
         return cls(full, "".join(filter(str.isprintable, subject)))
 
     def named(self, *, whole: bool = False) -> str:
+        """Return the hash and the subject, shortened unless they are wanted `whole`."""
         subject = self.subject if whole else textwrap.shorten(self.subject, SUBJECT_WIDTH)
         return self.hash[: None if whole else SHORT] + (f" ({subject})" if subject else "")
 
 
 def log(folder: Path, *which: str) -> list[Commit]:
+    """Return the commits that `git log` lists for these arguments."""
     lines = git("-C", folder, "log", "--no-show-signature", "--format=%H %s", *which, "--")
     return [Commit.parse(line) for line in lines.split("\n") if line]
 
@@ -62,6 +58,7 @@ class Clone:
 
     @classmethod
     def at(cls, folder: Path) -> "Clone":
+        """Return the repository that a folder lies in, or raise InputError."""
         if not folder.is_dir():
             raise InputError(f"{folder}: there is no such folder. Name a git repository.")
         try:
@@ -73,7 +70,7 @@ class Clone:
         return cls(folder, store.rstrip("\n"), subdirectory.rstrip("\n"))
 
     def find(self, ref: str) -> Commit | None:
-        """As for `git switch`, a branch that only a remote has will do."""
+        """Look up a ref. As for `git switch`, a branch that only a remote has will do."""
         ask = ("-C", self.folder, "rev-parse", "--verify", "--end-of-options")
         with suppress(LeaklabError):
             return log(self.folder, "-1", git(*ask, f"{ref}^{{commit}}").strip())[0]
@@ -85,11 +82,13 @@ class Clone:
         return None
 
     def commit(self, flag: str, ref: str) -> Commit:
+        """Look up the ref that was given for a flag, or raise InputError."""
         if commit := self.find(ref):
             return commit
         raise InputError(self.lacks(flag, ref))
 
     def lacks(self, flag: str, ref: str) -> str:
+        """Return the message for a ref that the repository does not have."""
         return f"{flag} {ref}: {self.folder} has no such commit, tag or branch. Check the name."
 
     @property

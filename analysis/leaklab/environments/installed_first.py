@@ -17,6 +17,7 @@ class InstalledFirst:
         self.names = names
 
     def find_spec(self, name: str, *_: object) -> object:
+        """Find a named module in this environment, and leave all others to Python."""
         if name not in self.names:
             return None
         from importlib.machinery import PathFinder
@@ -38,6 +39,7 @@ def _named() -> str:
 
 
 def activate() -> None:
+    """Put the finder first on `sys.meta_path`, if the run names any modules."""
     names = _named().split()
     if names:
         sys.meta_path.insert(0, InstalledFirst(names))  # type: ignore[arg-type]

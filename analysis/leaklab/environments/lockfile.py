@@ -1,4 +1,4 @@
-"""The lock format: names, versions, builds and hashes, and no address."""
+"""Read and write locks, which hold names, versions, builds and hashes, and no address."""
 
 import json
 import shlex
@@ -70,13 +70,13 @@ class Lock(Record):
 
     @cached_property
     def key(self) -> str:
-        """The same for all locks that install the same files. Go modules go into builds instead."""
+        """Hash the files that the lock installs. Go modules go into a build's key instead."""
         wheels = {"wheels"} if self.wheels else set()
         return hash_value(self.model_dump(include={"platform", "conda", "pip", *wheels}))[:16]
 
     @cached_property
     def packages(self) -> tuple[Package, ...]:
-        """As a run's record lists them."""
+        """Return the packages as a run's record lists them."""
         wheels = ((parse_wheel_filename(Path(w.file).name), w.sha256) for w in self.wheels)
         return (
             *(Package("conda", p.name, p.version, p.build, (p.sha256,)) for p in self.conda),
@@ -87,6 +87,7 @@ class Lock(Record):
 
 
 def requested_by(environment: Environment) -> tuple[str, ...]:
+    """List what an environment asks for, by which an outdated lock is recognised."""
     return (
         *([f"python {environment.python}"] if environment.python else []),
         *([f"cuda {environment.cuda}"] if environment.cuda else []),
@@ -98,6 +99,7 @@ def requested_by(environment: Environment) -> tuple[str, ...]:
 
 
 def wheels_of(environment: Environment, folder: Path) -> tuple[Wheel, ...]:
+    """Return the names and hashes of an environment's own wheels."""
     return tuple(
         Wheel(file=name, sha256=hash_file(folder / WHEELS_FOLDER / name))
         for name in sorted(environment.wheels)
@@ -111,6 +113,7 @@ def _parsed(text: str) -> Lock:
 
 
 def read_lock(folder: CaseFolder, environment: str) -> Lock:
+    """Read an environment's lock. Raise InputError if it is missing, damaged or outdated."""
     path = folder.lock_path(environment)
     next_step = f"Run: leaklab lock {shlex.quote(str(folder.path))}"
     try:
@@ -126,7 +129,7 @@ def read_lock(folder: CaseFolder, environment: str) -> Lock:
 
 
 def write_lock(path: Path, lock: Lock) -> None:
-    """One package to a line, so that a diff shows what moved. A link to a shared lock stays one."""
+    """Write one package to a line, so a diff shows what moved. A shared lock stays linked."""
     entries = []
     for key, value in lock.model_dump(mode="json", exclude_none=True).items():
         if isinstance(value, list) and value:

@@ -1,4 +1,4 @@
-"""Environments that a command line asks for: a Python, and packages on top of it."""
+"""Make the environments that a command line asks for: a Python, and packages on top of it."""
 
 import re
 import shutil
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -18,11 +19,11 @@ from leaklab.environments.installers.uv import install_pins, settings_for, uv
 from leaklab.environments.lockfile import Lock, write_lock
 from leaklab.environments.patches import Diff
 from leaklab.environments.sources import InstallOptions, Project, is_exact
-from leaklab.environments.wheels import LocalWheel, Package, Say, wheel_of, with_extras
+from leaklab.environments.wheels import Installable, LocalWheel, Say, wheel_of, with_extras
 from leaklab.errors import InputError, LeaklabError
 from leaklab.experiment.cases.folder import WHEELS_FOLDER
 from leaklab.experiment.cases.recipes import Environment
-from leaklab.files import find_program, hash_file, hash_value, write_atomically
+from leaklab.files import capture, find_program, hash_file, hash_value, write_atomically
 from leaklab.masking import secrets_in
 
 OLDEST_PYTHON = Version("3.6")
@@ -30,11 +31,12 @@ NO_OPTIONS = InstallOptions()
 
 
 def is_version(python: str) -> bool:
+    """Tell whether --python was given a version, and not a path."""
     return bool(re.fullmatch(r"\d+(\.\d+){0,2}", python))
 
 
 def python_for(wanted: str | None, say: Say) -> Path:
-    """Ours, a version from conda-forge, or an interpreter that the user has."""
+    """Return this Python, a version from conda-forge, or an interpreter of the user's."""
     if wanted is None:
         return Path(sys.executable)
     if is_version(wanted):
@@ -52,23 +54,18 @@ def python_for(wanted: str | None, say: Say) -> Path:
 
 
 def version_of(python: Path) -> str:
+    """Ask an interpreter for its version, such as 3.12."""
     ask = [str(python), "-Sc", "import sys; print('%d.%d' % sys.version_info[:2])"]
-    try:
-        done = subprocess.run(
-            ask, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60, check=False
-        )
-    except (OSError, ValueError, subprocess.SubprocessError):
-        done = None
-    if done is None or not is_version(done.stdout.strip()):
-        raise InputError(f"{python}: does not run as a Python. Give a version, or another path.")
-    return done.stdout.strip()
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        if is_version(version := capture(ask, timeout=60).stdout.strip()):
+            return version
+    raise InputError(f"{python}: does not run as a Python. Give a version, or another path.")
 
 
 def version_named(wanted: str | None) -> str:
-    """Of what `python_for` gives, with nothing fetched."""
-    return (
-        wanted if wanted and is_version(wanted) else version_of(python_for(wanted, lambda _: None))
-    )
+    """Return the version that `python_for` would give, without fetching anything."""
+    is_given = wanted and is_version(wanted)
+    return str(wanted) if is_given else version_of(python_for(wanted, lambda _: None))
 
 
 def _from_conda_forge(version: str, say: Say) -> Path:
@@ -79,9 +76,9 @@ def _from_conda_forge(version: str, say: Say) -> Path:
 
 
 def conda_environment(
-    version: str | None, conda: Sequence[str], packages: Sequence[Package], say: Say
+    version: str | None, conda: Sequence[str], packages: Sequence[Installable], say: Say
 ) -> Path:
-    """Where it has its Python, if it has one. It is solved once, and pip replaces none of it."""
+    """Solve and install a conda environment once, and return where its Python lies."""
     from leaklab.environments.build import interpreter_for, solve  # rattler is slow to import
 
     pip = pip_requirements(packages)
@@ -101,8 +98,8 @@ def conda_environment(
     return interpreter_for(Lock.model_validate_json((folder / "lock.json").read_bytes()), folder)
 
 
-def pip_requirements(packages: Sequence[Package]) -> list[str]:
-    """For an environment that lists its wheels apart. Their extras are asked for by name."""
+def pip_requirements(packages: Sequence[Installable]) -> list[str]:
+    """Return the requirements for an environment that lists its wheels apart."""
     return [
         with_extras(package) if isinstance(package, LocalWheel) else str(package)
         for package in packages
@@ -112,12 +109,12 @@ def pip_requirements(packages: Sequence[Package]) -> list[str]:
 
 def environment_with(
     python: Path,
-    packages: Sequence[Package],
+    packages: Sequence[Installable],
     say: Say,
     patches: Sequence[Path] = (),
     options: InstallOptions = NO_OPTIONS,
 ) -> Path:
-    """The interpreter of a virtual environment with these packages and no others."""
+    """Return the Python of a virtual environment with these packages and patches alone."""
     diffs = [*map(Diff.from_file, patches)]
     if not any(diff.needs_a_build for diff in diffs):
         return environment_holding(python, packages, options, (), say, diffs)[0]
@@ -127,11 +124,11 @@ def environment_with(
 
 def with_patched_release(
     python: Path,
-    packages: Sequence[Package],
+    packages: Sequence[Installable],
     options: InstallOptions,
     diffs: Sequence[Diff],
     say: Say,
-) -> tuple[list[Package], list[str]]:
+) -> tuple[list[Installable], list[str]]:
     """Replace the first release whose source takes the patches by a wheel that is built from it.
 
     Return the packages, and the pins that they had before.
@@ -148,21 +145,18 @@ def with_patched_release(
 
         try:
             key = hash_value([pin, [diff.text for diff in diffs]])[:16]
-            project = Project(
-                cache.cached("wheels", key, make) / name, frozenset(named[name].extras)
-            )
+            source = cache.cached("wheels", key, make) / name
         except LeaklabError as error:
             errors.append(error)
         else:
             others = [package for package in packages if package is not named[name]]
+            project = Project(source, frozenset(named[name].extras))
             return [*others, wheel_of(project, python, say)], held
-    raise (
-        errors[0]
-        if errors
-        else InputError(
-            f"{diffs[0].name}: changes compiled code, which needs a release's source. "
-            "Name the release as name==1.2, or apply the patch to your checkout and name that."
-        )
+    if errors:
+        raise errors[0]
+    raise InputError(
+        f"{diffs[0].name}: changes compiled code, which needs a release's source. "
+        "Name the release as name==1.2, or apply the patch to your checkout and name that."
     )
 
 
@@ -175,23 +169,19 @@ def _patch_all(diffs: Sequence[Diff], folder: Path, say: Say) -> None:
 
 def environment_holding(
     python: Path,
-    packages: Sequence[Package],
+    packages: Sequence[Installable],
     options: InstallOptions,
     held: Sequence[str],
     say: Say,
     diffs: Sequence[Diff] = (),
 ) -> tuple[Path, list[str]]:
-    """The same with its pins, which are the `held` ones wherever the requirements allow."""
+    """Return an environment's Python and pins, which are the `held` ones where they can be."""
     lines = [*map(str, packages)]
     hashes = [hash_file(package.path) for package in packages if isinstance(package, LocalWheel)]
     # One version may be another package on another index.
     places = settings_for(python, options.indexes).variables
     base = [str(python.resolve()), python.stat().st_mtime_ns, hashes, places, options.lines]
-    floating = bool(options.lines) or not all(
-        is_exact(package) for package in packages if isinstance(package, Requirement)
-    )
-    key = hash_value([base, lines, *held])[:16]
-    pins = _pins(python, lines, options, held, key, floating=floating)
+    pins = _pins(python, packages, options, held, hash_value([base, lines, *held])[:16])
     checked = [f"{pin} {options.hashes.get(pin, '')}".strip() for pin in pins]
 
     def build(folder: Path) -> None:
@@ -212,22 +202,21 @@ def environment_holding(
 
 def _pins(
     python: Path,
-    lines: Sequence[str],
+    wanted: Sequence[Installable],
     options: InstallOptions,
     held: Sequence[str],
     key: str,
-    *,
-    floating: bool,
 ) -> list[str]:
     """A bare name means today's release, so it is resolved whenever the index answers."""
     path = cache.cached("requests", key, lambda _: None) / "pins.txt"
-    if floating or not path.exists():
+    are_exact = all(is_exact(one) for one in wanted if isinstance(one, Requirement))
+    if options.lines or not (are_exact and path.exists()):
         try:
             # uv keeps what it can of the pins in the file that it is to write.
             with tempfile.NamedTemporaryFile("w", suffix=".txt") as earlier:
                 print(*held, sep="\n", file=earlier, flush=True)
                 flags = ("--no-header", "--no-annotate", "--output-file", earlier.name)
-                given, indexes = [*options.lines, *lines], options.indexes
+                given, indexes = [*options.lines, *map(str, wanted)], options.indexes
                 pins = uv(python, "pip", "compile", "-", *flags, lines=given, indexes=indexes)
             if secrets_in(pins):  # such as the password in a wheel's URL
                 return pins.splitlines()

@@ -6,12 +6,11 @@ import difflib
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from leaklab.errors import InputError, LeaklabError
-from leaklab.files import hash_file, is_compiled_source
+from leaklab.files import capture, hash_file, is_compiled_source
 from leaklab.probe.text import decode_text
 
 if TYPE_CHECKING:
@@ -125,16 +124,9 @@ class Diff:
         """git writes a new file in the old one's place, so hard links into the cache are safe."""
         if not shutil.which("git"):
             raise LeaklabError("A patch needs git. Install it.")
-        done = subprocess.run(
-            ["git", "-c", "core.autocrlf=false", "apply", "--whitespace=nowarn", *flags],
-            cwd=folder,
-            env=os.environ | {"GIT_DIR": os.devnull},  # or it would look for a repository above
-            input=self.text,
-            capture_output=True,
-            encoding="utf-8",
-            errors="surrogateescape",
-            check=False,
-        )
+        command = ["git", "-c", "core.autocrlf=false", "apply", "--whitespace=nowarn", *flags]
+        variables = os.environ | {"GIT_DIR": os.devnull}  # or it would look for a repository above
+        done = capture(command, self.text, cwd=folder, env=variables, errors="surrogateescape")
         if done.returncode:
             raise InputError(f"{self.name}: cannot be applied.\n{done.stderr.strip()[-1000:]}")
         return done.stdout
@@ -142,6 +134,5 @@ class Diff:
 
 def _lines(text: str) -> list[str]:
     *whole, rest = text.split("\n")
-    return [f"{line}\n" for line in whole] + [f"{rest}\n\\ No newline at end of file\n"] * bool(
-        rest
-    )
+    last = [f"{rest}\n\\ No newline at end of file\n"] if rest else []
+    return [f"{line}\n" for line in whole] + last

@@ -1,4 +1,4 @@
-"""What a requirement names, as pip and uv spell it."""
+"""Parse what a requirement names, as pip and uv spell it."""
 
 import os
 import re
@@ -62,6 +62,7 @@ class InstallOptions:
 
 
 def parse_source(spec: str) -> Source:
+    """Parse a requirement, a path or a git URL, or raise InputError."""
     whole = re.sub(r"^([\w.-]+(?:\[[^]]*\])?)@(?=\d)", r"\1==", spec.strip())  # uv's name@1.2
     text, marker = (*re.split(r"\s;|;\s", whole, maxsplit=1), "")[:2]
     extras = ""
@@ -87,6 +88,7 @@ def parse_source(spec: str) -> Source:
 
 
 def project_at(clone: Clone, commit: Commit, typed: str = "", extras: str = "") -> Project:
+    """Return the project in a local repository at one commit."""
     return Project(
         Repository(clone.store, commit.hash, clone.subdirectory, typed), _extras_in(extras)
     )
@@ -107,6 +109,7 @@ def _local(text: str) -> Path | None:
 
 
 def is_project(folder: Path) -> bool:
+    """Tell whether a folder is the root of a Python project."""
     return any(os.path.isfile(folder / name) for name in _PROJECT_FILES)  # noqa: PTH113 - never raises
 
 
@@ -135,5 +138,6 @@ def _repository(text: str) -> Repository:
 
 
 def is_exact(requirement: Requirement) -> bool:
+    """Tell whether a requirement admits only one version."""
     exact = (s.operator in ("==", "===") and "*" not in s.version for s in requirement.specifier)
     return bool(requirement.url) or any(exact)

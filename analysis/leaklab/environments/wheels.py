@@ -1,4 +1,4 @@
-"""The wheel of a folder, an archive or a commit, and where it came from."""
+"""Build the wheel of a folder, an archive or a commit, and say where it came from."""
 
 import os
 import re
@@ -45,24 +45,25 @@ class LocalWheel:
         return f"{with_extras(self)} @ {self.path.absolute().as_uri()}{marker}"
 
     def described(self, *, whole: bool = False) -> str:
+        """Name the package, its version and its origin for the user."""
         words = [with_extras(self), str(parse_wheel_filename(self.path.name)[1])]
         words += ["from", self.origin] if self.origin else []
         words += ["at", self.commit.named(whole=whole)] if self.commit else []
         return " ".join(words) + " with uncommitted edits" * self.edited
 
 
-Package = Requirement | LocalWheel
+Installable = Requirement | LocalWheel
 
 
-def with_extras(package: Package) -> str:
-    """Such as name[a,b]."""
+def with_extras(package: Installable) -> str:
+    """Return a package's name with its extras, such as name[a,b]."""
     return package.name + (f"[{','.join(sorted(package.extras))}]" if package.extras else "")
 
 
 def packages_of(
     shared: Sequence[Source], own: Sequence[Source], python: Path, say: Say
-) -> list[Package]:
-    """An arm's exact version takes the place of one that all arms share, and takes its extras."""
+) -> list[Installable]:
+    """Build an arm's packages. Its exact version replaces a shared one, and takes its extras."""
     both, packages = (
         [s if isinstance(s, Requirement) else wheel_of(s, python, say) for s in sources]
         for sources in (shared, own)
@@ -82,7 +83,7 @@ def packages_of(
 
 
 def wheel_of(project: Project, python: Path, say: Say) -> LocalWheel:
-    """Source is built in a copy, so a checkout stays clean and no stale build is reused."""
+    """Return a project's wheel. It is built in a copy, so that a checkout stays clean."""
     place = project.place
     if isinstance(place, Repository):
         wheel = _of_a_repository(place, python, say)

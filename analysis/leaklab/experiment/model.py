@@ -1,4 +1,4 @@
-"""An experiment is a program, its arms, a metric and a stopping policy.
+"""Describe an experiment, which is a program, its arms, a metric and a stopping policy.
 
 A case folder, a script with flags, a test and a pair of releases each become one. These are plain
 dataclasses, because a bundle and the pytest plugin have no pydantic.
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 DEFAULT_TIME_BUDGET_S = 20.0
 MetricKind = Literal["growth", "peak", "retention"]
+DecidedVerdict = Literal[
+    "fixed", "reduced", "not-fixed", "regressed", "not-reproduced", "breaks-behaviour"
+]
 
 
 class Strict:

@@ -1,4 +1,4 @@
-"""Sizes and durations as people type them. Anything but text is passed on."""
+"""Parse sizes and durations as people type them. Anything but text is passed on."""
 
 import math
 import re
@@ -18,6 +18,7 @@ def parse_size(value: Any) -> Any:
 
 
 def parse_duration(value: Any) -> Any:
+    """Read a duration in seconds, such as 90, 90s or 10min."""
     if not isinstance(value, str):
         return value
     try:

@@ -1,1 +1,1 @@
-"""Where is it allocated? Make a traced run, apart from the judged one, and rank what grows."""
+"""Make a traced run, apart from the judged one, and rank the stacks that grow."""

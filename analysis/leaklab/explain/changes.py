@@ -1,4 +1,4 @@
-"""Which stacks a fix has removed, and which remain."""
+"""Find which stacks a fix has removed, and which remain."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _Pair = tuple[AllocationSite, AllocationSite]
 
 
 @dataclass(frozen=True)
-class Change:
+class SiteChange:
     site: AllocationSite
     before_per_step: float | None
     """None where before has more sites than are kept, and this may be one of the rest."""
@@ -41,17 +41,14 @@ class Change:
         return where(self.site) + (f" > {native.function}" if native else "")
 
     def line(self, wording: StepWording) -> str:
+        """Describe the change in one line."""
         was, now = wording.rate(self.before_per_step or 0), wording.rate(self.after_per_step)
-        rates = (
-            was
-            if self.status == "removed"
-            else f"{was}, now {now}"
-            if self.before_per_step
-            else now
-        )
+        both = f"{was}, now {now}" if self.before_per_step else now
+        rates = was if self.status == "removed" else both
         return f"{self.status}: {self.place}, {rates}"
 
     def as_json(self) -> dict[str, Any]:
+        """Return the change's public JSON."""
         return {
             "status": self.status,
             "before_per_step": self.before_per_step,
@@ -105,29 +102,30 @@ def _largest_unkept(found: Explanation) -> float:
     return sites[-1].bytes_per_step if len(sites) == MAX_SITES else 0
 
 
-def changes(before: Explanation | None, after: Explanation | None, now: ArmVerdict) -> list[Change]:
-    """None unless after is known: it has no leak of memory, or most of its leak was traced."""
+def changes(
+    before: Explanation | None, after: Explanation | None, now: ArmVerdict
+) -> list[SiteChange]:
+    """List the changes, if the after arm is clean or most of its leak was traced."""
     clean = bool(now.families) and now.memory.verdict == "no-leak"
-    if (
-        before is None
-        or not before.sites
-        or not (clean or (after and (after.share or 0) >= LITTLE_SHARE))
-    ):
+    is_known = clean or (after and (after.share or 0) >= LITTLE_SHARE)
+    if before is None or not before.sites or not is_known:
         return []
     olds, news = list(before.trace.sites), [] if clean or not after else list(after.trace.sites)
     tools = {one.trace.tool for one in (before, after) if one}
     found = [*_pair_off(olds, news, both_native="tracemalloc" not in tools)]
     shown = {*before.sites, *(after.sites if after else ())}
-    listed = [Change(b, a.bytes_per_step, b.bytes_per_step) for a, b in found if {a, b} & shown]
+    listed = [SiteChange(b, a.bytes_per_step, b.bytes_per_step) for a, b in found if {a, b} & shown]
     unkept = 0 if clean or not after else _largest_unkept(after)
     listed += [
-        Change(old, old.bytes_per_step, 0)
+        SiteChange(old, old.bytes_per_step, 0)
         for old in olds
         if old in shown and unkept <= MARGIN * old.bytes_per_step
     ]
     unkept = _largest_unkept(before)
     listed += [
-        Change(new, 0 if unkept * ALIKE_FACTOR < new.bytes_per_step else None, new.bytes_per_step)
+        SiteChange(
+            new, 0 if unkept * ALIKE_FACTOR < new.bytes_per_step else None, new.bytes_per_step
+        )
         for new in news
         if new in shown
     ]

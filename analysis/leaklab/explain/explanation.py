@@ -1,4 +1,4 @@
-"""A trace beside the verdict that it explains: how much it accounts for, and what it cannot see."""
+"""Say how much of a verdict's leak a trace accounts for, and what the trace cannot see."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ class Explanation:
 
     @property
     def share(self) -> float | None:
-        """Of the measured rate of host memory, if that leaks. Reserved stacks are no part of it."""
+        """Return the traced share of the leak of host memory, without reserved stacks."""
         if self.trace.tool == "none" or not self.verdict.families:
             return None
         memory, stacks = self.verdict.memory, self.verdict.observed.stacks
@@ -47,7 +47,7 @@ class Explanation:
 
     @property
     def sites(self) -> list[AllocationSite]:
-        """None where only handles leak: what grew in the traced run is then noise."""
+        """Return the notable sites. Where only handles leak, what grew is noise."""
         if self.verdict.families and self.verdict.memory.verdict == "no-leak":
             return []
         least = LEAST_SHARE * self.trace.bytes_per_step
@@ -112,12 +112,12 @@ class Explanation:
             yield "Tracing slows the script, which lowers a rate by the clock."
 
     def part_of(self, site: AllocationSite) -> str:
-        """Of what is traced. Where that is little, of the measured rate, so that they agree."""
+        """Return a site's share of the traced rate or, if that is little, of the measured."""
         traced = self.share if self.share is not None and self.share < LITTLE_SHARE else 1
         return share(traced * site.bytes_per_step / self.trace.bytes_per_step)
 
     def task_of(self, site: AllocationSite) -> GrowingHandle | None:
-        """The leaked tasks that hold objects of the site's size. Small ones match by chance."""
+        """Find the leaked tasks that hold objects of a large site's size."""
         if site.bytes_per_step < LARGE_SITE_SHARE * self.trace.bytes_per_step:
             return None
         for kind in self.types:
@@ -127,15 +127,18 @@ class Explanation:
         return None
 
     def type_rate(self, kind: GrowingType) -> str:
+        """Describe how fast the objects of a type grow."""
         size = self.wording.rate(kind.bytes_per_step)
         if not kind.count_per_step:
             return f"{size}, as the same objects grow"
         return f"{self.wording.rate(kind.count_per_step, 'count')}, {size}"
 
     def handle_rate(self, handle: GrowingHandle) -> str:
+        """Describe how fast a kind of handle grows."""
         return self.wording.count_rate(handle.per_step, COUNTED[handle.resource])
 
     def lines(self) -> list[str]:
+        """Return the explanation as the terminal shows it."""
         lines = [f"{self.handle_rate(h)}: {h}" for h in self.handles[:TEXT_SITES]]
         if self.summary:
             lines += ["", self.summary] if lines else [self.summary]
@@ -157,7 +160,7 @@ class Explanation:
         return lines
 
     def as_json(self) -> dict[str, Any]:
-        """Its keys are public: add to them, and change none."""
+        """Return the public JSON. Keys may be added to it, and none may change."""
         trace = self.trace
         return {
             "tool": None if trace.tool == "none" else trace.tool,
@@ -171,4 +174,5 @@ class Explanation:
 
 
 def where(site: AllocationSite) -> str:
+    """Name a site by its line of Python, or else by its native function."""
     return str(site.line or site.native or "code with no symbols")

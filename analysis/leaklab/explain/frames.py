@@ -1,4 +1,4 @@
-"""From a recorder's raw stacks to the frames that a reader needs."""
+"""Reduce a recorder's raw stacks to the frames that a reader needs."""
 
 import functools
 import re
@@ -26,12 +26,13 @@ MAX_NAME = 160
 
 
 def is_plumbing(function: str) -> bool:
+    """Tell whether a function is an allocator or glue, which says nothing of the caller."""
     return bool(_PLUMBING.match(function))
 
 
 @functools.lru_cache(maxsize=2**16)
 def short_name(symbol: str) -> str:
-    """A C++ function without its return type, template arguments and parameters."""
+    """Strip a C++ function of its return type, template arguments and parameters."""
     name = symbol.replace("(anonymous namespace)::", "").replace("operator()", "operator{call}")
     if name == "<unknown>" or name.startswith("operator new"):
         return name
@@ -51,7 +52,7 @@ class FrameNames:
         self._native = functools.cache(self._native_frame)
 
     def stack(self, python: Sequence[int], native: Sequence[int]) -> tuple[Frame, ...] | None:
-        """Outermost first, or None for what the tracing itself allocates."""
+        """Return the frames, outermost first, or None if the tracing itself allocated."""
         # Our notes on who starts what stand between the program's frames.
         if python and self._raw[python[-1]][1] == _ORIGINS:
             return None

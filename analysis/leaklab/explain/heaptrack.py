@@ -1,23 +1,26 @@
 """Trace a command under heaptrack, and read the live bytes of each stack from its record."""
 
-import dataclasses
 import re
 import shutil
-import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath
+from subprocess import DEVNULL, PIPE, Popen
+from typing import Any
 
 import numpy as np
 
 from leaklab.errors import LeaklabError
 from leaklab.explain.frames import is_plumbing, short_name
 from leaklab.explain.ranking import Stack, rank
+from leaklab.files import capture
 from leaklab.runner.process.launch import Launch
 from leaklab.runner.process.pace import Pace
 from leaklab.runner.setup.scratch import scratch_folder
 from leaklab.runner.supervisor import supervise
 from leaklab.store.traces import Frame, Trace
+from leaklab.verdict.model import RunSoFar
 
 _PRELOAD, _INTERPRETER = "libheaptrack_preload.so", "libexec/heaptrack_interpret"
 # heaptrack takes itself out of the environment, so it must come after any wrapper.
@@ -32,6 +35,7 @@ _RUST = {"$LT$": "<", "$GT$": ">", "$u20$": " ", "$RF$": "&", "$C$": ",", "..": 
 def trace_command(
     launch: Launch, steps: int, time_budget_s: float, say: Callable[[str], None]
 ) -> Trace:
+    """Run a command under heaptrack, and return its growing stacks."""
     if launch.probe == "node":
         return Trace("none", "heaptrack does not see into V8's heap; use Node's --heap-prof")
     try:
@@ -41,29 +45,17 @@ def trace_command(
     with scratch_folder() as scratch:
         record = scratch / "heaptrack.raw"
         record.touch()
-        pace = Pace(
-            rule=lambda so_far: (
-                len(so_far.step_samples) > LEAST_SAMPLES
-                and (
-                    so_far.stepping_s >= time_budget_s
-                    or so_far.step_samples[-1].step >= steps
-                    or record.stat().st_size > MAX_RECORD_BYTES
-                )
-            )
-        )
-        argv = ("/bin/sh", "-c", _UNDER_HEAPTRACK, str(tools / _PRELOAD))
-        reproduction = dataclasses.replace(
-            launch.reproduction, arguments=(*argv, *launch.reproduction.arguments)
-        )
-        outcome = supervise(
-            dataclasses.replace(
-                launch,
-                reproduction=reproduction,
-                probe=None,
-                probe_variables={"DUMP_HEAPTRACK_OUTPUT": str(record)},
-                pace=pace,
-            )
-        )
+
+        def has_enough(so_far: RunSoFar) -> bool:
+            is_spent = so_far.stepping_s >= time_budget_s or so_far.step_samples[-1].step >= steps
+            is_full = record.stat().st_size > MAX_RECORD_BYTES
+            return len(so_far.step_samples) > LEAST_SAMPLES and (is_spent or is_full)
+
+        preload = ("/bin/sh", "-c", _UNDER_HEAPTRACK, str(tools / _PRELOAD))
+        own, variables = launch.reproduction, {"DUMP_HEAPTRACK_OUTPUT": str(record)}
+        launch = replace(launch, reproduction=replace(own, arguments=(*preload, *own.arguments)))
+        launch = replace(launch, probe=None, probe_variables=variables, pace=Pace(rule=has_enough))
+        outcome = supervise(launch)
         if outcome.status != "finished":
             return Trace("none", f"the traced run {outcome.reason}")
         if not record.stat().st_size:
@@ -71,16 +63,9 @@ def trace_command(
         times = [(s.step, s.time_s) for s in outcome.samples if s.kind == "step"]
         times = [(step, time_s) for step, time_s in times if step >= times[-1][0] / 4]
         times = times[:: len(times) // CHECKPOINTS + 1]
-        with (
-            record.open("rb") as raw,
-            subprocess.Popen(
-                [tools / _INTERPRETER],
-                stdin=raw,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env={"DEBUGINFOD_URLS": ""},  # symbols are never fetched
-            ) as reader,
-        ):
+        # Symbols are never fetched.
+        how: Any = {"stdout": PIPE, "stderr": DEVNULL, "env": {"DEBUGINFOD_URLS": ""}}
+        with record.open("rb") as raw, Popen([tools / _INTERPRETER], stdin=raw, **how) as reader:
             found = _Record(reader.stdout or (), [time_s for _, time_s in times])
     reached = [step for step, _ in times[: len(found.values)]]
     if len(reached) < 3:
@@ -116,9 +101,7 @@ class _Record:
                 live[rest] -= 1
             elif kind == b"c":
                 due = sum(time_s * 1000 <= int(rest, 16) for time_s in times_s)
-                self.values += (
-                    [dict(live)] * (due - len(self.values)) if due > len(self.values) else []
-                )
+                self.values += [dict(live) for _ in range(due - len(self.values))]
             else:
                 self._tables[kind].append(rest)
 
@@ -129,9 +112,8 @@ class _Record:
             blocks = [level.get(key, 0) for level in self.values]
             if len(set(blocks)) > 1:
                 size, trace = self._numbers(b"a", int(key, 16) + 1)
-                sizes[trace] += np.array(blocks) * max(
-                    32, (size + 23) // 16 * 16
-                )  # as malloc rounds
+                block_bytes = max(32, (size + 23) // 16 * 16)  # as malloc rounds
+                sizes[trace] += np.array(blocks) * block_bytes
         return [Stack(self._frames(trace), values) for trace, values in sizes.items()]
 
     def _numbers(self, table: bytes, index: int) -> list[int]:
@@ -155,13 +137,10 @@ class _Record:
 
 def _demangled(texts: Sequence[bytes]) -> list[str]:
     """heaptrack does not know Rust's newer mangling. binutils, which its linker needs, does."""
-    joined = b"\n".join(texts)
-    if b"\n_R" in joined and shutil.which("c++filt"):
-        joined = (
-            subprocess.run(["c++filt"], input=joined, capture_output=True, check=False).stdout
-            or joined
-        )
-    return joined.decode(errors="replace").split("\n")
+    joined = b"\n".join(texts).decode(errors="replace")
+    if "\n_R" in joined and shutil.which("c++filt"):
+        joined = capture(["c++filt"], joined).stdout or joined
+    return joined.split("\n")
 
 
 def _plain(symbol: str) -> str:

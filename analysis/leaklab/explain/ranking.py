@@ -25,7 +25,7 @@ class Stack:
 
 
 def steady_growth(series: Series) -> float:
-    """Per step. What comes and goes, jumps once or has stopped does not count."""
+    """Return the growth per step, without what comes and goes, jumps once or has stopped."""
     later = series[max(int(np.searchsorted(series.x, series.end / 2, "right")) - 1, 1) :]
     rises = np.count_nonzero(series.new_highs > series.rise / 1000)
     if series.rise <= 2 * series.max_drawdown or rises < 2 or not later.span:
@@ -36,7 +36,7 @@ def steady_growth(series: Series) -> float:
 def rank(
     steps: Sequence[int], stacks: Iterable[Stack]
 ) -> tuple[float, list[AllocationSite], list[Flame]]:
-    """All growth per step, its largest sites, and its flame graph."""
+    """Return the total growth per step, its largest sites, and its flame graph."""
     groups: dict[object, list[Stack]] = defaultdict(list)
     for stack in stacks:
         site = AllocationSite(0, stack.frames, "")

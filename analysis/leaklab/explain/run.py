@@ -4,7 +4,7 @@ import json
 import linecache
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,8 @@ from leaklab.masking import masked
 from leaklab.probe.script.sources import is_document, source_of
 from leaklab.runner.counters.shared import SharedLeftovers
 from leaklab.runner.leftovers import remove_if_leaked
+from leaklab.runner.process.endings import TRACING_MEMORY_BYTES
 from leaklab.runner.process.launch import PROBE, Launch, Reproduction
-from leaklab.runner.process.limits import TRACING_MEMORY_BYTES
 from leaklab.runner.request import RunRequest
 from leaklab.runner.setup.scratch import scratch_folder
 from leaklab.runner.setup.staging import staged
@@ -40,18 +40,6 @@ MAX_SOURCE = 160
 TIME_BUDGET_SHARE = 1 / 4
 
 
-@dataclass(frozen=True)
-class TraceLength:
-    """How far to trace."""
-
-    steps: int
-    """At most these, which the judged run has shown to be safe."""
-    step_s: float
-    time_budget_s: float
-    is_forced: bool = False
-    """The script's loop is run past its end whatever its passes do."""
-
-
 def make_trace(
     request: RunRequest,
     workspace: AbstractContextManager[Workspace],
@@ -61,11 +49,15 @@ def make_trace(
     """Trace the program of a judged run. If that fails, the trace has no tool and says why."""
     first, last = judged.step_samples[(len(judged.step_samples) - 1) // 2], judged.step_samples[-1]
     step_s = (last.time_s - first.time_s) / max(last.step - first.step, 1)
-    time_budget_s, loop = (
-        request.experiment.stopping.time_budget_s * TIME_BUDGET_SHARE,
-        judged.record.loop,
-    )
-    length = TraceLength(last.step, step_s, time_budget_s, is_forced=bool(loop and request.steps))
+    time_budget_s = request.experiment.stopping.time_budget_s * TIME_BUDGET_SHARE
+    loop = judged.record.loop
+    length = {
+        "steps": last.step,  # the judged run has shown that so many are safe
+        "budget_s": time_budget_s,
+        "interval_s": min(max(step_s / 20, MIN_INTERVAL_S), MAX_INTERVAL_S),
+        "slow": step_s > time_budget_s / 2,
+        "forced": bool(loop and request.steps),
+    }
     try:
         with workspace as opened, staged(request, opened) as stage:
             launch = stage.launch
@@ -76,7 +68,7 @@ def make_trace(
                 for note in remove_if_leaked(left, judged):
                     say(note)
             else:
-                found = trace_command(_with_room(launch), length.steps, time_budget_s, say)
+                found = trace_command(_with_room(launch), last.step, time_budget_s, say)
                 found = replace(found, note=public(found.note))
     except SetupError:
         return Trace("none", "its environment or its input could not be made")
@@ -92,7 +84,7 @@ def _with_room(launch: Launch) -> Launch:
 
 
 def _trace_script(
-    launch: Launch, length: TraceLength, say: Callable[[str], None]
+    launch: Launch, length: Mapping[str, object], say: Callable[[str], None]
 ) -> tuple[Trace, SharedLeftovers]:
     reproduction, sampling = launch.reproduction, launch.reproduction.sampling
     try:
@@ -104,38 +96,19 @@ def _trace_script(
         plan = {
             "output": str(scratch / "found.json"),
             "memray": memray,
-            "steps": length.steps,
-            "budget_s": length.time_budget_s,
-            "interval_s": min(max(length.step_s / 20, MIN_INTERVAL_S), MAX_INTERVAL_S),
-            "slow": length.step_s > length.time_budget_s / 2,
+            **length,
             "unchanged": sampling is not None,
             "loop": reproduction.loop,
-            "forced": length.is_forced,
             "match": sampling and sampling.match,
             "every": sampling and sampling.every,
         }
-        (scratch / "plan.json").write_text(json.dumps(plan))
-        argv = (
-            "trace",
-            str(scratch / "plan.json"),
-            str(reproduction.script),
-            *reproduction.arguments,
-        )
-        outcome = supervise(
-            replace(
-                _with_room(launch),
-                reproduction=Reproduction(
-                    PROBE,
-                    argv,
-                    sampling if reproduction.is_served else None,
-                    url=reproduction.url,
-                ),
-                # Symbols are never fetched.
-                variables={**launch.variables, "DEBUGINFOD_URLS": ""},
-                pace=None,
-                isolation=replace(launch.isolation, scratch=ours),
-            )
-        )
+        (plan_file := scratch / "plan.json").write_text(json.dumps(plan))
+        argv = ("trace", str(plan_file), str(reproduction.script), *reproduction.arguments)
+        load = sampling if reproduction.is_served else None
+        traced = replace(launch, reproduction=Reproduction(PROBE, argv, load, url=reproduction.url))
+        traced = replace(traced, pace=None, isolation=replace(launch.isolation, scratch=ours))
+        offline = {**launch.variables, "DEBUGINFOD_URLS": ""}  # symbols are never fetched
+        outcome = supervise(_with_room(replace(traced, variables=offline)))
         if outcome.status != "finished" or not (scratch / "found.json").exists():
             reason = public(f"the traced run {outcome.reason or 'ended early'}")
             return Trace("none", reason), outcome.left
@@ -178,7 +151,7 @@ def _trace_of(found: Mapping[str, Any], note: str) -> Trace:
 
 
 def scrubbed(found: Trace, places: Mapping[str, Path]) -> Trace:
-    """For storing and publishing. Its frames name no folder of the machine anyway."""
+    """Return the trace with no path of this machine, for storing and publishing."""
     return replace(
         found,
         sites=tuple(replace(s, source=scrub(s.source, places)) for s in found.sites),

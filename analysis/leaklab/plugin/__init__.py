@@ -1,4 +1,4 @@
-"""The pytest plugin. Every run of pytest imports this file, and only a leak test the others."""
+"""Register the pytest plugin. Every run of pytest imports this file, and few the others."""
 
 import importlib.util
 from typing import Any
@@ -10,6 +10,7 @@ HOST = "leaklab-host"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add the plugin's flags and its setting."""
     group = parser.getgroup("leaklab")
     group.addoption("--no-leaklab", action="store_true", help="run leak tests as ordinary tests")
     group.addoption(
@@ -27,6 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Declare the marker, and start the search for leaks if it was asked for."""
     config.addinivalue_line(
         "markers",
         f"{MARKER}(allow=0, budget=20, steps=None, memory=None): repeat the test in a process of "
@@ -42,6 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
+    """Load the hooks that measure marked tests, if any test is marked."""
     config = session.config
     if config.getoption("no_leaklab") or config.pluginmanager.has_plugin(HOST):
         return
@@ -52,7 +55,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    """pytest gives the reason of a skip only on request.
+    """Show why a leak test was skipped, which pytest does only on request.
 
     This is not in `hooks`, which xdist's controller never registers, since it collects nothing.
     """

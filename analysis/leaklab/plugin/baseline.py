@@ -1,4 +1,4 @@
-"""The leaks that a suite is known to have."""
+"""Read and write the file of the leaks that a suite is known to have."""
 
 import json
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from leaklab.files import write_atomically
-from leaklab.plugin.suspects import Finding
+from leaklab.plugin.suspects import RerunResult
 
 FORMAT = 1
 # A known leak that grows this many times faster is a new one.
@@ -35,17 +35,18 @@ class Baseline:
                 f"{path}: is no baseline of leaks. Restore it, or name a new file."
             ) from None
 
-    def covers(self, finding: Finding) -> bool:
+    def covers(self, finding: RerunResult) -> bool:
+        """Tell whether a leak is known, and has not become much worse."""
         resource, per_call = self._known.get(finding.test, ("", 0))
         if resource == "memory":
             per_call = max(per_call, LEAST_WORSE_BYTES)
         return resource == finding.resource and finding.per_call < WORSE_FACTOR * per_call
 
-    def has(self, test: str) -> bool:
+    def __contains__(self, test: str) -> bool:
         return test in self._known
 
-    def update(self, findings: Sequence[Finding]) -> int:
-        """Tests that did not run keep their entries. A suspect gets one, or it would seem new."""
+    def update(self, findings: Sequence[RerunResult]) -> int:
+        """Write the file and return its size. Suspects get an entry, or they would seem new."""
         assert self.path
         for finding in findings:
             if finding.verdict == "no-leak":

@@ -15,11 +15,11 @@ from leaklab.counters import COUNTERS
 from leaklab.experiment.model import Arm, Experiment, Metric, Program, StoppingPolicy
 from leaklab.explain.explanation import Explanation
 from leaklab.explain.run import make_trace
-from leaklab.plugin.marker import Options
+from leaklab.plugin.marker import MarkerOptions
 from leaklab.plugin.repeating import names_of
 from leaklab.runner.driver import run_experiment
 from leaklab.runner.executor import LocalExecutor
-from leaklab.runner.process.limits import default_limits
+from leaklab.runner.process.endings import default_limits
 from leaklab.runner.request import RunRequest
 from leaklab.runner.setup.scratch import scratch_folder
 from leaklab.runner.setup.workspace import Workspace
@@ -39,7 +39,8 @@ class LeakCheck:
     text: str
 
 
-def check(item: pytest.Item, options: Options) -> LeakCheck:
+def check(item: pytest.Item, options: MarkerOptions) -> LeakCheck:
+    """Measure a marked test, and return its outcome with the text to show."""
     if sys.platform != "linux":
         return LeakCheck("skip", "leaklab needs Linux, so the test was not checked for leaks.")
     with scratch_folder() as scratch:
@@ -55,17 +56,13 @@ def check(item: pytest.Item, options: Options) -> LeakCheck:
         if outcomes == {"pass"}:
             return LeakCheck("pass", f"{sentence}.")
         if "fail" not in outcomes:
-            return LeakCheck(
-                "skip",
-                f"Inconclusive: {sentence}. {_advice_if_inconclusive(run, verdict, options)}",
-            )
-        found = make_trace(
-            RunRequest(experiment, TEST_ARM), _workspace(item.config), run, lambda _: None
-        )
+            advice = _advice_if_inconclusive(run, verdict, options)
+            return LeakCheck("skip", f"Inconclusive: {sentence}. {advice}")
+        request = RunRequest(experiment, TEST_ARM)
+        found = make_trace(request, _workspace(item.config), run, lambda _: None)
     lines = [f"Leak: {sentence}.", *run.notes, "", _curve(run, verdict), ""]
-    return LeakCheck(
-        "fail", "\n".join([*lines, *Explanation(found, verdict, CALL_WORDING).lines()])
-    )
+    lines += Explanation(found, verdict, CALL_WORDING).lines()
+    return LeakCheck("fail", "\n".join(lines))
 
 
 def run_test(config: pytest.Config, experiment: Experiment) -> tuple[Run, ArmVerdict]:
@@ -74,7 +71,7 @@ def run_test(config: pytest.Config, experiment: Experiment) -> tuple[Run, ArmVer
     return run, verdicts.arms[TEST_ARM.name]
 
 
-def _outcome(trend: Trend, options: Options) -> Literal["pass", "fail", "skip"]:
+def _outcome(trend: Trend, options: MarkerOptions) -> Literal["pass", "fail", "skip"]:
     """The allowance is for memory. No handle may leak."""
     allowed = options.allow if trend.rate.unit == "bytes" else 0
     if trend.verdict == "no-leak" or (allowed and trend.rate.high <= allowed):
@@ -82,7 +79,7 @@ def _outcome(trend: Trend, options: Options) -> Literal["pass", "fail", "skip"]:
     return "fail" if trend.verdict == "leak" and trend.rate.low >= allowed else "skip"
 
 
-def _advice_if_inconclusive(run: Run, verdict: ArmVerdict, options: Options) -> str:
+def _advice_if_inconclusive(run: Run, verdict: ArmVerdict, options: MarkerOptions) -> str:
     if verdict.cannot_read_gpu:
         return "If it does no work on a GPU, set CUDA_VISIBLE_DEVICES to nothing."
     if limit := run.record.near_limit:
@@ -112,7 +109,7 @@ def _workspace(config: pytest.Config) -> AbstractContextManager[Workspace]:
 
 
 def experiment_for(
-    config: pytest.Config, plan: dict[str, Any], options: Options, scratch: Path
+    config: pytest.Config, plan: dict[str, Any], options: MarkerOptions, scratch: Path
 ) -> Experiment:
     """Return the experiment whose program is pytest, with a plan for its `leaklab_host`."""
     argv = [os.fspath(word) for word in config.invocation_params.args]

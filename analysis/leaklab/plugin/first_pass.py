@@ -1,4 +1,4 @@
-"""The first pass over a suite chooses suspects: tests that grow each time that they run again.
+"""Choose the suspects of a suite, which are the tests that grow each time that they run again.
 
 It reads the counters that the judge would, in one process for all tests, and gives no verdict.
 """
@@ -18,7 +18,7 @@ import pytest
 
 from leaklab.counters import JUDGED_FOR_GROWTH
 from leaklab.plugin import MARKER
-from leaklab.plugin.repeating import Host, names_of
+from leaklab.plugin.repeating import LoopPlugin, names_of
 from leaklab.plugin.rerunning import NotPassed, Rerun, tear_down
 from leaklab.probe.counters import InsideCounters
 from leaklab.probe.threads import EndingThreads
@@ -34,7 +34,7 @@ HANGS_FACTOR, HANGS_AFTER_S = 5, 5
 SMALLEST_OBJECT_BYTES = 16
 
 
-class FirstPass(Host):
+class FirstPass(LoopPlugin):
     """Writes a line of JSON before each test, and another after it."""
 
     def __init__(self, plan: dict[str, Any]) -> None:
@@ -45,6 +45,7 @@ class FirstPass(Host):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
+        """Run each test again a few times, and write down what grew."""
         self._silence_reporters(session.config)
         usual_s: dict[str, float] = self._plan["tests"]
         items = [item for item in session.items if item.nodeid in usual_s]

@@ -14,6 +14,7 @@ _CHECK = pytest.StashKey[LeakCheck]()
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Measure a marked test, and keep the outcome."""
     markers = list(item.iter_markers(MARKER))
     if not markers or item.config.getoption("setuponly", False):
         return
@@ -25,6 +26,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
+    """Fail or skip a marked test as its measurement says, once it has passed by itself."""
     if (found := item.stash.get(_CHECK, None)) is None:
         return
     item.user_properties.append(("leaklab", found.text.partition("\n")[0]))

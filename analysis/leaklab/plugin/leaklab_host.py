@@ -1,4 +1,4 @@
-"""The measured process of a leak test: pytest, with one test whose call is the probe's step."""
+"""Start pytest in the measured process, with one test whose call is the probe's step."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from typing import Any
 
 
 def leaklab_host(run: Any) -> None:
+    """Run pytest as the plan in the first argument says, and end the process."""
     plan = json.loads(Path(sys.argv[1]).read_bytes())
     sys.path[:] = plan["path"]
     import pytest

@@ -15,16 +15,16 @@ from leaklab.plugin import HOST
 from leaklab.plugin.rerunning import Rerun, tear_down
 
 Action = Callable[[], object]
-Run = Callable[[Action], None]
+StepRunner = Callable[[Action], None]
 _CAPTURES = ("capsys", "capsysbinary", "capfd", "capfdbinary", "capteesys")
 
 
 def names_of(item: pytest.Item) -> list[str]:
-    """Below its file. Plugins add to a node's id, and leave these alone."""
+    """Return a test's names below its file. Plugins add to a node's id, but not to these."""
     return [node.name for node in item.listchain() if node.path == item.path][1:]
 
 
-class Host:
+class LoopPlugin:
     """A plugin that takes over pytest's loop. It ends the process before any report is written."""
 
     __name__ = HOST
@@ -35,11 +35,13 @@ class Host:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
+        """Collect only the planned files, with no debugger and little output."""
         if "files" in self._plan:
             config.args, config.option.pyargs = self._plan["files"], False
         vars(config.option).update(usepdb=False, trace=False, verbose=-2)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Print a failure, and remember it."""
         if report.failed:
             self._failed = True
             print(f"\n{report.longreprtext}")
@@ -52,20 +54,22 @@ class Host:
                 reporter.function = lambda *_: None  # type: ignore[misc]
 
 
-class Repeater(Host):
+class Repeater(LoopPlugin):
     """Runs one test, as the probe's `run` bids."""
 
-    def __init__(self, plan: dict[str, Any], run: Run) -> None:
+    def __init__(self, plan: dict[str, Any], run: StepRunner) -> None:
         super().__init__(plan)
         self._run = run
         self._item: Any = None
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
+        """Keep the test that is to be repeated."""
         if names_of(item) == self._plan["names"]:
             self._item = item
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
+        """Hand the test to the probe as its step, and end the process."""
         item, hook = self._item, session.config.hook
         if item is None:
             print("It was not collected again. Give its parameters ids that do not change.")
@@ -87,7 +91,7 @@ class Repeater(Host):
         os._exit(self._failed)
 
 
-def _repeated(item: pytest.Item, call: Action, run: Run) -> None:
+def _repeated(item: pytest.Item, call: Action, run: StepRunner) -> None:
     fixtures: dict[str, Any] = getattr(item, "funcargs", {})
     with ExitStack() as stack:
         resets = [*_log_resets(), *_fixture_resets(item, fixtures)]

@@ -63,9 +63,7 @@ class Rerun:
             if not Path(folder).exists():
                 del sys.path_importer_cache[folder]
         item._report_sections.clear()
-        item.stash._storage = dict(
-            item.stash._storage.items()
-        )  # its table grows as keys come and go
+        item.stash._storage = dict(item.stash._storage.items())  # its table grows as keys go
         del item.user_properties[self._properties :]
         if getattr(item, "cls", None) and (
             type(item) is pytest.Function or "_instance" in vars(item)
@@ -112,6 +110,6 @@ def _filter_warnings(item: pytest.Item) -> None:
 
 
 def tear_down(item: pytest.Item, next_item: pytest.Item | None) -> None:
-    """The wider fixtures that the next test does not share. The usual run reports their faults."""
+    """End the fixtures that the next test does not share. The usual run reports their faults."""
     with suppress(Exception, pytest.fail.Exception):
         item.session._setupstate.teardown_exact(next_item)

@@ -1,4 +1,4 @@
-"""`pytest --leaks`. The suite first runs as it always does, and is then measured apart."""
+"""Carry out `pytest --leaks`. The suite first runs as it always does, and is then measured."""
 
 import sys
 import time
@@ -12,7 +12,7 @@ import pytest
 from leaklab.errors import LeaklabError, message_of
 from leaklab.experiment.quantities import parse_duration
 from leaklab.plugin.baseline import Baseline
-from leaklab.plugin.suspects import Finding, first_pass, look_closely
+from leaklab.plugin.suspects import RerunResult, first_pass, look_closely
 from leaklab.units import counted
 
 # Close looks end before the whole run takes this many times the suite's own time.
@@ -39,16 +39,18 @@ class Suite:
         self._config, self._began_s = config, time.monotonic()
         self._took_s: dict[str, float] = defaultdict(float)
         self._not_passed: set[str] = set()
-        self._findings: list[Finding] | None = None
+        self._findings: list[RerunResult] | None = None
         self._last_line = ""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Note each test's time, and whether it passed."""
         self._took_s[report.nodeid] += report.duration
         if not report.passed:
             self._not_passed.add(report.nodeid)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        """Search the passed tests for leaks, and fail the session on a new one."""
         passed = {test: s for test, s in self._took_s.items() if test not in self._not_passed}
         has_run = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         if not (has_run and passed) or self._config.getoption("setuponly", False):
@@ -73,16 +75,14 @@ class Suite:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
             terminal.write_line(line)
 
-    def _look(self, findings: Sequence[Finding], end_s: float) -> list[Finding]:
+    def _look(self, findings: Sequence[RerunResult], end_s: float) -> list[RerunResult]:
         end_s = max(end_s, time.monotonic() + LEAST_LOOKING_S)
         if self._looking_s is not None:
             end_s = time.monotonic() + self._looking_s
         time_budget_s = parse_duration(self._config.getini("leaklab_budget") or LOOK_TIME_BUDGET_S)
         suspects = [f for f in findings if f.verdict == "suspect" and not self._baseline.covers(f)]
         # Only the judge can say that a known leak is gone.
-        suspects += [
-            f for f in findings if f.verdict == "unsuspected" and self._baseline.has(f.test)
-        ]
+        suspects += [f for f in findings if f.verdict == "unsuspected" and f.test in self._baseline]
         results = {finding.test: finding for finding in findings}
         for number, suspect in enumerate(_in_turn(suspects), 1):
             needed_s = LOOK_EXTRA_S + max(time_budget_s, LOOK_CALLS * self._took_s[suspect.test])
@@ -95,6 +95,7 @@ class Suite:
         return [*results.values()]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """Print the table of leaks."""
         if self._findings is not None:
             terminalreporter.section("leaks")
             most = None if self._config.option.verbose > 0 else MOST_ROWS
@@ -103,13 +104,12 @@ class Suite:
         if self._last_line:
             terminalreporter.write_line(self._last_line)
 
-    def _table(self, findings: Sequence[Finding], most: int | None) -> list[str]:
-        groups: dict[str, list[Finding]] = defaultdict(list)
+    def _table(self, findings: Sequence[RerunResult], most: int | None) -> list[str]:
+        groups: dict[str, list[RerunResult]] = defaultdict(list)
         for finding in sorted(findings, key=lambda finding: finding.size, reverse=True):
             is_known = finding.per_call and self._baseline.covers(finding)
-            groups["known" if is_known and finding.verdict != "leak" else finding.verdict].append(
-                finding
-            )
+            group = "known" if is_known and finding.verdict != "leak" else finding.verdict
+            groups[group].append(finding)
         lines = []
         for rank, leak in enumerate(groups["leak"], 1):
             mark = " (in the baseline)" if self._baseline.covers(leak) else ""
@@ -124,11 +124,10 @@ class Suite:
             "cleared by a close look": len(groups["no-leak"]),
             "not suspected": len(groups["unsuspected"]),
         }
+        gone = [finding for finding in groups["no-leak"] if finding.test in self._baseline]
         rarer = {
             "as in the baseline": len(groups["known"]),
-            "gone from the baseline's leaks": sum(
-                self._baseline.has(f.test) for f in groups["no-leak"]
-            ),
+            "gone from the baseline's leaks": len(gone),
             "checked by their mark": len(groups["marked"]),
             "not measured, as they did not pass": len(self._not_passed),
         }
@@ -136,7 +135,7 @@ class Suite:
         return [*lines, f"Tests: {', '.join(f'{n} {label}' for label, n in counts.items())}."]
 
 
-def _in_turn(suspects: Sequence[Finding]) -> list[Finding]:
+def _in_turn(suspects: Sequence[RerunResult]) -> list[RerunResult]:
     """The largest first, but one of each function's parameters before a second."""
     seen: Counter[str] = Counter()
     turns = {}

@@ -13,7 +13,7 @@ from leaklab.counters import COUNTED
 from leaklab.errors import LeaklabError
 from leaklab.experiment.model import Experiment, Metric
 from leaklab.plugin.checking import CALL_WORDING, HOST_SCRIPT, experiment_for, run_test
-from leaklab.plugin.marker import Options
+from leaklab.plugin.marker import MarkerOptions
 from leaklab.runner.setup.scratch import PURGE_FREED_PAGES, scratch_folder
 
 # Each restart of the first pass collects the suite again.
@@ -22,7 +22,7 @@ FIRST_PASS_FACTOR = 50
 
 
 @dataclass(frozen=True)
-class Finding:
+class RerunResult:
     test: str
     verdict: Literal["leak", "no-leak", "inconclusive", "suspect", "unsuspected", "marked"]
     reason: str = ""
@@ -34,7 +34,7 @@ class Finding:
 
     @property
     def size(self) -> tuple[bool, float]:
-        """Handles run out sooner than memory."""
+        """Rank the leak. Handles come first, since they run out sooner than memory."""
         return self.resource != "memory", self.per_call
 
     @property
@@ -44,9 +44,9 @@ class Finding:
         return CALL_WORDING.count_rate(self.per_call, COUNTED[self.resource])
 
 
-def first_pass(config: pytest.Config, usual_s: Mapping[str, float]) -> list[Finding]:
-    """Of the tests that have passed, given the time that each took."""
-    found: dict[str, Finding] = {}
+def first_pass(config: pytest.Config, usual_s: Mapping[str, float]) -> list[RerunResult]:
+    """Choose suspects among the tests that have passed, given the time that each took."""
+    found: dict[str, RerunResult] = {}
     missing = "was not collected again; give its parameters ids that do not change"
     for _ in range(MOST_RESTARTS):
         left = {test: seconds for test, seconds in usual_s.items() if test not in found}
@@ -54,10 +54,9 @@ def first_pass(config: pytest.Config, usual_s: Mapping[str, float]) -> list[Find
             output = scratch / "found.jsonl"
             output.touch()
             plan = {"tests": left, "output": str(output)}
-            options = Options(budget=FIRST_PASS_FACTOR * sum(left.values()))
-            record = run_test(config, _run_whole(experiment_for(config, plan, options, scratch)))[
-                0
-            ].record
+            options = MarkerOptions(budget=FIRST_PASS_FACTOR * sum(left.values()))
+            experiment = _run_whole(experiment_for(config, plan, options, scratch))
+            record = run_test(config, experiment)[0].record
             lines = {line["test"]: line for line in _lines(output)}
         if record.failed and not lines:
             raise LeaklabError(
@@ -69,7 +68,7 @@ def first_pass(config: pytest.Config, usual_s: Mapping[str, float]) -> list[Find
             break
     else:
         missing = f"was not reached: the first pass was ended {MOST_RESTARTS} times"
-    return [found.get(test) or Finding(test, "inconclusive", missing) for test in usual_s]
+    return [found.get(test) or RerunResult(test, "inconclusive", missing) for test in usual_s]
 
 
 def _run_whole(experiment: Experiment) -> Experiment:
@@ -85,31 +84,34 @@ def _lines(output: Path) -> Iterator[dict[str, Any]]:
     return map(json.loads, output.read_text().split("\n")[:-1])
 
 
-def _finding(line: Mapping[str, Any], ending: str) -> Finding:
+def _finding(line: Mapping[str, Any], ending: str) -> RerunResult:
     test, outcome = line["test"], line.get("outcome")
     if outcome in ("suspect", "unsuspected", "marked"):
         growth = line.get("growth") or {"memory": 0}
         handles = [name for name in growth if name in COUNTED]
         resource = handles[-1] if handles else "memory"
         per_call = growth[resource] if handles else max(growth.values())
-        return Finding(test, outcome, "", resource, per_call, line["file"], tuple(line["names"]))
+        return RerunResult(
+            test, outcome, "", resource, per_call, line["file"], tuple(line["names"])
+        )
     if outcome == "fails":
-        return Finding(test, "inconclusive", f"fails when it is run again: {line['reason']}")
+        return RerunResult(test, "inconclusive", f"fails when it is run again: {line['reason']}")
     ending = ending or "ended"
-    return Finding(test, "inconclusive", f"hangs or crashes when it is run again: pytest {ending}")
+    return RerunResult(
+        test, "inconclusive", f"hangs or crashes when it is run again: pytest {ending}"
+    )
 
 
-def look_closely(config: pytest.Config, suspect: Finding, time_budget_s: float) -> Finding:
-    """As at a marked test, but with new fixtures for each call."""
+def look_closely(config: pytest.Config, suspect: RerunResult, time_budget_s: float) -> RerunResult:
+    """Measure a suspect like a marked test, but with new fixtures for each call."""
     plan = {"files": [suspect.file], "names": suspect.names, "with_fixtures": True}
     with scratch_folder() as scratch:
-        _, verdict = run_test(
-            config, experiment_for(config, plan, Options(budget=time_budget_s), scratch)
-        )
+        experiment = experiment_for(config, plan, MarkerOptions(budget=time_budget_s), scratch)
+        _, verdict = run_test(config, experiment)
     if verdict.verdict == "no-leak":
-        return Finding(suspect.test, "no-leak")
+        return RerunResult(suspect.test, "no-leak")
     if verdict.verdict != "leak":
         return replace(suspect, verdict="inconclusive", reason=verdict.reason)
     trend = verdict.families[0]
     resource = "memory" if trend.rate.unit == "bytes" else trend.resource
-    return Finding(suspect.test, "leak", verdict.reason, resource, trend.rate.value)
+    return RerunResult(suspect.test, "leak", verdict.reason, resource, trend.rate.value)

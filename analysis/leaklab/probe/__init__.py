@@ -1,1 +1,1 @@
-"""What runs in the measured interpreter: CPython 3.6 or later, and its standard library."""
+"""Run inside the measured interpreter, with CPython 3.6 or later and its standard library."""

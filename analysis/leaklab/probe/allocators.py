@@ -1,4 +1,4 @@
-"""What each allocator in the process says of itself."""
+"""Read what each allocator in the process says of itself."""
 
 import ctypes
 import os
@@ -76,7 +76,7 @@ def _read_jemalloc() -> Dict[str, int]:
 
 
 def sees_python_objects(read: Callable[[], Dict[str, int]]) -> bool:
-    """Whether `read` counts them. A free-threaded Python keeps them in an allocator of its own."""
+    """Test whether `read` counts Python's objects, which a free-threaded Python keeps apart."""
     return _moves(read, lambda: bytes(TEST_OBJECT_BYTES), lambda _: None, TEST_OBJECT_BYTES)
 
 
@@ -109,9 +109,10 @@ class ThreadHeaps:
         self.stream = None
         if hasattr(libc, "malloc_info"):
             self.text = ctypes.create_string_buffer(2**20)
-            self.stream = stream_to(self.text)
+            self.stream = _stream_to(self.text)
 
     def read(self) -> Dict[str, int]:
+        """Return the bytes that the threads' heaps have given back, if malloc tells."""
         if not self.stream:
             return {}
         libc.rewind(self.stream)
@@ -122,7 +123,7 @@ class ThreadHeaps:
         return {"returned_heap_bytes": int(found[2]) - int(found[1])} if found else {}
 
 
-def stream_to(buffer: Any) -> ctypes.c_void_p:
+def _stream_to(buffer: Any) -> ctypes.c_void_p:
     libc.fmemopen.restype = ctypes.c_void_p
     return ctypes.c_void_p(libc.fmemopen(buffer, ctypes.c_size_t(len(buffer)), b"w"))
 
@@ -141,9 +142,10 @@ class PythonArenas:
         if hasattr(libc, "gnu_get_libc_version"):
             self.text = ctypes.create_string_buffer(2**15)
             self.stderr = ctypes.c_void_p.in_dll(libc, "stderr")
-            self.stream = stream_to(self.text)
+            self.stream = _stream_to(self.text)
 
     def read(self) -> Dict[str, int]:
+        """Return the live blocks, and the live and mapped bytes if Python tells them."""
         counters = {"python_blocks": sys.getallocatedblocks()}
         if not self.stream:
             return counters
@@ -162,7 +164,7 @@ class PythonArenas:
 
 
 def read_arrow() -> Dict[str, int]:
-    """Arrow's account of the pools that are not malloc's. They give back what they do not use."""
+    """Return the live bytes of Arrow's own pools, and have them give back the rest."""
     arrow: Any = sys.modules.get("pyarrow.lib")
     sizes = []
     for name in ("jemalloc", "mimalloc") if arrow else ():

@@ -1,4 +1,4 @@
-"""A short digest of what a step returned, by which two arms' outputs are compared."""
+"""Make a short digest of what a step returned, by which two arms' outputs are compared."""
 
 import collections.abc
 import hashlib
@@ -20,11 +20,12 @@ _SEQUENCES = (list, tuple, collections.deque, collections.abc.ValuesView)
 
 
 def is_digested(step: int) -> bool:
+    """Tell whether the output of this step is compared."""
     return step <= DIGESTED_STEPS or step & (step - 1) == 0
 
 
 def digest(value: Any) -> Dict[str, Any]:
-    """What must match exactly, the numbers that may differ by rounding, and what was left out."""
+    """Return a hash of the exact parts, the numbers that may be rounded, and what is left out."""
     made = _Digest()
     made.add(value)
     return made.result()

@@ -18,7 +18,7 @@ class Collector:
         self.garbage_bytes = self.uncollected_bytes = 0
 
     def collect(self) -> None:
-        """Without samples, what is freed here would stay until a collection of the program's."""
+        """Collect garbage, and count what would have stayed if there were no samples."""
         # The collector runs when this count of new containers passes the threshold.
         containers, threshold = gc.get_count()[0], gc.get_threshold()[0]
         has_run = _collections() != self.collections
@@ -35,11 +35,13 @@ class Collector:
             self.uncollected_bytes += freed_bytes
 
     def collect_our_own(self) -> None:
+        """Collect the probe's garbage, which does not count as the program's."""
         before = _collections()
         gc.collect()
         self.collections += _collections() - before
 
     def read(self, ends_step: bool) -> Dict[str, int]:
+        """Return the garbage of this step, and what would have piled up so far."""
         counters = {
             "garbage_bytes": self.garbage_bytes,
             "uncollected_bytes": self.uncollected_bytes,

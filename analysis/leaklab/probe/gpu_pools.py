@@ -1,4 +1,4 @@
-"""What the GPU allocators of PyTorch, JAX and CuPy say of themselves.
+"""Read what the GPU allocators of PyTorch, JAX and CuPy say of themselves.
 
 Each takes a pool from the driver and hands out parts of it, so the driver's count shows neither a
 leak that fits in the pool nor that the pool is only a cache. No reader starts CUDA: a script that
@@ -17,7 +17,7 @@ Pools = List[Tuple[int, int]]
 
 
 def read_gpu_pools() -> Dict[str, int]:
-    """The sums over all pools that the script has put to use, or nothing if there is none."""
+    """Return the sums over all pools that the script uses, or nothing if there is none."""
     pools: Pools = []
     for name, read in (("torch.cuda", _torch), ("jax", _jax), ("cupy", _cupy)):
         if name in sys.modules:

@@ -40,8 +40,8 @@ from .counters import InsideCounters, clear_caches
 from .digests import digest, is_digested
 from .new_files import NewFiles
 from .objects.caches import Caches
-from .objects.census import Census
-from .script.running import Script, Stopped
+from .objects.census import CensusTaker
+from .script.running import CompiledScript, Stopped
 from .script.sources import Unusable
 from .script.stacks import AWAITED, answer_on
 from .threads import EndingThreads
@@ -89,6 +89,7 @@ class Reporter:
         return self.ask(event, counters=counters, cost_s=monotonic() - began_s, **details)
 
     def ask(self, event: str, **details: Any) -> List[bytes]:
+        """Send a message, and return the words of the supervisor's answer."""
         self.send(event, **details)
         line = b""
         while not line.endswith(b"\n") and self._keeping_the_gil(libc.read, self.byte):
@@ -96,6 +97,7 @@ class Reporter:
         return line.split() or [b"stop"]
 
     def send(self, event: str, **details: Any) -> None:
+        """Send a message as one line of JSON."""
         if os.getpid() != self.pid:
             os._exit(0)  # a forked child that fell out of the script
         line = json.dumps(dict(details, event=event)).encode() + b"\n"
@@ -111,10 +113,11 @@ class Reporter:
                 raise OSError("the script closed the descriptor that leaklab samples it through")
 
     def refuse(self, reason: str) -> NoReturn:
+        """Say why the script cannot be measured, and end the process."""
         self.send("refused", reason=reason)
         os._exit(2)
 
-    def fail(self, error: BaseException, script: Script, step: int) -> NoReturn:
+    def fail(self, error: BaseException, script: CompiledScript, step: int) -> NoReturn:
         """Say what ended the script, and log its frames without the probe's."""
         frames = [
             frame
@@ -151,11 +154,12 @@ class Stepper:
         """Once no more steps can be had: `whole`, or `cut` if the last one was left midway."""
 
     def run(self, step: Callable[[], Any]) -> None:
+        """Call a step() in the batches that the supervisor asks for."""
         for batch in self.batches(step):
-            self.batch(step, *batch)
+            self._batch(step, *batch)
 
-    def run_loop(self, script: Script) -> None:
-        """Here the script is in control, and the batches are asked for from within its loop."""
+    def run_loop(self, script: CompiledScript) -> None:
+        """Run the script's own loop, and ask for the batches from within it."""
         self.described = script.loop
         self.may_freeze = False  # a run that freezing distorts is made again, passes and all
         batches, last, deadline = self.batches(None), 0, 0.0
@@ -178,7 +182,9 @@ class Stepper:
 
         script.run_loop(passed, ended)
 
-    def run_whole(self, script: Script) -> None:
+    def run_whole(self, script: CompiledScript) -> None:
+        """Run the script once, from its first line to its last, as one step."""
+
         def step() -> None:
             try:
                 script.run_as_main()
@@ -190,7 +196,7 @@ class Stepper:
         self.run(step)
 
     def batches(self, step: Any) -> Iterator[Batch]:
-        """The conversation. Each batch is to be made before the next is asked for."""
+        """Talk to the supervisor, and yield each batch, which must be made before the next."""
         answer = self.sample("ready")
         while answer[0] != b"stop":
             if answer[0] == b"go":
@@ -198,15 +204,15 @@ class Stepper:
                 yield int(steps), monotonic() + float(seconds), len(answer) == 1
                 answer = self.sample("step")
             elif answer[0] == b"count":
-                answer = yield from self.count(step, int(answer[1]), int(answer[2]))
+                answer = yield from self._count(step, int(answer[1]), int(answer[2]))
             elif answer[0] == b"release":
-                answer = self.release(step, int(answer[1]), int(answer[2]))
+                answer = self._release(step, int(answer[1]), int(answer[2]))
             else:
                 gc.unfreeze()
                 answer = self.reporter.sample("thawed")
 
     def sample(self, event: str) -> List[bytes]:
-        """Set-up's objects, and those of a first step that imports, are left out of collections."""
+        """Send a sample. If set-up has made many objects, freeze them out of collections."""
         began_s = monotonic()
         self.caches.find(self.number)
         if self.may_freeze and self.number <= 1 and len(gc.get_objects()) > FREEZE_OBJECTS:
@@ -215,30 +221,32 @@ class Stepper:
             self.frozen = True
         spent_s = monotonic() - began_s
         return self.reporter.sample(
-            event, more=self.caches.changes, spent_s=spent_s, frozen=self.frozen, **self.progress()
+            event, more=self.caches.changes, spent_s=spent_s, frozen=self.frozen, **self._progress()
         )
 
-    def progress(self) -> Any:
+    def _progress(self) -> Any:
         return {"number": self.number, "loop": self.described, "ending": self.ending}
 
-    def count(self, step: Callable[[], Any], steps: int, spare_bytes: int) -> Any:
+    def _count(self, step: Callable[[], Any], steps: int, spare_bytes: int) -> Any:
         def settle() -> None:
             self.reporter.threads.wait()
             self.reporter.counters.collector.collect_our_own()
             clear_caches()
 
-        census = Census(step, self.caches.tables(), settle, spare_bytes)
+        census = CensusTaker(step, self.caches.tables(), settle, spare_bytes)
         found = yield from census.take((steps, float("inf"), False), steps, self.exact)
         del census
         self.reporter.new_files.note_native()
-        return self.reporter.ask("counted", found=None if self.ending else found, **self.progress())
+        return self.reporter.ask(
+            "counted", found=None if self.ending else found, **self._progress()
+        )
 
-    def release(self, step: Callable[[], Any], index: int, length: int) -> List[bytes]:
+    def _release(self, step: Callable[[], Any], index: int, length: int) -> List[bytes]:
         cache = self.caches.found[index]
         cache.release(length, step)
         return self.reporter.sample("released", more=cache.describe)
 
-    def batch(self, step: Callable[[], Any], steps: int, deadline: float, phases: bool) -> None:
+    def _batch(self, step: Callable[[], Any], steps: int, deadline: float, phases: bool) -> None:
         getpid, pid = os.getpid, self.reporter.pid
         for _ in itertools.repeat(None, steps):
             self.number += 1
@@ -269,7 +277,7 @@ class Stepper:
             self.reporter.send("output", output=digest(value), number=number)
 
     def wait(self, awaitable: Any) -> Any:
-        """One loop for all steps: the script's own, if its set-up made one."""
+        """Await something in the one event loop of all steps, which may be the script's own."""
         if self.loop is None:
             import asyncio
 
@@ -286,15 +294,16 @@ class Stepper:
             AWAITED[0] = None
 
 
-def load_script(path: str, reporter: Reporter) -> Script:
+def load_script(path: str, reporter: Reporter) -> CompiledScript:
+    """Compile the script, or refuse it with the reason."""
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     try:
-        return Script(path)
+        return CompiledScript(path)
     except Unusable as error:
         reporter.refuse(str(error))
 
 
-def run_unchanged(script: Script, reporter: Reporter) -> None:
+def _run_unchanged(script: CompiledScript, reporter: Reporter) -> None:
     def sample_on_request() -> None:
         while os.read(reporter.descriptor, 1):
             reporter.sample("step", running=True)
@@ -304,10 +313,10 @@ def run_unchanged(script: Script, reporter: Reporter) -> None:
     script.run_as_main()
 
 
-def run_script(script: Script, stepper: Stepper, options: List[str]) -> None:
+def _run_script(script: CompiledScript, stepper: Stepper, options: List[str]) -> None:
     line = next((int(option) for option in options if option.isdigit()), 0)
     if "main" in options:
-        run_unchanged(script, stepper.reporter)
+        _run_unchanged(script, stepper.reporter)
     elif script.has_step and not line:
         script.run_steps(stepper.run)
     elif "whole" in options and not (line or script.has_an_endless_loop):
@@ -319,13 +328,14 @@ def run_script(script: Script, stepper: Stepper, options: List[str]) -> None:
 
 
 def wait_for_the_resource_tracker() -> None:
-    """It removes a script's shared memory once the script has ended, unless it is killed first."""
+    """Let multiprocessing remove the script's shared memory before the process is killed."""
     module: Any = sys.modules.get("multiprocessing.resource_tracker")
     with suppress(Exception):
         module._resource_tracker._stop()
 
 
 def main() -> None:
+    """Run the script that the arguments name, and report how it ends."""
     atexit.register(wait_for_the_resource_tracker)
     reporter = Reporter(int(os.environ.pop("LEAKLAB_FD")))
     answer_on(reporter.descriptor)
@@ -333,7 +343,7 @@ def main() -> None:
     del sys.argv[:2]
     script, stepper = load_script(path, reporter), Stepper(reporter, options)
     try:
-        run_script(script, stepper, options)
+        _run_script(script, stepper, options)
     except Unusable as error:
         reporter.refuse(str(error))
     except BaseException as error:

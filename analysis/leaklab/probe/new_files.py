@@ -70,7 +70,7 @@ class NewFiles:
                 self._note(os.path.normpath(path), kind)
 
     def note_native(self) -> None:
-        """The kernel tells a process which of the new files are its own."""
+        """Write down the files that the kernel says this process has made."""
         while self.events >= 0:
             size, start = libc.read(self.events, self.buffer, ctypes.c_size_t(len(self.buffer))), 0
             if size <= 0:

@@ -1,1 +1,1 @@
-"""From the tables to charts and pages. Nothing here judges a run."""
+"""Turn the tables into charts and pages. Nothing here judges a run."""

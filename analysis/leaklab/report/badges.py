@@ -1,4 +1,4 @@
-"""Each case's address and badge, which stay the same whatever scales the report has."""
+"""Write each case's address and badge, which stay the same whatever scales the report has."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ _BAD = "#b3261e"
 
 
 def write_addresses(layout: Layout, pages: Mapping[str, Sequence[JudgedCell]]) -> set[Path]:
-    """Of a case's pages, they take one that has runs, and the faithful one before the quick."""
+    """Write both for the case's best page: one with runs, and faithful before quick."""
     chosen: dict[str, JudgedCell] = {}
     for judged in sorted((cells[0] for cells in pages.values()), key=_rank):
         chosen.setdefault(judged.stored.cell.case, judged)

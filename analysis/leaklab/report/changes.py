@@ -1,4 +1,4 @@
-"""What changed between two stored reports, as from two dates or two machines."""
+"""Find what changed between two stored reports, as from two dates or two machines."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class ReportedComparison:
 
     @property
     def arms(self) -> dict[str, str]:
-        """By role."""
+        """Return the name of the arm in each role: before, after and newest."""
         arms = {"before": self.finding.comparison.before, "after": self.finding.comparison.after}
         newest = self.judged.case.moving_arm
         if newest and not self.judged.stored.why_not_run(newest):
@@ -40,9 +40,11 @@ class ReportedComparison:
         return arms
 
     def verdict(self, role: str) -> ArmVerdict:
+        """Return the verdict of the arm in that role."""
         return self.judged.verdicts.arms[self.arms[role]]
 
     def record(self, role: str) -> RunRecord:
+        """Return the first record of the arm in that role."""
         return self.judged.stored.records_of(self.arms[role])[0]
 
 
@@ -84,24 +86,26 @@ class Change:
 
     @property
     def causes(self) -> list[str]:
-        """What else differs between its runs."""
+        """List what else differs between the two reports' runs."""
         if not (self.first and self.second):
             return []
         return list(dict.fromkeys(_causes(self.first, self.second, self.whens)))
 
 
 def overlap(first: Sequence[StoredCell], second: Sequence[StoredCell]) -> bool:
+    """Tell whether both reports have run one of their cells."""
     return bool({s.key for s in first if s.has_run} & {s.key for s in second if s.has_run})
 
 
 def compare(first: Iterable[JudgedCell], second: Iterable[JudgedCell]) -> list[Change]:
-    """Both are judged by today's rules, so a change comes from the runs. The largest is first."""
+    """Pair the comparisons of two reports, the largest change first."""
     old, new = comparisons_of(first), comparisons_of(second)
     changes = (Change(old.get(key), new.get(key)) for key in sorted({*old, *new}))
     return sorted(changes, key=lambda change: list(STATUS_LABELS).index(change.status))
 
 
 def comparisons_of(cells: Iterable[JudgedCell]) -> dict[tuple[str, ...], ReportedComparison]:
+    """Return the comparisons that have run, by case, scale, target and name."""
     return {
         (*judged.stored.key, finding.name): ReportedComparison(judged, finding)
         for judged in cells
@@ -111,7 +115,7 @@ def comparisons_of(cells: Iterable[JudgedCell]) -> dict[tuple[str, ...], Reporte
 
 
 def figure_of(verdict: ArmVerdict) -> Estimate | None:
-    """The rate of an arm that does not leak is noise, and no figure."""
+    """Return an arm's peak, its rate of leaking, or what it holds. A clean arm has no rate."""
     if peaks := verdict.peak_bytes:
         return Estimate(sum(peaks) / len(peaks), min(peaks), max(peaks))
     if verdict.families and verdict.verdict == "leak":

@@ -1,4 +1,4 @@
-"""changes.html and changes.json."""
+"""Write changes.html and changes.json."""
 
 import json
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from leaklab.tables.summary import comparison_entry
 
 
 def write_changes(layout: Layout, changes: Sequence[Change], names: Sequence[str]) -> None:
+    """Write both files for the reports of these names."""
     page, data = layout.changes, layout.changes.with_suffix(".json")
     if not is_our_page(page):
         require_absent(page, data)

@@ -1,4 +1,4 @@
-"""What differs between the two arms of a comparison."""
+"""Find what differs between the two arms of a comparison."""
 
 import difflib
 import shlex
@@ -10,14 +10,14 @@ from leaklab.experiment.cases.recipes import Patch
 from leaklab.experiment.model import Package
 from leaklab.tables.findings import JudgedCell
 
-Change = tuple[str, str | None, str | None]
+Difference = tuple[str, str | None, str | None]
 """A name, its value before and its value after."""
 
 
 @dataclass(frozen=True)
 class Differences:
-    packages: list[Change]
-    variables: list[Change]
+    packages: list[Difference]
+    variables: list[Difference]
     code: str
     """A unified diff, if the arms have different scripts."""
     patches: list[tuple[str, Patch | str, str]]
@@ -27,6 +27,7 @@ class Differences:
 
 
 def differences(judged: JudgedCell, comparison: Comparison) -> Differences:
+    """Compare the arms' packages, variables, scripts, patches and builds."""
     cell = judged.stored.cell
     case, arms = cell.definition, (comparison.before, comparison.after)
     variables = [case.variables_of(arm, cell.target, cell.scale) for arm in arms]
@@ -56,7 +57,8 @@ def _edits(patch: Patch) -> str:
     return "\n…\n".join(hunks)
 
 
-def package_changes(before: Sequence[Package], after: Sequence[Package]) -> list[Change]:
+def package_changes(before: Sequence[Package], after: Sequence[Package]) -> list[Difference]:
+    """List the packages whose versions or builds differ."""
     return _changes(*({p.name: _version(p) for p in listing} for listing in (before, after)))
 
 
@@ -64,6 +66,6 @@ def _version(package: Package) -> str:
     return f"{package.version} {package.build}".strip()
 
 
-def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[Change]:
+def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[Difference]:
     both = ((name, before.get(name), after.get(name)) for name in sorted({*before, *after}))
     return [change for change in both if change[1] != change[2]]

@@ -1,4 +1,4 @@
-"""A flame graph as boxes that a page lays out without a script."""
+"""Turn a flame graph into boxes that a page lays out without a script."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,13 +19,14 @@ class Box:
 
     @property
     def texts(self) -> list[str]:
-        """Ever shorter names, of which the page shows the first that fits."""
+        """Return ever shorter names, of which the page shows the first that fits."""
         names = ["::".join(label.split("::")[-2:]) for label in self.labels]
         function = names[-1].partition(" (")[0]
         return [*dict.fromkeys([" > ".join(names), names[-1], function, function.split("::")[-1]])]
 
 
 def boxes_of(flames: Sequence[Flame]) -> tuple[Box, ...]:
+    """Return the boxes, in which a chain of native calls takes one row."""
     return tuple(map(_box, flames))
 
 

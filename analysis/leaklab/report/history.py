@@ -1,4 +1,4 @@
-"""Each comparison over several reports: its figures by date, and where they changed."""
+"""Follow each comparison over several reports: its figures by date, and where they changed."""
 
 import json
 from collections import Counter
@@ -17,7 +17,7 @@ from leaklab.verdict.model import Estimate
 
 
 @dataclass(frozen=True)
-class Reading:
+class ArmEntry:
     """One arm in one report."""
 
     verdict: str
@@ -29,7 +29,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Point:
+class Entry:
     """One comparison in one report. Its keys are public: add to them, and change none."""
 
     case: str
@@ -39,7 +39,7 @@ class Point:
     date: str
     verdict: str
     compiled_only: bool
-    arms: dict[str, Reading]
+    arms: dict[str, ArmEntry]
     """By role: before, after and newest."""
     moves: tuple[str, ...]
     causes: tuple[str, ...]
@@ -49,11 +49,11 @@ class Point:
 @dataclass(frozen=True)
 class History:
     format: Literal[1]
-    points: tuple[Point, ...]
+    points: tuple[Entry, ...]
 
 
 def write_history(layout: Layout, reports: Iterable[Iterable[JudgedCell]]) -> None:
-    """In the order in which they were measured. Runs that two reports share count once."""
+    """Write history.json in the order of measuring. Runs that reports share count once."""
     series: dict[tuple[str, ...], dict[str, ReportedComparison]] = {}
     for report in reports:
         for key, reported in comparisons_of(report).items():
@@ -64,16 +64,16 @@ def write_history(layout: Layout, reports: Iterable[Iterable[JudgedCell]]) -> No
     write_atomically(layout.history, text + "\n")
 
 
-def read_history(layout: Layout) -> dict[str, list[Point]]:
-    """By case."""
-    cases: dict[str, list[Point]] = {}
+def read_history(layout: Layout) -> dict[str, list[Entry]]:
+    """Return the entries of history.json by case, or none if there is no such file."""
+    cases: dict[str, list[Entry]] = {}
     for point in read_stored(layout.history, History).points if layout.history.exists() else ():
         cases.setdefault(point.case, []).append(point)
     return cases
 
 
-def _points(comparisons: Mapping[str, ReportedComparison]) -> list[Point]:
-    starts, points = sorted(comparisons), list[Point]()
+def _points(comparisons: Mapping[str, ReportedComparison]) -> list[Entry]:
+    starts, points = sorted(comparisons), list[Entry]()
     for index, (started, date) in enumerate(zip(starts, _dates(starts), strict=True)):
         reported, moves, causes = comparisons[started], list[str](), list[str]()
         if points:
@@ -81,12 +81,10 @@ def _points(comparisons: Mapping[str, ReportedComparison]) -> list[Point]:
             change = Change(comparisons[starts[index - 1]], reported, whens)
             moves, causes = change.moves, change.causes
         arms = {role: _reading(reported, role) for role in reported.arms}
-        key, verdict = (
-            (*reported.judged.stored.key, reported.finding.name),
-            reported.finding.pair.verdict,
-        )
+        key = (*reported.judged.stored.key, reported.finding.name)
+        verdict = reported.finding.pair.verdict
         compiled_only = reported.judged.stored.compiled_only
-        points.append(Point(*key, date, verdict, compiled_only, arms, (*moves,), (*causes,)))
+        points.append(Entry(*key, date, verdict, compiled_only, arms, (*moves,), (*causes,)))
     return points
 
 
@@ -97,10 +95,10 @@ def _dates(starts: Sequence[str]) -> list[str]:
     return [started[:length].replace("T", " ") for started in starts]
 
 
-def _reading(reported: ReportedComparison, role: str) -> Reading:
+def _reading(reported: ReportedComparison, role: str) -> ArmEntry:
     verdict, newest = reported.verdict(role), reported.judged.case.newest
     package = newest and newest.package
-    return Reading(
+    return ArmEntry(
         verdict.verdict,
         figure_of(verdict),
         verdict.observed.garbage_bytes if has_garbage(verdict) else None,

@@ -1,4 +1,4 @@
-"""The plain words for verdicts, evidence and outputs, and the glossary."""
+"""Hold the plain words for verdicts, evidence and outputs, and the glossary."""
 
 VERDICTS = {
     "fixed": "Before has the problem and after does not.",
@@ -17,12 +17,12 @@ _NAMES = {"llvm": "CPU", "forward-ported": "reverted"}
 
 
 def name_of(key: str) -> str:
-    """A target, a verdict, a kind of evidence or of bug, as a reader knows it."""
+    """Name a target, a verdict, or a kind of evidence or of bug as a reader knows it."""
     return _NAMES.get(key, key.replace("-", " "))
 
 
 def role_label(role: str, arm: str) -> str:
-    """Before is always the arm with the bug, whatever the case calls its arm."""
+    """Label an arm by its role, and by its own name if that is another."""
     return role if arm in ("before", "after") else f"{role} ({arm})"
 
 

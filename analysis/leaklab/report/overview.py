@@ -1,4 +1,4 @@
-"""The overview: a card for each default case, a row for each other comparison, and the filters."""
+"""Make the overview: a card for each default case, a row for each other comparison, and filters."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -58,7 +58,7 @@ class Row:
 
     @property
     def search_text(self) -> str:
-        """What a search looks through: what the row is about, and none of its boilerplate."""
+        """Return the text that a search looks through, without the row's boilerplate."""
         case, one = self.case, self.comparison
         links = (case.bug.url, *case.bug.related, case.fix.url)
         texts = [
@@ -87,7 +87,7 @@ class Row:
 
 
 def rows_of(pages: Mapping[str, Sequence[JudgedCell]]) -> list[Row]:
-    """Of one case's pages. A default case has one row for a comparison, whatever its scales."""
+    """Return one case's rows. A default case has one for a comparison, whatever its scales."""
     groups: dict[tuple[str, str], list[_Found]] = {}
     for address, cells in pages.items():
         is_default = DEFAULT_TAG in cells[0].stored.cell.definition.tags
@@ -141,7 +141,7 @@ def _targets_of(rows: Sequence[Row]) -> list[str]:
 
 
 def overview_page(rows: Sequence[Row], runs: Sequence[tuple[str, Host]]) -> str:
-    """`runs` has the start and the machine of each."""
+    """Return the overview's HTML. `runs` has the start and the machine of each run."""
     default = [row for row in rows if DEFAULT_TAG in row.case.tags]
     cards, leads = _one_for_each_case(default), _one_for_each_case(rows)
     choices = {

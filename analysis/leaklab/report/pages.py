@@ -14,7 +14,7 @@ from pygments.lexers import TextLexer, find_lexer_class_for_filename
 
 import leaklab
 from leaklab import units
-from leaklab.counters import COUNTERS, Counter
+from leaklab.counters import COUNTERS, CounterInfo
 from leaklab.explain.changes import changes
 from leaklab.explain.explanation import where
 from leaklab.report import labels
@@ -23,7 +23,7 @@ from leaklab.report.charts.curves import NEWEST_SERIES, PAIR_SERIES, Curves, cur
 from leaklab.report.charts.history import history_chart
 from leaklab.report.differences import differences
 from leaklab.report.flames import boxes_of
-from leaklab.report.history import Point
+from leaklab.report.history import Entry
 from leaklab.report.upstream import upstream_figures
 from leaklab.store.layout import CHART_LIBRARY, GENERATOR
 from leaklab.store.store import Cell
@@ -51,7 +51,7 @@ class Chart:
         return self.judged.verdicts.threshold_bytes if self.judged.case.budget else None
 
     def small(self) -> Markup:
-        """Nothing where no step was finished: one point makes no line."""
+        """Draw the overview's SVG, or nothing if no step was finished."""
         if not any(row["x"] for row in self.curves.rows):
             return Markup()
         step_name = self.judged.case.step_name
@@ -59,14 +59,15 @@ class Chart:
             specs.small_svg(self.curves, self.counter, self._memory_budget_bytes, step_name)
         )
 
-    def final_values(self, arm: str) -> Iterator[tuple[Counter, list[float]]]:
-        """For each counter that has a chart of its own, the last value of each run."""
+    def final_values(self, arm: str) -> Iterator[tuple[CounterInfo, list[float]]]:
+        """Yield each counter that has a chart of its own, with the last value of each run."""
         samples = self.judged.samples[arm]
         for name in self.curves.beside:
             if values := samples.groupby("repeat")[name].last().dropna().tolist():
                 yield self.curves.counters[name], values
 
     def interactive(self) -> dict[str, object]:
+        """Return what the page's scripts draw."""
         timeline = timeline_of(self.judged.samples, self.curves)
         cell, finding = self.judged.stored.cell, self.finding
         what = finding.comparison.description or finding.name
@@ -106,6 +107,7 @@ def _prose(text: str) -> Markup:
 
 @functools.cache
 def templates() -> jinja2.Environment:
+    """Return the Jinja environment, which escapes all text by default."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("leaklab.report"),
         autoescape=True,
@@ -145,9 +147,9 @@ def case_page(
     cells: Sequence[JudgedCell],
     traced: TracedPages,
     others: Mapping[str, Sequence[JudgedCell]],
-    history: Sequence[Point],
+    history: Sequence[Entry],
 ) -> str:
-    """One case at one scale, on each of its targets. `others` are its pages at other scales."""
+    """Return the page of one case at one scale. `others` are its pages at other scales."""
     has_charts = any(finding.has_curves for cell in cells for finding in cell.findings)
     library = f'<script src="{CHART_LIBRARY}"></script>' if has_charts else ""
     described = [

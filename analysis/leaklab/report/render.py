@@ -9,19 +9,19 @@ from pathlib import Path
 from leaklab.files import write_atomically
 from leaklab.report.badges import write_addresses
 from leaklab.report.charts.library import chart_library
-from leaklab.report.history import Point, read_history
+from leaklab.report.history import Entry, read_history
 from leaklab.report.overview import Row, overview_page, rows_of
 from leaklab.report.pages import TracedPages, case_page
 from leaklab.store.layout import Layout, is_our_page, require_our_page
+from leaklab.store.reading import read_stored
 from leaklab.store.runs import Host
 from leaklab.store.store import CellKey, read_cell
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.samples import read_samples, split_by_case
-from leaklab.tables.verdicts import read_verdicts
 from leaklab.verdict.model import Verdicts
 from leaklab.workers import workers_for
 
-_Case = tuple[dict[CellKey, Verdicts], str, str, list[Point]]
+_Case = tuple[dict[CellKey, Verdicts], str, str, list[Entry]]
 """The verdicts of its cells, the header and its rows of samples.csv, and its history."""
 
 
@@ -35,8 +35,9 @@ class _Part:
 
 
 def render(layout: Layout) -> None:
+    """Write all pages of a report, and remove those of cases that it no longer has."""
     cases: dict[str, dict[CellKey, Verdicts]] = {}
-    for key, verdicts in read_verdicts(layout).items():
+    for key, verdicts in read_stored(layout.details, list[tuple[CellKey, Verdicts]]):
         cases.setdefault(key[0], {})[key] = verdicts
     header, rows = split_by_case(layout.samples)
     history = read_history(layout)

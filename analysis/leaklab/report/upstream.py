@@ -1,4 +1,4 @@
-"""Our figures, read as upstream read its own."""
+"""Read our figures in the way that upstream read its own."""
 
 from dataclasses import dataclass
 
@@ -26,6 +26,7 @@ class UpstreamFigure:
 
 
 def upstream_figures(judged: JudgedCell) -> list[UpstreamFigure]:
+    """Set each figure that the case reports beside ours."""
     cell = judged.stored.cell
     rows = []
     for figure in cell.definition.reported:

@@ -26,7 +26,7 @@ from leaklab.runner.counters.host import Machine, installed_packages, this_machi
 from leaklab.runner.plan import plan_runs
 from leaklab.runner.request import NO_GPU, RunKey, RunRequest
 from leaklab.runner.setup.scratch import scratch_folder
-from leaklab.runner.setup.workspace import SetupError, Workspace, cached_below
+from leaklab.runner.setup.workspace import SetupError, Workspace
 from leaklab.scrub import scrub
 from leaklab.store.runs import METHOD
 
@@ -93,11 +93,8 @@ class CaseExperiment:
 
     def build_key(self, arm: str) -> str:
         """Return the hash under which the arm's patched copies and build products are cached."""
-        case, lock, files_sha256 = (
-            self.folder.case,
-            self.environments[arm],
-            self.folder.files_sha256,
-        )
+        case, files_sha256 = self.folder.case, self.folder.files_sha256
+        lock = self.environments[arm]
         packages = [lock.key, *(m.sum for m in lock.go)] if isinstance(lock, Lock) else [str(lock)]
         patches = [
             [patch, files_sha256] if isinstance(patch, str) else patch.model_dump()
@@ -146,16 +143,14 @@ class CaseExperiment:
         if not isinstance(lock, Lock):
             makes_files = request.arm.build or request.arm.prepare
             with scratch_folder() if makes_files else nullcontext() as scratch:
-                yield Workspace(folder, lock, scratch, cached_below(scratch) if scratch else None)
+                yield Workspace(folder, lock, scratch)
             return
         from leaklab.environments.build import interpreter_for  # py-rattler is slow to import
 
         try:
             with cache.in_use():
                 python = interpreter_for(lock, folder)
-                workspace = Workspace(
-                    folder, python, cache.cache_root(), cache.cached, isolated=True
-                )
+                workspace = Workspace(folder, python, cache.cache_root(), isolated=True)
                 if lock.go:
                     vendor = functools.partial(gomodules.vendor, lock.go, python.parents[1])
                     variables = gomodules.build_variables(lock)
@@ -197,20 +192,14 @@ class CaseRun:
 
     @functools.cached_property
     def name(self) -> str:
-        """The run's stored files have this name, which changes when it must be made again."""
+        """Name the run's stored files by a hash that changes when it must be made again."""
         request, program = self.request, self.request.program
+        length = request.steps or request.experiment.stopping.time_budget_s
+        build_key = self.source.build_key(self.arm)
         inputs = [
             [METHOD, self.baseline_names, request.asks_growth, request.runs_whole],
-            [
-                request.steps or request.experiment.stopping.time_budget_s,
-                request.samples_every_step,
-            ],
-            [
-                self.source.build_key(self.arm),
-                program.sha256,
-                program.script,
-                request.arm.variables,
-            ],
+            [length, request.samples_every_step],
+            [build_key, program.sha256, program.script, request.arm.variables],
             self.source.folder.case.model_dump(include=_KEYS_OF_THE_PROGRAM),
         ]
         return f"{self.arm}.{request.repeat}.{hash_value(inputs)[:10]}"

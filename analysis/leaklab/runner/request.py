@@ -1,4 +1,4 @@
-"""A request for one run. How the run is sampled and stopped follows from its experiment alone."""
+"""Describe one run. How it is sampled and stopped follows from its experiment alone."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple

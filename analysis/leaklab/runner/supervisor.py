@@ -20,9 +20,13 @@ from leaklab.runner.counters.proc import ProcessTree
 from leaklab.runner.counters.shared import SharedLeftovers, SharedMemory, shared_memory
 from leaklab.runner.isolation.guard import Guard
 from leaklab.runner.process import cgroup
-from leaklab.runner.process.failures import MachineFaults
+from leaklab.runner.process.endings import (
+    Ending,
+    MachineFaults,
+    exceeded_limit,
+    exceeded_memory_limit,
+)
 from leaklab.runner.process.launch import Launch
-from leaklab.runner.process.limits import Ending, exceeded_limit, exceeded_memory_limit
 from leaklab.runner.process.stalls import Stalls
 from leaklab.runner.sampling.load import Client, LoadSampler, TracedLoadSampler
 from leaklab.runner.sampling.recorder import Recorder
@@ -64,6 +68,7 @@ class Outcome:
 
 
 def supervise(launch: Launch, progress: Progress = lambda *_: None) -> Outcome:
+    """Run a program to its end or its limit, and return what was seen of it."""
     if launch.reproduction.is_served and (why_not_start := Client(launch).why_not_start()):
         return Outcome("refused", why_not_start)
     gpu = GpuWatch(launch.gpus, is_shared=launch.shares_gpu) if launch.gpus else None

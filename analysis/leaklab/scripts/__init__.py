@@ -1,1 +1,1 @@
-"""`check`, `verify`, `explain` and `new`: one script, as a case that is held in memory."""
+"""Turn a script and its flags into an experiment, for `check`, `verify`, `explain` and `new`."""

@@ -1,4 +1,4 @@
-"""What to do about a run that failed, or a verdict that is inconclusive. It must work."""
+"""Say what to do about a run that failed, or a verdict that is inconclusive."""
 
 import math
 
@@ -17,13 +17,14 @@ _AFTER_A_FAILURE = {
 
 
 def advice_after_failure(record: RunRecord) -> str:
+    """Name the flag that helps with a failure, if one does."""
     if "ModuleNotFoundError" in record.reason:
         return "Name what it imports with --with, or its Python with --python."
     return _AFTER_A_FAILURE.get(record.status, "")
 
 
 def advice_if_inconclusive(script: Script, run: Run, verdict: ArmVerdict) -> str:
-    """By what ended the run."""
+    """Say what may decide the verdict, going by what ended the run."""
     record, sampling = run.record, script.reproduction.sampling
     if verdict.cannot_read_gpu:
         return "If it does no work on a GPU, hide them with --env CUDA_VISIBLE_DEVICES="

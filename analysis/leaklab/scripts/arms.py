@@ -1,4 +1,4 @@
-"""What was typed for --with, --before or --after: packages, commits, patches and the like."""
+"""Parse what was typed for --with, --before or --after: packages, commits, patches and more."""
 
 import os
 import re
@@ -40,7 +40,7 @@ class ArmSpec(Requirements):
 def parse_arm_specs(
     specs: Mapping[str, Sequence[str]], repo: Path | None, near: Sequence[Path]
 ) -> dict[str, ArmSpec]:
-    """An arm that names something, but no package, has the other's packages.
+    """Parse each flag. An arm that names something, but no package, has the other's packages.
 
     `near` are folders in whose repositories a word may have been meant as a ref.
     """
@@ -75,10 +75,8 @@ def _fill_from(clone: Clone, arm_specs: Mapping[str, ArmSpec]) -> None:
     """Where they are not named, before is HEAD and after is the working tree."""
     before, after = (arm_specs[arm] for arm in ARMS)
     tree = parse_source(str(clone.folder.absolute()))
-    if not (before.has_packages or after.has_packages) and [before, after] != [
-        ArmSpec(),
-        ArmSpec(),
-    ]:
+    is_named = before != ArmSpec() or after != ArmSpec()
+    if is_named and not (before.has_packages or after.has_packages):
         arm_specs["with"].sources.append(tree)
         return
     if after == ArmSpec():

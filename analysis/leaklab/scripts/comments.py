@@ -1,4 +1,4 @@
-"""A check or a verification as Markdown, for a pull request."""
+"""Write a check or a verification as Markdown, for a pull request."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,12 +13,8 @@ SPARK_WIDTH = 24
 
 
 def script_comment(result: ScriptResult) -> str:
-    lines = [
-        f"### leaklab: {result.verdict.replace('-', ' ')}",
-        "",
-        plain(result.reason),
-        "",
-    ]
+    """Return the Markdown of a result."""
+    lines = [f"### leaklab: {result.verdict.replace('-', ' ')}", "", plain(result.reason), ""]
     rows = [
         (
             arm.name,
@@ -67,11 +63,12 @@ def _curve(result: ScriptResult, arm: ScriptArm) -> str:
 
 
 def plain(text: str) -> str:
-    """Nothing in it is markup, and no @name calls on a person."""
+    """Escape a text, so that nothing in it is markup and no @name calls on a person."""
     escaped = re.sub(r"([\\`*_\[\]<>|~$&!#])", r"\\\1", " ".join(public(text).split()))
     return escaped.replace("@", "@\N{WORD JOINER}")
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Return the lines of a Markdown table."""
     head, *body = (f"| {' | '.join(map(plain, entries))} |" for entries in (headers, *rows))
     return [head, "|---" * len(headers) + "|", *body]

@@ -1,4 +1,4 @@
-"""What a script imports from its own folder, and what it must import from its environment."""
+"""Find what a script imports from its own folder, and what must come from its environment."""
 
 import ast
 from collections.abc import Collection, Iterable
@@ -20,7 +20,7 @@ _NOT_THE_PACKAGE = ("test", "tests", "docs", "examples", "benchmarks", "scripts"
 
 
 def local_imports(script: Path, installed: Collection[str] = ()) -> list[Path]:
-    """The script, and each module or package beside it that is imported from it, however far on."""
+    """List the script, and each file beside it that it imports, directly or not."""
     found, pending = {script}, [script]
     while pending:
         for name in imports_of(pending.pop()).difference(installed):
@@ -34,12 +34,14 @@ def local_imports(script: Path, installed: Collection[str] = ()) -> list[Path]:
 
 
 def nodes_of(path: Path) -> Iterable[ast.AST]:
+    """Return the syntax nodes of a script, or none if this Python cannot parse it."""
     with suppress(SyntaxError, ValueError):  # it may be written for a newer Python than ours
         return ast.walk(ast.parse(source_of(str(path))))
     return ()
 
 
 def imports_of(path: Path) -> set[str]:
+    """Return the top-level names that a script imports."""
     names: set[str] = set()
     for node in nodes_of(path):
         if isinstance(node, ast.Import):
@@ -50,6 +52,7 @@ def imports_of(path: Path) -> set[str]:
 
 
 def installed_in(python: Path) -> list[Distribution]:
+    """List the distributions in an environment."""
     return [*distributions(path=[*map(str, _sites(python))])]
 
 
@@ -58,7 +61,7 @@ def _sites(python: Path) -> set[Path]:
 
 
 def modules_of(python: Path, names: Iterable[str]) -> tuple[str, ...]:
-    """The outermost modules and regular packages of these distributions, by their full names."""
+    """List the outermost modules and regular packages of these distributions."""
     wanted, modules = {*map(canonicalize_name, names)}, set()
     for distribution in installed_in(python):
         if canonicalize_name(distribution.name) in wanted:

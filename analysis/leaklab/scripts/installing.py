@@ -16,7 +16,7 @@ from leaklab.environments.on_demand import (
     version_named,
     version_of,
 )
-from leaklab.environments.wheels import LocalWheel, Package, Say, with_extras
+from leaklab.environments.wheels import Installable, LocalWheel, Say, with_extras
 from leaklab.errors import InputError, LeaklabError
 from leaklab.masking import mask
 from leaklab.scripts.imports import installed_in, prefer_installed
@@ -27,6 +27,7 @@ _CONDA_NAME = re.compile(r"[^\w.-]")
 
 
 def install(script: Script, arm: str, say: Say) -> Installed:
+    """Make an arm's environment, or take the caller's Python if it names no packages."""
     spec, reproduction = script.spec_of(arm), script.reproduction_of(arm)
     python = python_for(spec.python, say) if not spec.conda else Path(sys.executable)
     if not spec.has_packages:
@@ -52,25 +53,25 @@ def install(script: Script, arm: str, say: Say) -> Installed:
     return Installed(python, packages, prefer_installed(reproduction.script, python, names))
 
 
-def under_test(script: Script, arm: str, packages: Sequence[Package]) -> list[Package]:
-    """The arm's own, and all that were built."""
+def under_test(script: Script, arm: str, packages: Sequence[Installable]) -> list[Installable]:
+    """Keep the packages that are the arm's own, and all that were built."""
     shared = len(packages) - len(script.sources(arm))
     return [p for at, p in enumerate(packages) if at >= shared or isinstance(p, LocalWheel)]
 
 
-def packages_for(script: Script, arm: str, version: str | None, say: Say) -> list[Package]:
-    """For a Python from conda-forge, which is fetched only if there is something to build."""
+def packages_for(script: Script, arm: str, version: str | None, say: Say) -> list[Installable]:
+    """Return an arm's packages. That Python is fetched only if there is something to build."""
     builds = any(not isinstance(source, Requirement) for source in script.spec_of(arm).sources)
     return script.packages_of(arm, python_for(version if builds else None, say), say)
 
 
 def names_of(script: Script, arm: str, installed: Installed) -> tuple[str, ...]:
-    """By version, or by commit and subject. What the other arm does not have comes first."""
+    """Name an arm's versions, commits, patches and variables, its own ones first."""
     spec, packages = script.spec_of(arm), installed.packages
     distributions = installed_in(installed.python) if packages else []
     versions = {canonicalize_name(one.name): one.version for one in distributions}
 
-    def name(package: Package) -> str:
+    def name(package: Installable) -> str:
         if isinstance(package, LocalWheel):
             return package.described()
         version = versions.get(canonicalize_name(package.name))

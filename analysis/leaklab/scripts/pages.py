@@ -1,4 +1,4 @@
-"""A check or a verification for others to read, as one HTML file."""
+"""Write a check or a verification as one HTML file, for others to read."""
 
 import dataclasses
 import shlex
@@ -11,7 +11,7 @@ from leaklab.explain.run import scrubbed
 from leaklab.masking import mask, masked_argv
 from leaklab.probe.script.sources import is_document, source_of
 from leaklab.report.charts import specs
-from leaklab.report.charts.curves import PAIR_SERIES, Series, curves_from, timeline_of
+from leaklab.report.charts.curves import PAIR_SERIES, Line, curves_from, timeline_of
 from leaklab.report.charts.library import chart_library
 from leaklab.report.differences import package_changes
 from leaklab.report.pages import templates
@@ -24,9 +24,10 @@ from leaklab.tables.samples import samples_of
 
 
 def script_page(result: ScriptResult) -> str:
+    """Return the HTML of a result."""
     arms = {arm.name: samples_of(arm.runs) for arm in result.arms}
     series = [
-        Series(name, style.colour, style.dashes)
+        Line(name, style.colour, style.dashes)
         for name, style in zip(arms, PAIR_SERIES[-len(arms) :], strict=True)
     ]
     curves = chart = None

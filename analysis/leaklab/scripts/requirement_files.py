@@ -35,7 +35,7 @@ class Requirements:
     files: list[Path] = field(default_factory=list)
 
     def add(self, line: str, folder: Path = Path()) -> None:
-        """As on pip's command line. Other files are looked for from `folder`."""
+        """Add a line as pip would take it. Other files are looked for from `folder`."""
         if option := _OPTION.fullmatch(line):
             self._add_option(option[1], " ".join(shlex.split(option[2])), folder)
             return
@@ -61,6 +61,7 @@ class Requirements:
             self.options |= InstallOptions(_index_option(flag, value, folder))
 
     def refuse_options(self, when: str) -> None:
+        """Raise InputError if there are constraints or index options."""
         if self.options.affects_resolution:
             raise InputError(
                 f"{self.files[0].name if self.files else '--with'}: constraints and index options "
@@ -69,6 +70,7 @@ class Requirements:
             )
 
     def read(self, path: Path) -> None:
+        """Add every line of a file, unless it was read before."""
         if path.resolve() in self.files:
             return
         self.files.append(_existing(path).resolve())
@@ -80,6 +82,7 @@ class Requirements:
 
 
 def is_a_file_of_requirements(text: str) -> bool:
+    """Tell by its suffix whether a word names such a file."""
     return bool(_FILE.fullmatch(text))
 
 

@@ -1,4 +1,4 @@
-"""The result of `check`, `verify` or `explain`: its sentence, its JSON and its exit code."""
+"""Turn the result of `check`, `verify` or `explain` into its sentence, JSON and exit code."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from leaklab.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_LEAK
 from leaklab.experiment.model import MetricKind
-from leaklab.explain.changes import Change, changes
+from leaklab.explain.changes import SiteChange, changes
 from leaklab.explain.explanation import Explanation
 from leaklab.scripts.script import Script
 from leaklab.store.inspection import Loop
@@ -31,7 +31,7 @@ class ScriptArm:
 
     @property
     def run(self) -> Run:
-        """One that failed, or else the first of the longest."""
+        """Return a run that failed, or else the first of the longest."""
         return max(self.runs, key=lambda run: (run.record.failed, run.record.steps))
 
     @property
@@ -75,7 +75,7 @@ class ScriptResult:
 
     @property
     def counter(self) -> str:
-        """The one to draw."""
+        """Return the counter to draw."""
         families = self.arms[0].verdict.families
         if self.pair and self.arms[0].run.curve(self.pair.counter):
             return self.pair.counter
@@ -83,7 +83,7 @@ class ScriptResult:
         return curve_of(families[0].counter) if families else next(seen, "heap_bytes")
 
     @property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[SiteChange]:
         if self.pair is None:
             return []
         before, after = self.arms
@@ -91,7 +91,7 @@ class ScriptResult:
 
     @property
     def details(self) -> str:
-        """What `explain` adds to the sentence."""
+        """Return what `explain` adds to the sentence."""
         parts = []
         for arm in self.arms:
             if arm.explanation:
@@ -108,7 +108,7 @@ class ScriptResult:
         return _EXIT_CODES.get(self.verdict, EXIT_LEAK)
 
     def as_json(self) -> dict[str, Any]:
-        """Its keys are public: add to them, and change none."""
+        """Return the public JSON. Keys may be added to it, and none may change."""
         arms = [self._arm_json(arm) for arm in self.arms]
         head = {"format": FORMAT, "verdict": self.verdict, "reason": self.reason}
         if self.pair is None:
@@ -143,6 +143,7 @@ class ScriptResult:
 
 
 def loop_sentence(loop: Loop) -> str:
+    """Say which loop was measured, and how far it was run."""
     text = f"A step is a pass of `{loop.text}` at {loop.place}"
     if loop.written_passes:
         text += f", which was run past its {counted(loop.written_passes, 'pass')}"

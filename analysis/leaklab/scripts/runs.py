@@ -38,24 +38,16 @@ def run_script(script: Script, display: Display, *, explain: bool = False) -> Sc
         executor, wording, arms = executor_for(installed, display), script.metric.wording, []
         runs, verdicts = run_experiment(experiment, executor)
         for arm in experiment.arms:
-            request, verdict, explanation = (
-                RunRequest(experiment, arm),
-                verdicts.arms[arm.name],
-                None,
-            )
-            own, label = (
-                [run for run in runs if run.record.arm == arm.name],
-                display.label(request.key),
-            )
+            request, verdict = RunRequest(experiment, arm), verdicts.arms[arm.name]
+            own = [run for run in runs if run.record.arm == arm.name]
+            label, explanation = display.label(request.key), None
             if explain and verdict.verdict in ("leak", "inconclusive") and own[0].record.steps:
                 display.say(f"{label}: tracing")
                 found = make_trace(request, executor.workspace_of(request), own[0], display.say)
                 explanation = Explanation(found, verdict, wording)
             environment = installed[arm.name]
-            has_python = request.program.script or (
-                environment.isolated and environment.python.exists()
-            )
-            python = environment.python if has_python else None
+            is_installed = environment.isolated and environment.python.exists()
+            python = environment.python if request.program.script or is_installed else None
             names = names_of(script, arm.name, environment)
             arms.append(ScriptArm(label, tuple(own), verdict, names, python, explanation))
     pair = verdicts.comparisons.get("fix")

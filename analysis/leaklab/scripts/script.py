@@ -1,4 +1,4 @@
-"""A script and its flags as a case in memory. All is refused here that can be before a run."""
+"""Describe a script and its flags, and refuse all that can be refused before a run."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError
 from leaklab.environments import cache
 from leaklab.environments.installed_first import INSTALLED_FIRST
 from leaklab.environments.sources import Source
-from leaklab.environments.wheels import Package, Say, packages_of
+from leaklab.environments.wheels import Installable, Say, packages_of
 from leaklab.errors import InputError, set_once
 from leaklab.experiment.cases.documents import problems_of
 from leaklab.experiment.cases.fields import Duration, Record, Size, Variables
@@ -24,15 +24,15 @@ from leaklab.experiment.model import (
     Experiment,
     Metric,
     MetricKind,
+    Package,
     Program,
     StoppingPolicy,
 )
-from leaklab.experiment.model import Package as RecordedPackage
 from leaklab.files import hash_file
 from leaklab.masking import remember
 from leaklab.runner.counters.host import require_linux
+from leaklab.runner.process.endings import default_limits
 from leaklab.runner.process.launch import Reproduction
-from leaklab.runner.process.limits import default_limits
 from leaklab.runner.setup.workspace import Workspace
 from leaklab.scripts.arms import ARMS, NODE_SCRIPTS, ArmSpec, parse_arm_specs
 from leaklab.scripts.imports import imports_of
@@ -61,11 +61,11 @@ class Installed:
     """An arm's environment."""
 
     python: Path
-    packages: Sequence[Package] = ()
+    packages: Sequence[Installable] = ()
     """The packages that were asked for."""
     modules: tuple[str, ...] = ()
     """The modules under test, which no copy elsewhere may stand in for."""
-    recorded: tuple[RecordedPackage, ...] = ()
+    recorded: tuple[Package, ...] = ()
 
     @property
     def isolated(self) -> bool:
@@ -89,15 +89,12 @@ class Script:
     """It is run more than once, and every run must start from the same files."""
 
     def sources(self, *flags: str) -> list[Source]:
-        return [
-            source
-            for flag in flags
-            if flag in self.arm_specs
-            for source in self.arm_specs[flag].sources
-        ]
+        """Return the packages that were typed for these flags."""
+        specs = (self.arm_specs[flag] for flag in flags if flag in self.arm_specs)
+        return [source for spec in specs for source in spec.sources]
 
     def spec_of(self, arm: str) -> ArmSpec:
-        """With what both arms have."""
+        """Return what was typed for an arm, together with what both arms have."""
         both, own = self.arm_specs["with"], self.arm_specs.get(arm, ArmSpec())
         return ArmSpec(
             both.sources + own.sources,
@@ -110,11 +107,12 @@ class Script:
             own.python or both.python or self.python,
         )
 
-    def packages_of(self, arm: str, python: Path, say: Say) -> list[Package]:
-        """Folders and commits are built for that Python."""
+    def packages_of(self, arm: str, python: Path, say: Say) -> list[Installable]:
+        """Return an arm's packages. Folders and commits are built for that Python."""
         return packages_of(self.sources("with"), self.sources(arm), python, say)
 
     def reproduction_of(self, arm: str) -> Reproduction:
+        """Return what an arm runs, which is its own script if it names one."""
         program, own = self.spec_of(arm).program, self.reproduction
         if program is None:
             return own
@@ -126,7 +124,7 @@ class Script:
 
     @property
     def files(self) -> list[Path]:
-        """Those that were named, which no output may replace."""
+        """List the files that were named, which no output may replace."""
         named = (
             path for s in self.arm_specs.values() for path in (s.program, *s.patches, *s.files)
         )
@@ -134,7 +132,7 @@ class Script:
 
     @property
     def texts(self) -> list[str]:
-        """All text that its runs are handed."""
+        """List all text that its runs are handed."""
         sampling = self.options.sampling
         load = filter(None, (sampling.client, sampling.request)) if sampling else ()
         values = (value for arm in ARMS for value in self.spec_of(arm).variables.values())
@@ -169,9 +167,8 @@ class Script:
         """Return the experiment whose arms have these names and environments."""
         arms = []
         for name, one in installed.items():
-            variables = self.spec_of(name).variables | {
-                "LEAKLAB_ARM": name if name in ARMS else "check"
-            }
+            variables = self.spec_of(name).variables
+            variables["LEAKLAB_ARM"] = name if name in ARMS else "check"
             variables |= {INSTALLED_FIRST: " ".join(one.modules)} if one.modules else {}
             arms.append(Arm(name, variables, self.program_of(name), packages=one.recorded))
         stopping = StoppingPolicy(self.options.steps, self.options.budget)
@@ -186,7 +183,7 @@ def make_script(
     specs: Mapping[str, Sequence[str]],
     options: Mapping[str, object],
 ) -> Script:
-    """Without a script, the arguments are a command. An option that is None has its default."""
+    """Check a script and its flags. With no script, the arguments are a command."""
     require_linux()
     remember({}, arguments)
     remember({}, [text for typed in specs.values() for text in typed])

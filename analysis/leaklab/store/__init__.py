@@ -1,1 +1,1 @@
-"""The stored format: runs, traces and cells, and the folders that hold them."""
+"""Store and read runs, traces and cells."""

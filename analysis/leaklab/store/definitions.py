@@ -1,4 +1,4 @@
-"""A case as results store it."""
+"""Turn a case into the form that results store."""
 
 from pathlib import Path
 

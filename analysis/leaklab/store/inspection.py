@@ -1,4 +1,4 @@
-"""What a look inside the process found after a run's last sample. It is part of the record."""
+"""Define what a look inside the process adds to a run's record."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -46,7 +46,7 @@ class Drift(Strict):
 
     @property
     def is_harmless(self) -> bool:
-        """Many bindings keep each instance's reference to its class, which lives on anyway."""
+        """Tell whether it keeps references to a class, which lives on anyway."""
         return self.of_class and self.per_step > 0
 
 

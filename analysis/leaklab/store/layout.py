@@ -1,8 +1,7 @@
-"""Where each file of a report folder lies."""
+"""Say where each file of a report folder lies."""
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from leaklab.errors import InputError
@@ -21,118 +20,76 @@ RUN_FILE = re.compile(
 CHART_LIBRARY = "leaklab-charts.js"
 
 
-@dataclass(frozen=True)
 class Layout:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root, self.results, self.pages = root, root / "results", root / "cases"
+        self.index, self.changes = root / "index.html", root / "changes.html"
+        self.samples, self.verdicts = root / "samples.csv", root / "verdicts.csv"
+        self.summary, self.history = root / "summary.json", root / "history.json"
+        self.details = root / "details" / "verdicts.json"
+        self.junit = root / "exports" / "junit.xml"
+        self.benchmark = root / "exports" / "github-action-benchmark.json"
+        self.bencher = root / "exports" / "bencher.json"
+        # This holds a folder of results for each cell that a changed case has replaced.
+        self.replaced = root / "replaced"
+        # All pages share one copy, since it is many times the size of a page.
+        self.chart_library = self.pages / CHART_LIBRARY
+        # `leaklab report` writes this, so that the workflow knows that the files are not its own.
+        self.rendered_by_hand = root / ".rendered"
 
     @property
-    def index(self) -> Path:
-        return self.root / "index.html"
-
-    @property
-    def summary(self) -> Path:
-        return self.root / "summary.json"
-
-    @property
-    def samples(self) -> Path:
-        return self.root / "samples.csv"
-
-    @property
-    def verdicts(self) -> Path:
-        return self.root / "verdicts.csv"
-
-    @property
-    def arms(self) -> Path:
-        return self.root / "details" / "arms.csv"
-
-    @property
-    def trends(self) -> Path:
-        return self.root / "details" / "trends.csv"
-
-    @property
-    def changes(self) -> Path:
-        return self.root / "changes.html"
-
-    @property
-    def history(self) -> Path:
-        return self.root / "history.json"
-
-    @property
-    def junit(self) -> Path:
-        return self.root / "exports" / "junit.xml"
-
-    @property
-    def benchmark(self) -> Path:
-        return self.root / "exports" / "github-action-benchmark.json"
-
-    @property
-    def bencher(self) -> Path:
-        return self.root / "exports" / "bencher.json"
-
-    @property
-    def results(self) -> Path:
-        return self.root / "results"
-
-    @property
-    def replaced(self) -> Path:
-        """Holds a folder of results for each cell that a changed case has replaced."""
-        return self.root / "replaced"
-
-    @property
-    def pages(self) -> Path:
-        return self.root / "cases"
-
-    @property
-    def chart_library(self) -> Path:
-        """One copy for all pages, since it is many times the size of one."""
-        return self.pages / CHART_LIBRARY
+    def tables(self) -> list[Path]:
+        """List the files that the aggregate step writes."""
+        exports = [self.junit, self.benchmark, self.bencher]
+        return [self.samples, self.verdicts, self.details, self.summary, *exports]
 
     def cell(self, case: str, scale: str, target: str) -> Path:
+        """Return the folder of a cell's results."""
         return self.results / case / scale / target
 
     def page(self, case: str, scale: str) -> Path:
+        """Return the page of a case at one scale."""
         return self.pages / f"{case}.{scale}.html"
 
     def address(self, case: str) -> Path:
-        """Leads to the case's page at whichever scale the report has."""
+        """Return the page that leads to a case at whichever scale the report has."""
         return self.pages / f"{case}.html"
 
     def badge(self, case: str) -> Path:
+        """Return the file of a case's badge."""
         return self.pages / f"{case}.svg"
 
-    @property
-    def rendered_by_hand(self) -> Path:
-        """`leaklab report` writes it, so that the workflow knows that the files are not its own."""
-        return self.root / ".rendered"
-
     def require_usable(self) -> None:
+        """Raise InputError unless a report can be written here with no loss of a file."""
         nearest = next(path for path in (self.root, *self.root.absolute().parents) if path.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise InputError(f"{nearest}: is not a folder you can write to. Choose another output.")
         require_our_page(self.index)
         if self.index.exists() or any(self.results.glob(f"*/*/*/{CELL_FILE}")):
             return
-        require_absent(self.summary, self.samples, self.verdicts, self.arms)
-        require_absent(self.trends, self.history, self.junit, self.benchmark, self.bencher)
+        require_absent(*self.tables, self.history)
 
 
 def require_absent(*paths: Path) -> None:
+    """Raise InputError if any of these files exists."""
     for path in paths:
         if path.exists():
             raise InputError(f"{path}: is not leaklab's, and would be lost. Choose another output.")
 
 
 def require_our_page(path: Path) -> None:
+    """Raise InputError if the file holds anything but a page of leaklab's."""
     if not is_our_page(path) and path.exists() and path.stat().st_size:
         require_absent(path)
 
 
 def trace_beside(run: Path) -> Path:
-    """An arm's trace is named after its first run, and so is replaced with it."""
+    """Return the file of an arm's trace, which is named after its first run."""
     return run.with_suffix(TRACE_SUFFIX)
 
 
 def is_our_page(path: Path) -> bool:
+    """Tell whether leaklab has written this page."""
     try:
         with path.open("rb") as stream:
             return GENERATOR.encode() in stream.read(1024)
@@ -141,7 +98,7 @@ def is_our_page(path: Path) -> bool:
 
 
 def is_our_output(path: Path) -> bool:
-    """Whether --html, --markdown or --csv has written it."""
+    """Tell whether --html, --markdown or --csv has written this file."""
     try:
         with path.open("rb") as stream:
             text = stream.read(_MOST_COMMENT_BYTES)

@@ -29,6 +29,7 @@ class DamagedError(InputError):
 
 
 def read_stored(path: Path, model: type[Stored]) -> Stored:
+    """Read a JSON file as the model, or raise DamagedError."""
     try:
         text = decode_text(path.read_bytes())
         return cast(Stored, _adapter(model).validate_json(text))
@@ -40,6 +41,7 @@ def read_stored(path: Path, model: type[Stored]) -> Stored:
 
 
 def refuse_later_format(path: Path) -> None:
+    """Raise InputError if a later leaklab has written the file."""
     try:
         number = json.loads(path.read_bytes())["format"]
     except (OSError, ValueError, KeyError, TypeError):
@@ -51,7 +53,7 @@ def refuse_later_format(path: Path) -> None:
 
 
 def read_record(path: Path) -> RunRecord:
-    """Of a run whose samples are all there."""
+    """Read a run's record, and check that its samples are all there."""
     record, table = read_stored(path, RunRecord), path.with_suffix(".csv")
     try:
         text = table.read_bytes()
@@ -65,7 +67,7 @@ def read_record(path: Path) -> RunRecord:
 
 
 def read_run(path: Path, record: RunRecord | None = None) -> Run:
-    """Given its `record`, only the samples are read."""
+    """Read a run. Given its `record`, only the samples are read."""
     record, table = record or read_record(path), path.with_suffix(".csv")
     try:
         samples = read_samples_csv(table)

@@ -1,4 +1,4 @@
-"""What a run leaves: its record and its samples. A bundle writes them too, so no pydantic."""
+"""Define a run's record, and write it. A bundle does so too, so this needs no pydantic."""
 
 import json
 import re
@@ -48,6 +48,8 @@ class Output(Strict):
 
 
 def version_in(packages: Sequence[Package], name: str) -> str | None:
+    """Return the version of the package with this name, in any of its spellings."""
+
     def plain(text: str) -> str:
         return re.sub(r"[-_.]+", "-", text).lower()
 
@@ -136,17 +138,17 @@ class Run:
         return at_steps(self.samples)
 
     def curve(self, counter: str) -> list[tuple[int, int]]:
-        """The step and the value, of each of the levels that has this counter."""
+        """Return the step and the value of each step sample that has this counter."""
         return [(s.step, s.counters[counter]) for s in self.step_samples if counter in s.counters]
 
 
 def why_not_run(records: Sequence[RunRecord]) -> str:
-    """Why any of them was not made, or nothing."""
+    """Return the reason why any of these runs was not made, or nothing."""
     return next((record.reason for record in records if not record.was_run), "")
 
 
 def is_final(status: Status, ready: bool) -> bool:
-    """Whether a run stands, or gets another attempt.
+    """Tell whether a run stands, or gets another attempt.
 
     A failure inside a step is a finding: retrying until it passes would hide a rare crash.
     """
@@ -156,12 +158,13 @@ def is_final(status: Status, ready: bool) -> bool:
 
 
 def write_run(path: Path, run: Run) -> None:
-    """The record goes last: where it exists, its samples do too."""
+    """Write the samples and then the record, so that a record never lacks its samples."""
     write_atomically(path.with_suffix(".csv"), samples_csv({"": run.samples}, with_arm=False))
     write_record(path, run.record)
 
 
 def write_record(path: Path, record: Any) -> None:
+    """Write the record of a run or a trace as JSON."""
     write_atomically(
         path, json.dumps(asdict(record), ensure_ascii=False, separators=(",", ":")) + "\n"
     )

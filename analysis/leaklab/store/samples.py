@@ -1,4 +1,4 @@
-"""A run's samples, and the files that they are stored in."""
+"""Define a run's samples, and the files that they are stored in."""
 
 import csv
 import io
@@ -29,7 +29,7 @@ class Sample:
 
     @property
     def live_bytes(self) -> int:
-        """A rough total for pacing and display. Verdicts judge its parts one by one."""
+        """Return a rough total for pacing and display. Verdicts judge its parts one by one."""
         parts = LIVE_MEMORY if "heap_bytes" in self.counters else LIVE_MEMORY_FROM_OUTSIDE
         return sum(self.counters.get(name, 0) for name in parts)
 
@@ -56,7 +56,7 @@ class Stall:
         return [f"after its output: {self.last_output}"] if self.last_output else []
 
     def describe(self, setting: str) -> str:
-        """With the setting that changes the time limit."""
+        """Describe the stall, and name the setting that changes the time limit."""
         others = self.longest_s and f", and no earlier step took over {self.longest_s:.2g} s"
         head = f"has been {self.place} for {self.waited_s:.0f} s{others or ''}."
         ending = f"It is ended after {self.limit_s:g} s in all, which {setting} changes."
@@ -92,10 +92,12 @@ def at_steps(samples: Iterable[Sample]) -> list[Sample]:
 
 
 def own_counters(names: Iterable[str]) -> list[str]:
+    """Keep the names of the counters that a program has reported by itself."""
     return sorted({name for name in names if name.startswith(OWN_PREFIX)})
 
 
 def samples_csv(arms: Mapping[str, Sequence[Sample]], *, with_arm: bool) -> str:
+    """Return the samples of these arms as CSV."""
     own = own_counters(name for run in arms.values() for sample in run for name in sample.counters)
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
@@ -111,6 +113,6 @@ def samples_csv(arms: Mapping[str, Sequence[Sample]], *, with_arm: bool) -> str:
 
 
 def phase_label(name: str) -> str:
-    """A phase's name as it is stored: one short line that no spreadsheet takes for a formula."""
+    """Return a phase's name as one short line that no spreadsheet takes for a formula."""
     name = " ".join(name.split())[:80]
     return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name

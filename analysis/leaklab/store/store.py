@@ -1,4 +1,4 @@
-"""Stored results: a folder for each case, scale and target, with cell.json and the runs."""
+"""Keep results in a folder for each case, scale and target, with cell.json and the runs."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -58,13 +58,16 @@ class StoredCell:
     """A later attempt that did not replace these runs, as it failed or was not made in full."""
 
     def read_runs(self) -> list[Run]:
+        """Read the samples of all its runs."""
         runs = zip(self.cell.runs, self.records, strict=True)
         return [read_run(self.folder / name, record) for name, record in runs]
 
     def records_of(self, arm: str) -> list[RunRecord]:
+        """Return the records of one arm."""
         return [record for record in self.records if record.arm == arm]
 
     def why_not_run(self, arm: str) -> str:
+        """Return the reason why an arm was not run, or nothing."""
         return why_not_run(self.records_of(arm))
 
     @property
@@ -81,7 +84,7 @@ class StoredCell:
 
     @property
     def rank(self) -> int:
-        """From the top: executed, only compiled, failed in set-up, not run."""
+        """Rank it from 3 to 0: executed, only compiled, failed in set-up, or not run."""
         if not self.has_run:
             return 0
         if not any(record.ready for record in self.records):
@@ -90,10 +93,12 @@ class StoredCell:
 
 
 def write_cell(folder: Path, cell: Cell, name: str = CELL_FILE) -> None:
+    """Write a cell's description into its folder."""
     write_atomically(folder / name, cell.model_dump_json(indent=1) + "\n")
 
 
 def read_cell(folder: Path) -> StoredCell:
+    """Read a cell with its records, and a later attempt if it has one."""
     stored = with_runs(folder, read_stored(folder / CELL_FILE, Cell))
     with suppress(DamagedError):  # there is none, or its runs are being made again
         return replace(stored, later=with_runs(folder, read_stored(folder / ATTEMPT_FILE, Cell)))
@@ -101,6 +106,7 @@ def read_cell(folder: Path) -> StoredCell:
 
 
 def with_runs(folder: Path, cell: Cell) -> StoredCell:
+    """Read the records and traces that a cell lists."""
     runs = {folder / name: read_record(folder / name) for name in cell.runs}
     records = tuple(runs.values())
     if cell.runs and {record.arm for record in records} != cell.definition.arms.keys():
@@ -114,7 +120,7 @@ def with_runs(folder: Path, cell: Cell) -> StoredCell:
 
 
 def cells_in(place: Path, *, only_finished: bool = False) -> list[StoredCell]:
-    """Runs with no cell.json are refused, unless they are known to be under way."""
+    """Read all cells below a place. One with no cell.json is refused, or else left out."""
     folders = _cell_folders(place)
     unfinished = [folder for folder in folders if not (folder / CELL_FILE).exists()]
     if unfinished and not only_finished:
@@ -126,7 +132,7 @@ def cells_in(place: Path, *, only_finished: bool = False) -> list[StoredCell]:
 
 
 def merged(reports: Sequence[Sequence[StoredCell]]) -> list[StoredCell]:
-    """Of two cells for one case, scale and target, the higher rank stays."""
+    """Merge reports. Of two cells for one case, scale and target, the higher rank stays."""
     cells: dict[CellKey, StoredCell] = {}
     for report in reports:
         for stored in report:
@@ -181,7 +187,7 @@ def _cell_folders(place: Path) -> list[Path]:
 
 
 def source_text(path: Path) -> str:
-    """A script as a page shows it."""
+    """Return a script as a page shows it, masked and cut to size."""
     raw = path.read_bytes()
     text = decode_text(raw[:MAX_SOURCE_BYTES], errors="replace").replace("\r\n", "\n")
     return mask(text, is_source=True) + ("\n# (cut short)\n" if len(raw) > MAX_SOURCE_BYTES else "")

@@ -1,4 +1,4 @@
-"""What a traced run has found. It is stored as it is, so add to it and change nothing."""
+"""Define what a traced run has found. It is stored as it is, so add to it and change nothing."""
 
 from dataclasses import dataclass
 from typing import Literal

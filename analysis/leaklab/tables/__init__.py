@@ -1,1 +1,1 @@
-"""The tidy tables of samples and verdicts, which the pages and `leaklab.load` read."""
+"""Make the tidy tables of samples and verdicts, which the pages and `leaklab.load` read."""

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
@@ -12,33 +13,35 @@ from leaklab.store.layout import Layout
 from leaklab.store.reading import DamagedError
 from leaklab.store.runs import FORMAT
 from leaklab.store.store import cells_in
-from leaklab.tables.exports import Metric, metrics_of, write_exports
+from leaklab.tables.exports import Benchmark, benchmarks_of, write_exports
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.judging import judge_cell
 from leaklab.tables.samples import joined_csv, labelled_runs, read_samples
 from leaklab.tables.summary import Entry, comparison_entry, failure_entries
-from leaklab.tables.verdicts import VerdictTables, read_comparisons
+from leaklab.tables.verdicts import comparison_row, read_comparisons, write_comparisons
 
 
 def write_tables(layout: Layout, cells: Iterable[JudgedCell]) -> None:
-    """A case's cells must follow each other."""
-    tables, runs, metrics = VerdictTables(), [], list[Metric]()
+    """Write all tables of a report. A case's cells must follow each other."""
+    rows, details, runs, metrics = list[Entry](), [], [], list[Benchmark]()
     summary: Entry = {"format": FORMAT, "comparisons": [], "failures": []}
     for judged in cells:
         entries = [comparison_entry(judged, finding) for finding in judged.findings]
-        tables.add(judged, entries)
+        rows += map(comparison_row, judged.findings, entries)
+        details.append([judged.stored.key, asdict(judged.verdicts)])
         runs += labelled_runs(judged.stored)
-        metrics += metrics_of(judged)
+        metrics += benchmarks_of(judged)
         summary["comparisons"] += entries
         summary["failures"] += failure_entries(judged.stored)
     write_atomically(layout.samples, joined_csv(runs))
-    tables.write(layout)
+    write_comparisons(layout, rows)
+    write_atomically(layout.details, json.dumps(details, default=lambda scalar: scalar.item()))
     write_exports(layout, summary, metrics)
     write_atomically(layout.summary, json.dumps(summary, indent=1, allow_nan=False) + "\n")
 
 
 def load_tables(place: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The samples and the verdicts. Results that have no tables beside them are judged now."""
+    """Return the samples and the verdicts. Results that have no tables are judged now."""
     layout = Layout(place)
     with tempfile.TemporaryDirectory(prefix="leaklab-") as scratch:
         if not (layout.samples.is_file() and layout.verdicts.is_file()):

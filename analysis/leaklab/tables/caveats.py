@@ -1,4 +1,4 @@
-"""What limits the weight of a comparison. The reason is what gets quoted, so these go into it."""
+"""Add what limits the weight of a comparison to its reason, which is what gets quoted."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +21,7 @@ _NAMES_ON_PYPI = {"pytorch": "torch"}
 def with_caveats(
     pair: PairVerdict, case: Case, evidence: str, arms: Sequence[ArmRuns]
 ) -> PairVerdict:
+    """Add the caveats on the GPU, the evidence, the machines and unlocked environments."""
     if pair.verdict == "not-run":
         return pair
     leading, trailing = [], []
@@ -47,6 +48,7 @@ def with_caveats(
 
 
 def with_only_arm(pair: PairVerdict, arm: ArmRuns, verdict: ArmVerdict) -> PairVerdict:
+    """Add the verdict of the one arm of a comparison that was run."""
     how = ""
     if any(record.compiled_only for record in arm.records):
         how = " (compiled, not executed)"
@@ -81,11 +83,8 @@ def with_later_attempt(
 
     case, pairs, attempts = stored.cell.definition, {}, dict[str, LaterAttempt]()
     for name, comparison in case.comparisons.items():
-        arms = [
-            comparison.before,
-            comparison.after,
-            *([case.budget.reference] if case.budget else []),
-        ]
+        reference = [case.budget.reference] if case.budget else []
+        arms = [comparison.before, comparison.after, *reference]
         attempt = attempt_at(arms, found.comparisons.get(name))
         pairs[name] = dated(shown.comparisons[name], arms, attempt)
         attempts |= {name: attempt} if attempt else {}
@@ -101,7 +100,7 @@ def _gpu_was_idle(arm: ArmRuns) -> bool:
 
 
 def other_versions(case: Case, record: RunRecord) -> list[str]:
-    """The installed packages that are not what the arm's environment asks for."""
+    """List the installed packages that are not what the arm's environment asks for."""
     environment = case.environments[case.environment_of(record.arm)]
     installed = {canonicalize_name(p.name): p for p in record.packages if record.own_interpreter}
     others = []

@@ -1,4 +1,4 @@
-"""A report for the trackers of CI: JUnit XML, github-action-benchmark and Bencher."""
+"""Export a report for CI: as JUnit XML, and for github-action-benchmark and Bencher."""
 
 import json
 import re
@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 
 from leaklab.files import write_atomically
 from leaklab.store.layout import Layout
-from leaklab.tables.audit import outcome_of
 from leaklab.tables.findings import JudgedCell
+from leaklab.tables.outcomes import outcome_of
 from leaklab.tables.summary import Entry, estimate_entry
 from leaklab.verdict.growth.pairs import family_of
 from leaklab.verdict.growth.wording import has_garbage
@@ -22,7 +22,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
-class Metric:
+class Benchmark:
     """Smaller is better."""
 
     name: str
@@ -31,8 +31,8 @@ class Metric:
     reason: str
 
 
-def metrics_of(judged: JudgedCell) -> Iterator[Metric]:
-    """An arm that is undecided or has failed has none: a tracker would take it for a figure."""
+def benchmarks_of(judged: JudgedCell) -> Iterator[Benchmark]:
+    """Yield the figures of the decided arms. A tracker would trust an undecided one's too."""
     arms = judged.verdicts.arms
     leaking = {family_of(t) for one in arms.values() for t in one.families if t.verdict == "leak"}
     garbage = any(map(has_garbage, arms.values()))
@@ -41,7 +41,7 @@ def metrics_of(judged: JudgedCell) -> Iterator[Metric]:
     for arm, verdict in arms.items():
         if verdict.verdict in ("leak", "no-leak"):
             for measure, estimate in _figures(verdict, {"memory", *leaking}, garbage=garbage):
-                yield Metric("/".join([*key, arm]), measure, estimate, verdict.reason)
+                yield Benchmark("/".join([*key, arm]), measure, estimate, verdict.reason)
 
 
 def _figures(
@@ -62,7 +62,8 @@ def _figures(
         yield "garbage-bytes-per-step", Estimate(size, size, size)
 
 
-def write_exports(layout: Layout, summary: Entry, metrics: Sequence[Metric]) -> None:
+def write_exports(layout: Layout, summary: Entry, metrics: Sequence[Benchmark]) -> None:
+    """Write all three exports."""
     benchmark, bencher = [], dict[str, Entry]()
     for metric in metrics:
         value, low, high, _ = estimate_entry(metric.estimate, "value").values()

@@ -1,4 +1,4 @@
-"""A stored cell beside its verdicts and its samples."""
+"""Join a stored cell with its verdicts and its samples."""
 
 from __future__ import annotations
 
@@ -78,18 +78,19 @@ class JudgedCell:
 
     @property
     def controls(self) -> list[str]:
-        """The arms that no comparison names."""
+        """List the arms that no comparison names."""
         return [arm for arm in self.case.arms if arm not in self.case.compared_arms]
 
     @property
     def leaking(self) -> list[str]:
-        """The compared arms that grow without bound."""
+        """List the compared arms that grow without bound."""
         found = self.verdicts.arms
         return [
             a for a in self.case.compared_arms if found[a].verdict == "leak" and found[a].families
         ]
 
     def explanation_of(self, arm: str) -> Explanation | None:
+        """Return the explanation of an arm that leaks and was traced."""
         if arm not in self.stored.traces or arm not in self.leaking:
             return None
         return Explanation(

@@ -1,4 +1,4 @@
-"""samples.csv: a row for each sample of each run, and a column for each counter."""
+"""Write and read samples.csv, which has a row for each sample and a column for each counter."""
 
 import io
 import itertools
@@ -23,6 +23,7 @@ Labelled = tuple[Path, tuple[object, ...]]
 
 
 def labelled_runs(stored: StoredCell) -> list[Labelled]:
+    """List a cell's files of samples, each with the columns that name its run."""
     return [
         ((stored.folder / name).with_suffix(".csv"), (*stored.key, record.arm, record.repeat))
         for name, record in zip(stored.cell.runs, stored.records, strict=True)
@@ -30,7 +31,7 @@ def labelled_runs(stored: StoredCell) -> list[Labelled]:
 
 
 def joined_csv(runs: Sequence[Labelled]) -> Iterator[str]:
-    """A run at a time and as text: a frame of them all takes many times the memory and time."""
+    """Yield the table a run at a time, as text: one frame would take far more memory."""
     headers = {path: _header(path) for path, _ in runs}
     columns = [*SAMPLE_COLUMNS, *own_counters(itertools.chain(*headers.values()))]
     yield ",".join([*_OF_THE_RUN, *columns]) + "\n"
@@ -52,20 +53,21 @@ def _header(path: Path) -> list[str]:
 
 
 def split_by_case(path: Path) -> tuple[str, dict[str, str]]:
-    """The header, and each case's rows, for whichever process draws that case."""
+    """Return the header and each case's rows, for whichever process draws that case."""
     with path.open(encoding="utf-8") as lines:
         header, cases = next(lines), itertools.groupby(lines, lambda line: line.partition(",")[0])
         return header, {case: "".join(rows) for case, rows in cases}
 
 
 def read_samples(source: Path | io.StringIO) -> pd.DataFrame:
+    """Read the table, with each column in its own type."""
     types = defaultdict(lambda: "float64", _TYPES)
     table = pd.read_csv(source, dtype=types, keep_default_na=False, na_values=[""])
     return table.copy()  # which joins its columns into blocks, and so speeds up all that follows
 
 
 def samples_of(runs: Sequence[Run]) -> pd.DataFrame:
-    """The same table, of runs that are not in a report."""
+    """Return the same table for runs that are not in a report."""
     rows = [
         {name: getattr(run.record, name) for name in _OF_THE_RUN}
         | {"time_s": s.time_s, "kind": s.kind, "step": s.step, "phase": s.phase or None}
@@ -79,10 +81,10 @@ def samples_of(runs: Sequence[Run]) -> pd.DataFrame:
 
 
 def at_steps(samples: pd.DataFrame) -> pd.DataFrame:
-    """The samples after set-up and after each step, when garbage has been collected."""
+    """Keep the samples after set-up and after steps, when garbage has been collected."""
     return samples[samples["kind"].isin(["ready", "step"])]
 
 
 def step_peaks(samples: pd.DataFrame) -> pd.DataFrame:
-    """Each counter's highest sample, for each step of each repeat."""
+    """Return each counter's highest sample, for each step of each repeat."""
     return samples.groupby(["repeat", "step"], as_index=False).max(numeric_only=True)

@@ -1,4 +1,4 @@
-"""summary.json. Its keys are public: add to them, and change none."""
+"""Make the entries of summary.json. Its keys are public: add to them, and change none."""
 
 from dataclasses import asdict
 from typing import Any
@@ -15,11 +15,13 @@ Entry = dict[str, Any]
 
 
 def failure_entries(stored: StoredCell) -> list[Entry]:
+    """Return an entry for each failed run of a cell's latest attempt."""
     failed = (record for record in (stored.later or stored).records if record.failed)
     return [{key: getattr(record, key) for key in _FAILURE_KEYS} for record in failed]
 
 
 def comparison_entry(judged: JudgedCell, finding: Finding) -> Entry:
+    """Return the entry of one comparison."""
     cell, comparison, pair = judged.stored.cell, finding.comparison, finding.pair
     later = judged.verdicts.later.get(finding.name)
     return {
@@ -60,6 +62,7 @@ def _arm(judged: JudgedCell, name: str) -> Entry:
 
 
 def growth_entry(verdict: ArmVerdict) -> Entry:
+    """Return the keys that describe an arm's growth."""
     trend = verdict.families[0] if verdict.families else None
     clean, observed = verdict.verdict == "no-leak", verdict.observed
     return {
@@ -82,5 +85,6 @@ def _rounded(number: float) -> float:
 
 
 def estimate_entry(estimate: Estimate, key: str) -> Entry:
+    """Return an estimate's rounded numbers, with its value under `key`."""
     numbers = {key: estimate.value, "low": estimate.low, "high": estimate.high}
     return {name: _rounded(number) for name, number in numbers.items()} | {"unit": estimate.unit}

@@ -1,1 +1,1 @@
-"""Pure functions from runs to verdicts. They know no case, file or process."""
+"""Turn runs into verdicts, by pure functions that know no case, file or process."""

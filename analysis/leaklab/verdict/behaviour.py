@@ -1,4 +1,4 @@
-"""Do two arms compute the same thing?"""
+"""Tell whether two arms compute the same thing."""
 
 import hashlib
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ Outputs = dict[int, Output]
 
 
 def compare_outputs(before: ArmRuns, after: ArmRuns) -> tuple[Agreement, int]:
-    """How they agree, and the first step at which they differ.
+    """Return how the arms' outputs agree, and the first step at which they differ.
 
     A difference proves something only if before's own runs agree throughout: random outputs
     also agree now and then.
@@ -45,7 +45,7 @@ def compare_outputs(before: ArmRuns, after: ArmRuns) -> tuple[Agreement, int]:
 
 
 def left_out(before: ArmRuns, after: ArmRuns) -> str:
-    """What the digests of their outputs do not cover, if anything."""
+    """Say what the digests of the outputs do not cover, if anything."""
     outputs = [one for r in (*before.records, *after.records) for one in r.outputs.values()]
     if len({output.version for output in outputs}) > 1:
         return "everything, as the runs were made by different releases of leaklab"
@@ -55,6 +55,7 @@ def left_out(before: ArmRuns, after: ArmRuns) -> str:
 
 
 def is_of_an_unknown_type(output: Output) -> bool:
+    """Tell whether a digest of version 1 has recorded nothing of its object."""
     return output.exact == _UNKNOWN_TYPE
 
 

@@ -1,4 +1,4 @@
-"""Samples as an array for each counter, and which of the counters are judged."""
+"""Turn samples into an array for each counter, and choose the counters that are judged."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +12,7 @@ Columns = Mapping[str, NDArray[np.float64]]
 
 
 def columns_of(samples: Sequence[Sample]) -> Columns:
-    """A counter that was not read is NaN. But a library holds nothing until it first reports."""
+    """Return the arrays. An unread counter is NaN, but a library's is 0 until it reports."""
     unused = {"gpu_allocated_bytes": 0, "arrow_bytes": 0}
     rows = [{"step": s.step, **unused, **s.counters} for s in samples]
     names = ("step", *COUNTERS)
@@ -21,10 +21,12 @@ def columns_of(samples: Sequence[Sample]) -> Columns:
 
 
 def joined(runs: Sequence[Columns]) -> Columns:
+    """Join the arrays of several runs."""
     return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
 
 def memory_counters(samples: Columns) -> tuple[str, ...]:
+    """Choose the counters that add up to live host memory, from those that were read."""
     if np.isnan(samples["anon_mapped_bytes"]).all():
         # A curve that another tool recorded, or a process whose mappings are not ours to read.
         for name in ("tree_memory_bytes", "rss_bytes"):
@@ -38,7 +40,7 @@ def memory_counters(samples: Columns) -> tuple[str, ...]:
 
 
 def gpu_counters(samples: Columns, *, on_gpu: bool) -> tuple[str, ...]:
-    """The parts of live GPU memory that count: none for a program that has no use for a GPU."""
+    """Choose the parts of live GPU memory that count, if the program uses a GPU."""
     allocated, other = (bool((samples[name] > 0).any()) for name in LIVE_GPU_MEMORY)
     if allocated:
         return LIVE_GPU_MEMORY
@@ -46,5 +48,5 @@ def gpu_counters(samples: Columns, *, on_gpu: bool) -> tuple[str, ...]:
 
 
 def is_gpu_unknown(samples: Columns) -> bool:
-    """For more than the moment between opening a GPU and getting a context on it."""
+    """Tell whether GPU memory was unknown for longer than it takes to get a context."""
     return bool(np.nansum(samples["gpu_unknown"]) > len(samples["step"]) / 10)

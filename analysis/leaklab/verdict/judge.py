@@ -1,4 +1,4 @@
-"""The one judge: it gives the verdicts on an experiment's runs.
+"""Give the verdicts on an experiment's runs. This is the one judge of every entry point.
 
 It is told the metric and the comparisons, and never a case's name or its expected verdict. Failures
 and changed behaviour overrule what the metric says.
@@ -27,9 +27,8 @@ def judge_runs(
     arms, judge = ArmRuns.by_name(runs), Judge(metric, metric.allowance_bytes)
     if metric.reference_arm:
         reference = arms[metric.reference_arm]
-        judge = Judge(
-            metric, memory_budget_bytes(reference, metric.memory_budget_factor), reference
-        )
+        threshold_bytes = memory_budget_bytes(reference, metric.memory_budget_factor)
+        judge = Judge(metric, threshold_bytes, reference)
     verdicts = {name: judge.arm(arm) for name, arm in arms.items()}
     pairs = {}
     for name, one in comparisons.items():
@@ -59,10 +58,8 @@ class Judge:
         reason = failed[0].reason
         if len(failed) < len(arm.records):
             reason += f" ({len(failed)} of {len(arm.records)} runs)"
-        if (
-            all(r.ready for r in arm.records)
-            and (verdict := self._by_metric(arm)).verdict == "leak"
-        ):
+        are_ready = all(record.ready for record in arm.records)
+        if are_ready and (verdict := self._by_metric(arm)).verdict == "leak":
             reason = f"{verdict.reason}, and {reason}"
             if all(record.status in _ENDED_BY_A_LIMIT for record in failed):
                 return replace(verdict, reason=reason)

@@ -1,11 +1,11 @@
-"""What goes into a verdict, and what comes out."""
+"""Define what goes into a verdict, and what comes out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY, Unit
-from leaklab.experiment.outcomes import DecidedVerdict
+from leaklab.experiment.model import DecidedVerdict
 from leaklab.store.inspection import Drift
 from leaklab.store.runs import Run, RunRecord, why_not_run
 from leaklab.store.samples import Sample
@@ -58,7 +58,7 @@ class ArmRuns:
 
     @property
     def steps(self) -> int:
-        """The steps that every run finished."""
+        """Return the number of steps that every run finished."""
         return min(record.steps for record in self.records)
 
 
@@ -126,7 +126,7 @@ class Trend:
 
 
 def curve_of(counter: str) -> str:
-    """The counter to draw for a trend's. Reference counts have no curve of their own."""
+    """Return the counter to draw for a trend. Reference counts have no curve of their own."""
     return counter if counter in COUNTERS else "heap_bytes"
 
 
@@ -188,7 +188,7 @@ class ArmVerdict:
 
     @property
     def cannot_read_gpu(self) -> bool:
-        """And is undecided for that reason."""
+        """Tell whether the arm is undecided because its GPU memory was not seen."""
         return "gpu_other_bytes" in self.unseen and not self.families
 
     @property

@@ -1,4 +1,4 @@
-"""When a run that has no number of steps has shown enough.
+"""Decide when a run that has no number of steps has shown enough.
 
 It is a group sequential test with Haybittle-Peto boundaries: a look before the budget's end must
 pass a far stricter test than the last, so that all looks together add little to its error rate.
@@ -41,16 +41,10 @@ class _Baselines:
     def __init__(self, runs: Sequence[Sequence[Sample]]) -> None:
         verdicts = [judge_so_far(step_samples) for step_samples in runs if step_samples]
         leaks = [verdict for verdict in verdicts if verdict.verdict == "leak"]
-        min_steps_to_detect = [
-            round(trend.min_steps_to_detect) + 1 for leak in leaks for trend in leak.families
-        ]
-        min_steps_to_detect += [
-            v.steps for v in verdicts if v.verdict != "leak" and has_resident_growth(v)
-        ]
-        rates = (
-            max_undetected_rate(leak.memory) for leak in leaks if leak.memory.verdict == "leak"
-        )
-        self.least_steps = max(min_steps_to_detect, default=0)
+        steps = [round(t.min_steps_to_detect) + 1 for leak in leaks for t in leak.families]
+        steps += [v.steps for v in verdicts if v.verdict != "leak" and has_resident_growth(v)]
+        rates = (max_undetected_rate(v.memory) for v in leaks if v.memory.verdict == "leak")
+        self.least_steps = max(steps, default=0)
         self.detectable_bytes = min([DETECTABLE_BYTES, *(rate / POOLING_FACTOR for rate in rates)])
 
 

@@ -1,4 +1,4 @@
-"""Which stored results stand, and which get another attempt.
+"""Decide which stored results stand, and which get another attempt.
 
 A failure is a result, so Snakemake takes it for done, and its `retries` never apply. A new attempt
 has a new name: Snakemake would delete the old result before the one that replaces it is whole.
@@ -24,6 +24,7 @@ def forced_file(layout: Layout) -> Path:
 
 
 def with_retries(plan: Plan, *, force: bool) -> Plan:
+    """Return the plan with each run's reusable result, or else its next attempt."""
     forced: set[str] = set()
     with suppress(OSError, ValueError):
         forced = set(json.loads(forced_file(plan.layout).read_bytes()))
@@ -80,7 +81,7 @@ def _is_reusable(run: PlannedRun) -> bool:
 
 
 def status_file(folder: Path, key: str, *, retry: bool) -> Path:
-    """Of a cache entry, in a folder named as its section. It is empty unless the entry failed."""
+    """Return the file that says why a cache entry failed, or is empty if it did not."""
     path = attempts_in(folder, f"{key}-*.status").get(key, [folder / f"{key}-1.status"])[-1]
     attempt = int(path.stem.rpartition("-")[2])
     if retry and path.exists() and (path.read_bytes() or not cache.is_cached(folder.name, key)):

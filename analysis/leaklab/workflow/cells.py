@@ -34,6 +34,7 @@ def _record_skipped(planned: PlannedCell) -> None:
 
 
 def describe_cell(planned: PlannedCell, settings: Settings, *, bundled: bool = False) -> Cell:
+    """Return a cell's description, from which its page is made without the case's folder."""
     not_run = planned.not_run
     if not_run and planned.target == "cuda" and not planned.machine.gpus:
         not_run += " The machine has no NVIDIA GPU either."
@@ -110,7 +111,7 @@ def _bundle_commands(planned: PlannedCell, settings: Settings) -> str:
 
 
 def judge(planned: PlannedCell, settings: Settings, output: Path) -> None:
-    """The judge rule's job."""
+    """Record a cell's skipped runs, store the cell, and write its verdicts."""
     _record_skipped(planned)
     store_cell(planned, describe_cell(planned, settings), settings.layout)
     verdicts = asdict(judge_cell(read_cell(planned.path)))

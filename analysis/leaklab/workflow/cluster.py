@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leaklab.errors import InputError, LeaklabError
+from leaklab.files import capture
 from leaklab.runner.counters.host import Machine
 
 # Node, partition, CPUs, memory, time limit, generic resources, and last the features.
@@ -28,7 +29,7 @@ class NodeKind(Machine):
 
 
 def node_kinds(partitions: Sequence[str]) -> list[NodeKind]:
-    """Nodes that are down count too, so that a resumed call chooses as the first one did."""
+    """Group the nodes. Those that are down count too, so a resumed call chooses alike."""
     rows = [line.split("|", 6) for line in _sinfo().splitlines()]
     known = dict.fromkeys(row[1].removesuffix("*") for row in rows)
     wanted = partitions or [row[1][:-1] for row in rows if row[1].endswith("*")][:1]
@@ -40,24 +41,17 @@ def node_kinds(partitions: Sequence[str]) -> list[NodeKind]:
             # Nodes of one make differ in their sockets' notes, and in memory by a few MiB.
             alike = (re.sub(r"\(.*?\)", "", resources), features, str(round(int(memory) / 1024)))
             groups[partition, cores, limit, *alike][node] = int(memory) * MIB
-    return [
-        NodeKind(
-            cores=int(cores),
-            memory_bytes=min(nodes.values()),
-            gpus=_gpus(resources),
-            partition=partition,
-            most_minutes=_minutes(limit),
-            nodes=tuple(sorted(nodes)),
-            others=tuple(
-                sorted({n for key in groups if key[0] == partition for n in groups[key]} - {*nodes})
-            ),
-        )
-        for (partition, cores, limit, resources, *_), nodes in groups.items()
-    ]
+    kinds = []
+    for (partition, cores, limit, resources, *_), nodes in groups.items():
+        others = {node for key in groups if key[0] == partition for node in groups[key]} - {*nodes}
+        machine = (int(cores), min(nodes.values()), _gpus(resources))
+        names = (tuple(sorted(nodes)), tuple(sorted(others)))
+        kinds.append(NodeKind(*machine, partition, _minutes(limit), *names))
+    return kinds
 
 
 def choose(kinds: Sequence[NodeKind], needs: Machine) -> NodeKind:
-    """The most numerous kind that fits best. A cell with no use for a GPU leaves those free."""
+    """Choose the most numerous kind that fits best, and leave GPUs free where that can be."""
     return min(
         kinds,
         key=lambda kind: (
@@ -75,9 +69,7 @@ def choose(kinds: Sequence[NodeKind], needs: Machine) -> NodeKind:
 def _sinfo() -> str:
     command = ["sinfo", "--Node", "--noheader", f"--format={_FORMAT}"]
     try:
-        done = subprocess.run(
-            command, capture_output=True, text=True, timeout=_ANSWER_S, check=False
-        )
+        done = capture(command, timeout=_ANSWER_S)
     except (OSError, subprocess.TimeoutExpired):
         done = subprocess.CompletedProcess(command, 1, "", "It is missing, or does not answer.")
     if done.returncode or not done.stdout.strip():

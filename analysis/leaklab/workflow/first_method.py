@@ -25,7 +25,7 @@ _ALLOCATOR_VARIABLES = ("LD_PRELOAD", "PYTHONMALLOC")
 
 
 def runs_of_method_1(folder: Path, specs: Sequence[CaseRun]) -> dict[str, Path]:
-    """By the name that each has today. A run comes after those that are its baselines."""
+    """Return those runs by the names that they have today. Baselines come first in `specs`."""
     try:
         cell = read_stored(folder / CELL_FILE, Cell)
     except DamagedError:
@@ -71,7 +71,7 @@ def _is_a_run_of(spec: CaseRun, record: RunRecord) -> bool:
 
 
 def needs_method_2(spec: CaseRun, record: RunRecord) -> bool:
-    """Whether method 2 would measure what this run could not see."""
+    """Tell whether method 2 would measure what this run could not see."""
     is_free_threaded = any(p.name == "python" and p.build.endswith("t") for p in record.packages)
     return record.method == 1 and (
         is_free_threaded

@@ -1,4 +1,4 @@
-"""The files that the rules make, and which of them each job needs."""
+"""Name the files that the rules make, and which of them each job needs."""
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -47,10 +47,11 @@ class Graph:
         self._to_make.update(*self.damaged.values())
 
     def cell(self, wildcards: Wildcards) -> PlannedCell:
+        """Return the cell that a job belongs to."""
         return self._cells[str(wildcards.get("case")), wildcards.get("target")]  # type: ignore[index]
 
     def run(self, wildcards: Wildcards) -> PlannedRun:
-        """For an environment or a build, any run that needs it."""
+        """Return a job's run, or for an environment or a build, any run that needs it."""
         if key := wildcards.get("key"):
             return self._users[key]
         arm, repeat, _ = str(wildcards.get("run")).split(".")
@@ -58,43 +59,53 @@ class Graph:
         return next(r for r in runs if (r.spec.arm, r.spec.request.repeat) == (arm, int(repeat)))
 
     def baselines_of(self, wildcards: Wildcards) -> list[Path]:
+        """Return the files of the runs whose leaks a job's run must rule out."""
         spec = self.run(wildcards).spec
         runs = self._cells[spec.source.folder.name, spec.source.target].runs
         paths = {run.spec.request.key: run.path for run in runs}
         return [paths[key] for key in spec.request.baselines]
 
     def verdicts_of(self, cell: PlannedCell) -> Path:
+        """Return the file of a cell's verdicts."""
         return self.work / "verdicts" / f"{cell.path.relative_to(self.plan.layout.results)}.json"
 
     def lock(self, wildcards: Wildcards) -> list[str]:
+        """Return the lock that an `environment` job installs."""
         spec = self.run(wildcards).spec
         folder = spec.source.folder
         return _ancient([folder.lock_path(folder.case.environment_of(spec.arm))])
 
     def case_files(self, wildcards: Wildcards) -> list[str]:
+        """Return the files that a job's run can read."""
         return _ancient(self.run(wildcards).spec.source.folder.files)
 
     def environment(self, wildcards: Wildcards) -> list[str]:
+        """Return the environment that a `build` job waits for."""
         environment, build = self._set_up(self.run(wildcards))
         return self._edges("environment", [environment], build)
 
     def environment_and_build(self, wildcards: Wildcards) -> list[str]:
+        """Return the environment and the build that a `measure` job waits for."""
         run = self.run(wildcards)
         needs = zip(_RULES, self._set_up(run), strict=False)
         return [edge for rule, path in needs for edge in self._edges(rule, [path], run.path)]
 
     def baselines(self, wildcards: Wildcards) -> list[str]:
+        """Return the runs that a `measure` job waits for."""
         made = [path for path in self.baselines_of(wildcards) if path in self.runs]
         return self._edges("measure", made, self.run(wildcards).path)
 
     def runs_of_cell(self, wildcards: Wildcards) -> list[Path]:
+        """Return the runs that a `judge` job waits for."""
         return [run.path for run in self.cell(wildcards).runs if run.path in self.runs]
 
     def judged_run(self, wildcards: Wildcards) -> list[str]:
+        """Return the run that a `trace` job waits for."""
         path = self.run(wildcards).path
         return self._edges("measure", [path], trace_beside(path))
 
     def its_verdicts(self, wildcards: Wildcards) -> list[str]:
+        """Return the verdicts that a `trace` job waits for."""
         verdicts = self.verdicts_of(self.cell(wildcards))
         return self._edges("judge", [verdicts], trace_beside(self.run(wildcards).path))
 

@@ -42,15 +42,11 @@ def describe_job(run: PlannedRun, baselines: Sequence[Path]) -> str:
     """Return the JSON from which a job finds its run again."""
     source = run.spec.source
     pythons = {arm: one for arm, one in source.environments.items() if isinstance(one, Path)}
-    job: dict[str, object] = {
-        "folder": source.folder.path,
-        "target": source.target,
-        "scale": source.scale,
-    }
-    job |= {"pythons": pythons, "extras": source.extras, "repeats": source.repeats}
+    job: dict[str, object] = {"folder": source.folder.path, "target": source.target}
+    job |= {"scale": source.scale, "extras": source.extras, "repeats": source.repeats}
     job |= {"cores": source.machine.cores, "gpus": source.machine.gpus, "name": run.spec.name}
     job |= {"run": run.path, "next_attempt": run.next_attempt, "baselines": baselines}
-    return json.dumps(job, default=str)
+    return json.dumps(job | {"pythons": pythons}, default=str)
 
 
 def do_job(job: Namespace) -> None:
@@ -107,11 +103,8 @@ def _fill_cache(run: CaseRun, job: Namespace, display: CaseDisplay) -> None:
     name = f"environment {run.source.folder.case.environment_of(run.arm)}"
     doing, entry = f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}", lock.key
     if is_build:
-        name, doing, entry = (
-            " ".join(run.request.key[:3]),
-            "building",
-            run.source.build_key(run.arm),
-        )
+        name, doing = " ".join(run.request.key[:3]), "building"
+        entry = run.source.build_key(run.arm)
     is_skipped = is_build and run.request_here().arm.skip_reason
     if not (failure or is_skipped or cache.is_cached(f"{job.rule}s", entry)):
         display.say(f"{name}: {doing}")

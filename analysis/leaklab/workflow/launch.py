@@ -37,10 +37,8 @@ def run_workflow(settings: Settings, jobs: int, *, force: bool, slurm: bool) -> 
             "quotes. Install leaklab in a folder with a plain name."
         )
     cgroup.delegated()
-    plan, forced = (
-        with_retries(make_plan(settings, slurm=slurm), force=force),
-        forced_file(settings.layout),
-    )
+    plan = with_retries(make_plan(settings, slurm=slurm), force=force)
+    forced = forced_file(settings.layout)
     with output_lock(plan.layout), cache.in_use():
         write_atomically(forced, json.dumps([str(run.path) for run in plan.runs if force]))
         paths = [run.path for run in plan.runs if not run.spec.skip_reason]
@@ -61,14 +59,11 @@ def _command(settings: Settings, jobs: int, *, force: bool, slurm: bool) -> list
     config = json.dumps(settings.model_dump(mode="json") | {"run": {"force": force}})
     root, config_file = bundled_root(), WORK / f"config-{hash_value(config)[:8]}.json"
     write_atomically(config_file, config)
+    cluster = [f"--profile={root / 'profiles/slurm'}", f"--jobs={jobs}"]
     return [
         *(sys.executable, "-P", "-m", "snakemake", "--nocolor", f"--configfile={config_file}"),
         *(f"--snakefile={root / 'Snakefile'}", f"--workflow-profile={root / 'profiles/default'}"),
-        *(
-            [f"--profile={root / 'profiles/slurm'}", f"--jobs={jobs}"]
-            if slurm
-            else [f"--cores={jobs}"]
-        ),
+        *(cluster if slurm else [f"--cores={jobs}"]),
     ]
 
 

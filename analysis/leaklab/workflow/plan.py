@@ -1,4 +1,4 @@
-"""Which runs the settings ask for, and the file that each one leaves.
+"""List the runs that the settings ask for, and name the file that each one leaves.
 
 A result's name holds a fingerprint of all that decides it. Snakemake's own triggers need file times
 and its metadata, which a copied or cloned report has lost, and they would measure it all again.
@@ -44,14 +44,14 @@ class PlannedRun:
 
     @property
     def is_skipped(self) -> bool:
-        """It cannot be made, so it is not worth a job of its own."""
+        """Tell whether the run cannot be made, and so is not worth a job of its own."""
         if not self.spec.skip_reason:
             return False
         record = self.stored()
         return record is None or not record.was_run
 
     def stored(self) -> RunRecord | None:
-        """Nothing, if it is missing or damaged."""
+        """Return the run's record, or None if it is missing or damaged."""
         try:
             return read_record(self.path)
         except DamagedError:
@@ -71,7 +71,7 @@ class PlannedCell:
 
     @property
     def key(self) -> tuple[str, ...]:
-        """Its case, scale and target."""
+        """Return the cell's case, scale and target."""
         return self.path.parts[-3:]
 
 
@@ -87,7 +87,7 @@ class Plan:
 
 
 def traced_runs(cell: PlannedCell, settings: Settings) -> list[PlannedRun]:
-    """The first run of each arm that is traced if it leaks."""
+    """Return the first run of each arm that is traced if it leaks."""
     case = cell.folder.case
     arms = case.compared_arms if settings.explain and case.is_traceable else []
     firsts = (run for run in cell.runs if run.spec.request.repeat == 1 and run.spec.arm in arms)
@@ -95,7 +95,7 @@ def traced_runs(cell: PlannedCell, settings: Settings) -> list[PlannedRun]:
 
 
 def make_plan(settings: Settings, *, slurm: bool = False) -> Plan:
-    """Everything that can be refused is refused here, before anything runs."""
+    """Plan a call. All that can be refused is refused here, before anything runs."""
     layout = settings.layout
     layout.require_usable()
     folders = load_cases(settings.cases)
@@ -118,7 +118,7 @@ def make_plan(settings: Settings, *, slurm: bool = False) -> Plan:
 
 
 def plan_for_elsewhere(settings: Settings) -> Plan:
-    """For a machine whose interpreters are not known yet, and which has no results."""
+    """Plan for a machine whose interpreters are not known yet, and which has no results."""
     layout = Layout(Path(os.devnull))
     plan = _plan(settings, layout, load_cases(settings.cases), lambda *_: Path("python"))
 
@@ -222,11 +222,12 @@ def _why_not(case: Case, target: TargetName, settings: Settings) -> str | None:
 
 
 def memory_bytes_of(case: Case, arm: str) -> int:
+    """Return the most memory that an arm's run or any of its builds may use."""
     return max(limits.memory for limits in (case.limits, *(b.limits for b in case.builds_of(arm))))
 
 
 def attempts_in(folder: Path, pattern: str = "*-*.json") -> dict[str, list[Path]]:
-    """The files named NAME-NUMBER, by name and in the order of their numbers."""
+    """Return the files named NAME-NUMBER, by name and in the order of their numbers."""
     parts = ((*path.stem.rpartition("-"), path) for path in folder.glob(pattern))
     found: dict[str, list[Path]] = {}
     for _, name, path in sorted((int(n), name, p) for name, _, n, p in parts if n.isdecimal()):

@@ -18,7 +18,7 @@ from leaklab.workflow.plan import PlannedCell, PlannedRun
 
 
 def damaged_files(planned: PlannedCell) -> list[Path]:
-    """Its cell.json and traces. Snakemake takes any file that exists for done."""
+    """List a damaged cell.json and traces, which Snakemake would take for done."""
     files: dict[Path, type] = {planned.path / CELL_FILE: Cell}
     files |= {trace_beside(run.path): TraceRecord for run in planned.runs}
     damaged = []

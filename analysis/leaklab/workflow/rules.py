@@ -1,5 +1,6 @@
 """Give the Snakefile its plan, its params and resources, and the bodies of its local rules."""
 
+import math
 import os
 import shlex
 import sys
@@ -14,26 +15,31 @@ from leaklab.environments import cache
 from leaklab.errors import InputError, LeaklabError
 from leaklab.experiment.cases.archive import warnings_of
 from leaklab.files import code_sha256, hash_value
+from leaklab.runner.cases import CaseRun
 from leaklab.runner.counters.host import require_linux, this_machine
+from leaklab.runner.process.endings import TRACING_MEMORY_BYTES
 from leaklab.store.layout import CELL_FILE, trace_beside
 from leaklab.store.reading import read_stored
 from leaklab.store.store import StoredCell, read_cell
-from leaklab.tables.closing import closing_line, read_summary, restricted
 from leaklab.tables.judging import judge_cell
+from leaklab.tables.outcomes import closing_line, read_summary, restricted
 from leaklab.verdict.model import Verdicts
-from leaklab.workflow import resources
 from leaklab.workflow.attempts import with_retries
 from leaklab.workflow.cells import judge
+from leaklab.workflow.cluster import MIB, NodeKind
 from leaklab.workflow.graph import Graph, Wildcards
 from leaklab.workflow.jobs import PARENT_VARIABLE, describe_job
 from leaklab.workflow.locking import output_lock, show, without_traceback
-from leaklab.workflow.plan import make_plan
+from leaklab.workflow.plan import make_plan, memory_bytes_of
 from leaklab.workflow.settings import load_settings
 
 _JUDGE = (
     *("verdict", "tables/judging.py", "tables/caveats.py", "workflow/cells.py"),
     *("store/definitions.py", "masking.py", "counters.py", "units.py"),
 )
+# A cluster's job also holds the supervisor, an installer and two Snakemakes.
+JOB_MEMORY_BYTES = 1024 * MIB
+ENVIRONMENT_S = 20 * 60
 
 
 class Rules(Graph):
@@ -51,8 +57,6 @@ class Rules(Graph):
                 plan = with_retries(plan, force=self._command.get("force", False))
             super().__init__(plan, lambda: workflow.dag_settings.forcerun, retry=is_main)
         layout = self.layout = plan.layout
-        self.tables = [layout.samples, layout.verdicts, layout.arms, layout.trends, layout.summary]
-        self.tables += [layout.junit, layout.benchmark, layout.bencher]
         self.rendered_by_hand = [*filter(Path.exists, [layout.rendered_by_hand])]
         self.no_failures = [] if self._command else [self.work / "no-failures"]
         self.cell_keys = [cell.key for cell in plan.cells]
@@ -80,13 +84,13 @@ class Rules(Graph):
 
     def threads(self, wildcards: Wildcards) -> int:
         """Return the threads that a job asks for."""
-        return resources.threads(self.run(wildcards).spec, self._workflow.resource_settings.cores)
+        return _threads_of(self.run(wildcards).spec, self._workflow.resource_settings.cores)
 
     def resources(self, *, gpu: bool = True, traced: bool = False) -> dict[str, object]:
         """Return the functions that give a job's resources from its wildcards."""
 
         def function_for(name: str) -> Callable[[Wildcards], object]:
-            return lambda wildcards: resources.of_run(self.run(wildcards).spec, traced=traced)[name]
+            return lambda wildcards: _resources_of(self.run(wildcards).spec, traced=traced)[name]
 
         names = ["mem_mb", "runtime", "slurm_partition", "slurm_extra", *["gpu"] * gpu]
         return {name: function_for(name) for name in names}
@@ -131,9 +135,8 @@ class Rules(Graph):
 
         with _as_a_failed_job():
             cells = (read_cell(cell.path) for cell in self.plan.cells)
-            judged = [
-                *map(JudgedCell, cells, (read_stored(path, Verdicts) for path in self.verdicts))
-            ]
+            verdicts = (read_stored(path, Verdicts) for path in self.verdicts)
+            judged = [*map(JudgedCell, cells, verdicts)]
             if others := [JudgedCell(*found) for found in _judged(self._other_cells)]:
                 judged = sorted([*judged, *others], key=lambda one: one.stored.key[:2])
             write_tables(self.layout, judged)
@@ -163,3 +166,29 @@ def _as_a_failed_job() -> Iterator[None]:
             yield
     except SystemExit:
         raise WorkflowError("The job failed.") from None
+
+
+def _resources_of(run: CaseRun, *, traced: bool) -> dict[str, object]:
+    """Return Snakemake's resources for a run or its build. SLURM's megabytes are MiB."""
+    case, machine = run.source.folder.case, run.source.machine
+    node = machine if isinstance(machine, NodeKind) else None
+    size_bytes = memory_bytes_of(case, run.arm) + TRACING_MEMORY_BYTES * traced
+    size_bytes += JOB_MEMORY_BYTES if node else 0
+    # A run may start over once, and fills the cache itself with whatever that lacks.
+    builds_s = sum(build.limits.time for build in case.builds_of(run.arm))
+    most_s = ENVIRONMENT_S + builds_s + case.limits.time * (2 + bool(case.prepare))
+    return {
+        "mem_mb": min(math.ceil(size_bytes / MIB), machine.memory_bytes // MIB),
+        "runtime": math.ceil(min(most_s / 60, node.most_minutes if node else math.inf)),
+        "gpu": int(run.source.uses_gpu and not run.skip_reason),
+        "slurm_partition": node.partition if node else "",
+        "slurm_extra": f"--exclude={','.join(node.others)}" if node and node.others else "",
+    }
+
+
+def _threads_of(run: CaseRun, cores: int | None) -> int:
+    """Return the threads that give a run its real cores, whatever `--cores` claims."""
+    wanted, machine = run.request.program.cores, run.source.machine
+    if wanted == 1 or not cores or isinstance(machine, NodeKind):
+        return min(wanted, machine.cores)
+    return math.ceil(wanted * max(1, cores / machine.cores))

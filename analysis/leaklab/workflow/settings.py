@@ -1,4 +1,4 @@
-"""What to run: the defaults, under ./leaklab.yaml, under --config or the command's flags."""
+"""Read the settings: the defaults, then ./leaklab.yaml, then --config or the command's flags."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -48,6 +48,7 @@ class Settings(Record):
 
 
 def load_settings(overrides: Mapping[str, object]) -> Settings:
+    """Return the settings with these overrides, or raise InputError."""
     stored = Document(SETTINGS_FILE).validate(Settings) if SETTINGS_FILE.exists() else Settings()
     try:
         return Settings.model_validate(stored.model_dump() | dict(overrides))

@@ -1,1 +1,1 @@
-"""What the commands print and write."""
+"""Print and write what the commands have found."""

@@ -1,4 +1,4 @@
-"""A reader that leaves, as `head` does, ends the output and not the work."""
+"""Let the work go on when the reader of the output leaves, as `head` does."""
 
 import io
 import os
@@ -16,6 +16,7 @@ class _Pipe(io.FileIO):
 
 
 def ignore_broken_pipe(stream: TextIO) -> TextIO:
+    """Return a stream that drops its output once the pipe's reader has gone."""
     with suppress(OSError, AttributeError):  # it is closed, or no file
         if stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode):
             pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))

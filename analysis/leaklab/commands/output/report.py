@@ -1,4 +1,4 @@
-"""The tables, the failures and the last line that end `run` and `report`."""
+"""Print the verdicts, the failures, the changes and the audit that end `run` and `report`."""
 
 import textwrap
 from collections import Counter
@@ -8,19 +8,27 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from leaklab.commands.output.terminal import print_table
-from leaklab.errors import EXIT_FAILED
+from leaklab.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_LEAK
 from leaklab.report.labels import name_of
 from leaklab.store.layout import Layout
-from leaklab.tables.closing import closing_line, failed_cases
+from leaklab.tables.outcomes import AuditOutcome, closing_line, failed_cases, outcome_of
 
 if TYPE_CHECKING:  # pandas is slow to import, and a run with no work does not need it
     from leaklab.report.changes import Change
 
 LOG_LINES = 10
 _STYLES = {"fixed": "green", "reduced": "yellow", "inconclusive": "", "not-run": "dim"}
+# The first that occurs gives the exit code: a changed verdict is news, and the rest is upkeep.
+_EXIT_CODES: dict[AuditOutcome, int] = {
+    "changed": EXIT_LEAK,
+    "broken": EXIT_FAILED,
+    "failed": EXIT_FAILED,
+    "undecided": EXIT_INCONCLUSIVE,
+}
 
 
 def show_outcome(summary: Any, layout: Layout) -> int:
+    """Print a report's verdicts and failures, and return the exit code."""
     print()
     print_table(["case", "target", "verdict", "evidence", "why"], map(_row, summary["comparisons"]))
     print()
@@ -37,6 +45,7 @@ def show_outcome(summary: Any, layout: Layout) -> int:
 
 
 def show_changes(changes: "Sequence[Change]", layout: Layout) -> None:
+    """Print what differs between two reports."""
     from leaklab.report.changes import STATUS_LABELS
 
     rows = [
@@ -66,3 +75,24 @@ def _row(entry: Any) -> list[str | Text]:
         verdict.append(f"\n(expected {entry['expected']})")
     case = f"{entry['case']}\n  {entry['name']}, {entry['scale']}"
     return [case, entry["target"], verdict, name_of(entry["evidence"]), entry["reason"]]
+
+
+def show_audit(summary: Any) -> int:
+    """Print the audit and return its exit code. An audit that checked nothing does not pass."""
+    found = [(entry, *outcome_of(entry, summary["failures"])) for entry in summary["comparisons"]]
+    rows = [
+        (f"{entry['case']}\n  {entry['name']}, {entry['target']}", outcome, reason)
+        for entry, outcome, reason in found
+        if outcome in _EXIT_CODES or (outcome == "skipped" and entry["verdict"] != "not-run")
+    ]
+    if rows:
+        print()
+        print_table(["case", "audit", "why"], rows)
+        print()
+    counts = Counter(outcome for _, outcome, _ in found)
+    passed = 0 if counts["as expected"] else EXIT_INCONCLUSIVE
+    code = next((code for outcome, code in _EXIT_CODES.items() if counts[outcome]), passed)
+    order: list[AuditOutcome] = [*_EXIT_CODES, "as expected", "skipped"]
+    tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in order if counts[outcome])
+    print(f"AUDIT FAILED: {tally}." if code else f"Audit passed: {tally}.")
+    return code

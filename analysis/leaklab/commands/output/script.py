@@ -8,8 +8,14 @@ import tempfile
 from pathlib import Path
 
 from leaklab.commands.options import script_from
-from leaklab.commands.output.files import errors_as_json, output_files, show_log, write_output
-from leaklab.commands.output.overwriting import paths_named, protect_used_files
+from leaklab.commands.output.files import (
+    errors_as_json,
+    output_files,
+    paths_named,
+    protect_used_files,
+    show_log,
+    write_output,
+)
 from leaklab.commands.output.progress import display
 from leaklab.scripts.advice import advice_after_failure, advice_if_inconclusive
 from leaklab.scripts.comments import script_comment
@@ -22,6 +28,7 @@ CURVE_WIDTH, MOST_RUNS = 48, 12
 
 
 def run_and_show(arguments: argparse.Namespace, *, explain: bool = False) -> int:
+    """Run the script that the arguments describe, show its result, and return the exit code."""
     with errors_as_json(arguments):
         script = script_from(arguments)
         files = output_files(arguments, [*script.files, *paths_named(script.texts)])
@@ -37,6 +44,7 @@ def show(
     *,
     with_curves: bool = False,
 ) -> int:
+    """Print a result, write the files that were asked for, and return the exit code."""
     if "csv" not in files and any(arm.record.failed and arm.record.ready for arm in result.arms):
         descriptor, name = tempfile.mkstemp(prefix="leaklab-samples-", suffix=".csv")
         os.close(descriptor)

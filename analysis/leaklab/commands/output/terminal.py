@@ -1,4 +1,4 @@
-"""Tables for the terminal, in which users' text is never markup."""
+"""Print tables in the terminal."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,6 +12,7 @@ PIPED_WIDTH = 120
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    """Print a table in which the user's text is never taken for markup."""
     columns = (Column(header, overflow="fold") for header in headers)
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:

@@ -1,1 +1,1 @@
-"""The tools that solve and install packages: py-rattler, uv and Go."""
+"""Solve and install packages with py-rattler, uv and Go."""

@@ -73,6 +73,7 @@ def _compile(work: Work) -> None:
 
 
 def main(store: str, roots: List[str]) -> None:
+    """Give every source below these folders its bytecode."""
     os.makedirs(store, exist_ok=True)
     works = [work for root in roots for work in _missing(store, root)]
     if len(works) >= _WORTH_A_POOL:

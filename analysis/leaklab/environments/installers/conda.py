@@ -29,11 +29,12 @@ Result = TypeVar("Result")
 
 
 def platform() -> str:
+    """Return this machine's conda platform, such as linux-64."""
     return str(rattler.Subdir.current())
 
 
 def solve(specs: Sequence[str], cuda: str | None = None) -> tuple[CondaPackage, ...]:
-    """Given a `cuda` version, solve for a machine that has such a driver."""
+    """Solve the specs. Given a `cuda` version, solve for a machine that has such a driver."""
     machine = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
@@ -52,6 +53,7 @@ def solve(specs: Sequence[str], cuda: str | None = None) -> tuple[CondaPackage, 
 
 
 def install(packages: Sequence[CondaPackage], prefix: Path) -> None:
+    """Install exactly these packages into a prefix."""
     request = [str(prefix), str(cache_root() / "downloads" / "conda")]
     request.append(_channel().base_url.rstrip("/"))
     text = json.dumps([*request, [package.model_dump() for package in packages]])

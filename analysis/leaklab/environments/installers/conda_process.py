@@ -30,6 +30,7 @@ def _record(package: Any, channel: str) -> rattler.RepoDataRecord:
 
 
 def main() -> int:
+    """Install what standard input asks for, and return the exit code."""
     prefix, cache, channel, packages = json.load(sys.stdin)
     try:
         client = Client.from_config(rattler.Config.load_from_default_locations("leaklab"))

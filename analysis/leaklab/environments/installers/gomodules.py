@@ -14,7 +14,7 @@ _MAIN_MODULE = "repro"
 
 
 def resolve(requests: Sequence[str], prefix: Path) -> tuple[GoModule, ...]:
-    """The requested modules, and all that they require."""
+    """Return the requested modules and all that they require, with their hashes."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         _go(prefix, folder, "mod", "init", _MAIN_MODULE)
@@ -50,7 +50,7 @@ def vendor(modules: Sequence[GoModule], prefix: Path, folder: Path) -> Path:
 
 
 def build_variables(lock: Lock) -> dict[str, str]:
-    """For a build from the vendored modules alone, whatever the user has told their own Go."""
+    """Return the variables for a build from the vendored modules alone."""
     return _own_folders() | {
         "GOENV": "off",
         "GOPROXY": "off",

@@ -1,4 +1,4 @@
-"""A package's files on the indexes. uv says where to look, and unearth reads the pages."""
+"""List a package's files on the indexes. uv says where to look, and unearth reads the pages."""
 
 import logging
 import os
@@ -46,7 +46,7 @@ class Indexes:
             os.environ["SSL_CERT_FILE"] = certificates
 
     def files_of(self, name: str) -> list["Package"]:
-        """Unless it is told otherwise, uv stops at the first index that has the name."""
+        """List a package's files. Like uv, this stops by default at the first index with any."""
         from unearth import PackageFinder  # slow to import
 
         def listed(**places: list[str]) -> list["Package"]:
@@ -68,6 +68,7 @@ class Indexes:
             return files + (listed(find_links=self.find_links) if self.find_links else [])
 
     def files_for(self, pin: str) -> list["Package"]:
+        """List the files of the release that a pin names."""
         wanted = Requirement(pin)
         return [
             file
@@ -82,6 +83,7 @@ class Indexes:
         return PackageFinder(index_urls=self.indexes, trusted_hosts=self._trusted_hosts)
 
     def unpack_source(self, pin: str, folder: Path, downloads: Path) -> None:
+        """Download the source archive of a pinned release, and unpack it into a folder."""
         link = next((file.link for file in self.files_for(pin) if not file.link.is_wheel), None)
         if link is None:
             raise LeaklabError(
@@ -92,7 +94,7 @@ class Indexes:
             self._fetcher.download_and_unpack(link, folder, downloads)
 
     def sha256_of(self, url: str) -> str:
-        """For an index that gives another hash, or none."""
+        """Download a file and hash it, for an index that gives no SHA-256."""
         from unearth import Link
         from unearth.preparer import download_link
 
@@ -136,7 +138,7 @@ def _asking(failure: str) -> Iterator[None]:
 
 
 def newest_version(package: str) -> Version:
-    """Of those that are neither withdrawn nor a pre-release."""
+    """Return the newest version that is not yanked, and no pre-release if that can be had."""
     files = (file for file in Indexes().files_of(package) if not file.link.is_yanked)
     versions = {Version(file.version or "0") for file in files}
     if not versions:

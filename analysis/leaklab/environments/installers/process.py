@@ -28,7 +28,7 @@ def run_tool(
     folder: Path | None = None,
     may_stall: bool = False,
 ) -> str:
-    """Its output, given `text` as input. `may_stall` is for one with no timeouts of its own."""
+    """Run a tool and return its output. One that `may_stall` has no timeouts of its own."""
     with (
         tempfile.TemporaryFile("w+", encoding="utf-8") as given,
         tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output,

@@ -16,33 +16,33 @@ from leaklab.environments.lockfile import PipPackage
 from leaklab.errors import LeaklabError
 
 
-def installed(python: Path) -> dict[str, str]:
+def _installed(python: Path) -> dict[str, str]:
     listing = json.loads(_uv(python, "list", "--format=json"))
     return {canonicalize_name(entry["name"]): entry["version"] for entry in listing}
 
 
-def wheel_name(wheel: Path) -> str:
+def _wheel_name(wheel: Path) -> str:
     return parse_wheel_filename(wheel.name)[0]
 
 
-def wheel_requirement(wheel: Path) -> str:
-    return f"{wheel_name(wheel)} @ {wheel.absolute().as_uri()}"
+def _wheel_requirement(wheel: Path) -> str:
+    return f"{_wheel_name(wheel)} @ {wheel.absolute().as_uri()}"
 
 
 def resolve(
     requirements: Sequence[str], wheels: Sequence[Path], python: Path
 ) -> tuple[PipPackage, ...]:
-    """What the requirements add to a throwaway environment. They may replace nothing in it."""
-    before = installed(python)
-    lines = [*requirements, *map(wheel_requirement, wheels)]
+    """Install into a throwaway environment, and return the pins and hashes of what is new."""
+    before = _installed(python)
+    lines = [*requirements, *map(_wheel_requirement, wheels)]
     _uv(python, "install", "--requirements=-", lines=lines)
-    after = installed(python)
+    after = _installed(python)
     if replaced := [name for name in before if after.get(name) != before[name]]:
         raise LeaklabError(
             f"The pip packages would replace conda's {', '.join(replaced)}. "
             "Ask conda for versions that they accept."
         )
-    known = {*before, *map(wheel_name, wheels)}
+    known = {*before, *map(_wheel_name, wheels)}
     pins = [f"{name}=={version}" for name, version in after.items() if name not in known]
     if not pins:
         return ()
@@ -65,6 +65,7 @@ def _sha256(file: Mapping[str, Any], indexes: Callable[[], Indexes]) -> str:
 
 
 def install(packages: Sequence[PipPackage], wheels: Mapping[Path, str], python: Path) -> None:
+    """Install exactly these packages and wheels, and check their hashes."""
     lines = [
         " ".join(
             [f"{package.name}=={package.version}", *(f"--hash=sha256:{h}" for h in package.sha256)]
@@ -72,7 +73,7 @@ def install(packages: Sequence[PipPackage], wheels: Mapping[Path, str], python: 
         for package in packages
     ]
     lines += [
-        f"{wheel_requirement(path)} --hash=sha256:{sha256}" for path, sha256 in wheels.items()
+        f"{_wheel_requirement(path)} --hash=sha256:{sha256}" for path, sha256 in wheels.items()
     ]
     if lines:
         # The hashes make it safe to go on to another index, where the first lacks a version.

@@ -1,4 +1,4 @@
-"""Where the user gets packages from, in the variables that uv reads.
+"""Find where the user gets packages from, and express that in the variables that uv reads.
 
 uv finds its user's and system's files itself. It reads none of pip's, and it is run away from the
 working folder, whose project could override versions. So these are handed to it.
@@ -54,12 +54,12 @@ class IndexSettings:
 
 
 def address(place: str, folder: Path) -> str:
-    """A URL as it is, and a path from that folder as a URL."""
+    """Return a URL as it is, and a path from that folder as a URL."""
     return place if "://" in place else (folder / Path(place).expanduser()).resolve().as_uri()
 
 
 def uv_settings() -> IndexSettings:
-    """Those of its variables, and of the working folder's project."""
+    """Return the settings in uv's variables and in the working folder's project."""
     here, given = Path.cwd(), os.environ.get
 
     def index(text: str) -> str:
@@ -124,6 +124,7 @@ def _of_table(table: Mapping[str, Any], folder: Path) -> IndexSettings:
 
 
 def pip_settings() -> IndexSettings:
+    """Return the settings in pip's variables and files."""
     found, here = _pip_options(), Path.cwd()
     # pip passes over a folder that is not there, and uv fails.
     links = [

@@ -21,7 +21,7 @@ _PYPI = "--index-url https://pypi.org/simple"
 
 
 def settings_for(python: Path, first: IndexSettings = NO_SETTINGS) -> IndexSettings:
-    """`first` are a requirements file's. pip's index stands only where uv has none of its own."""
+    """Join the `first` settings, uv's and pip's. pip's index counts only if uv has none."""
     own, pips = first | uv_settings(), pip_settings()
     if pips.index and not own.index and _PYPI not in _run(python, PRINT_INDEXES, (), own):
         pips = replace(pips, index="")
@@ -34,6 +34,7 @@ def uv(
     lines: Sequence[str] = (),
     indexes: IndexSettings = NO_SETTINGS,
 ) -> str:
+    """Run uv for that Python with `lines` as its input, and return its output."""
     return _run(python, arguments, lines, settings_for(python, indexes))
 
 
@@ -64,7 +65,7 @@ def _run(
 def install_pins(
     python: Path, *flags: str | Path, lines: Sequence[str], indexes: IndexSettings = NO_SETTINGS
 ) -> None:
-    """From the cache if it has them. Online, uv asks the index first, and fails without it."""
+    """Install pins, offline if the cache has them: online, uv fails without its index."""
     arguments = ("pip", "install", "--no-deps", "--requirements=-", *flags)
     try:
         uv(python, *arguments, "--offline", lines=lines, indexes=indexes)

@@ -22,13 +22,13 @@ _Load = Callable[[Path], CaseFolder]
 
 
 def bundled_root() -> Path:
-    """The folder with the Snakefile and repros/: inside the package, or else the clone."""
+    """Return the folder with the Snakefile and repros/: in the package, or else the clone."""
     package = Path(leaklab.__file__).parent
     return package / "bundled" if (package / "bundled").is_dir() else package.parents[1]
 
 
 def load_cases(wanted: Sequence[str]) -> list[CaseFolder]:
-    """With none wanted, the archive's default cases, or all if it marks none.
+    """Load the wanted cases, or with none wanted, the default ones or else all.
 
     The archive is ./repros, or else the bundled one.
     """
@@ -43,7 +43,7 @@ def load_cases(wanted: Sequence[str]) -> list[CaseFolder]:
 
 
 def warnings_of(folders: Iterable[CaseFolder]) -> str:
-    """As whole lines."""
+    """Return the warnings about these case files, as whole lines."""
     return "".join(dict.fromkeys(f"{line}\n" for folder in folders for line in folder.warnings))
 
 

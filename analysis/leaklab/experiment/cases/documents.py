@@ -25,7 +25,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:
-    """The next step after a word that is not among the choices."""
+    """Suggest the next step after a word that is not among the choices."""
     choices = list(choices)
     close = difflib.get_close_matches(word.lower(), choices, n=1)
     if close:
@@ -61,12 +61,14 @@ class Document:
             raise InputError(f"{path}: must be a mapping; write `key: value` lines.")
 
     def validate(self, model: type[Model]) -> Model:
+        """Return the document as the model, or raise InputError with each problem's line."""
         try:
             return model.model_validate(self.data)
         except ValidationError as error:
             raise self.refusal(problems_of(error, model)) from None
 
     def refusal(self, problems: Sequence[Problem]) -> InputError:
+        """Return the error that lists these problems, each with its line and key."""
         causes = (self._describe(key, cause) for key, cause in problems)
         return InputError("\n".join([*causes, *self.warnings]))
 
@@ -124,6 +126,7 @@ class Document:
 
 
 def problems_of(error: ValidationError, model: type[BaseModel]) -> list[Problem]:
+    """Turn pydantic's errors into keys and causes that a user understands."""
     details = error.errors()
     for detail in details:  # pydantic adds these tags, which a file does not have
         detail["loc"] = tuple(p for p in detail["loc"] if p not in ("[key]", "[edits]", "[file]"))

@@ -1,4 +1,4 @@
-"""The kinds of value in a case file, and the spellings that each accepts."""
+"""Define the kinds of value in a case file, and the spellings that each accepts."""
 
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal

@@ -35,13 +35,16 @@ class CaseFolder:
     warnings: tuple[str, ...] = ()
 
     def on(self, target: TargetName) -> "CaseFolder":
+        """Return the folder with its case as it is on that target."""
         return replace(self, case=self.case.on(target))
 
     def lock_path(self, environment: str) -> Path:
+        """Return the file of an environment's lock."""
         return self.path / LOCKS_FOLDER / f"{environment}.json"
 
 
 def case_file_in(folder: Path) -> Path | None:
+    """Return a folder's case.yaml in any of its spellings, or None."""
     if not folder.is_dir():
         return None
     found = (path for path in sorted(folder.iterdir()) if path.name.lower() in CASE_FILE_NAMES)
@@ -49,11 +52,12 @@ def case_file_in(folder: Path) -> Path | None:
 
 
 def name_of(folder: Path) -> str:
-    """The folder's name, in a form that is safe in links and file names."""
+    """Return the folder's name in a form that is safe in links and file names."""
     return re.sub(r"[\W_]+", "-", folder.resolve().name.lower()).strip("-") or "case"
 
 
 def load_folder(path: Path) -> CaseFolder:
+    """Read and check a case, or raise InputError with all of its problems."""
     case_file = case_file_in(path)
     if case_file is None:
         raise InputError(f"{path}: has no case.yaml. Name a case's folder, or a folder of cases.")

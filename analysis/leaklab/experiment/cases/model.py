@@ -1,4 +1,4 @@
-"""What a case.yaml holds. The docstrings become the JSON Schema's descriptions."""
+"""Define what a case.yaml holds. The docstrings become the JSON Schema and the reference."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -26,7 +26,7 @@ from leaklab.experiment.cases.fields import (
     Variables,
 )
 from leaklab.experiment.cases.recipes import Build, Environment, Limits, PatchOrFile
-from leaklab.experiment.outcomes import DecidedVerdict
+from leaklab.experiment.model import DecidedVerdict
 from leaklab.units import StepWording
 
 MAX_STEPS = 100_000_000
@@ -278,7 +278,7 @@ class Case(Record):
 
     @property
     def labels(self) -> list[str]:
-        """The words that select it."""
+        """Return the words that select the case."""
         return [word.lower() for word in (self.library, self.kind, *self.tags) if word]
 
     @property
@@ -287,7 +287,7 @@ class Case(Record):
 
     @property
     def own_environments(self) -> list[str]:
-        """Those that are neither a target's replacement for another nor the newest release's."""
+        """List the environments, without targets' replacements and the newest release's."""
         others = {name for target in self.targets.values() for name in target.environments.values()}
         if self.moving_arm:
             others.add(self.arms[self.moving_arm].environment or "")
@@ -314,7 +314,7 @@ class Case(Record):
 
     @property
     def moving_arm(self) -> str | None:
-        """The newest release's, unless a comparison rests on the version that it has."""
+        """Return the newest release's arm, unless a comparison rests on its version."""
         return None if self.newest_arm in self.compared_arms else self.newest_arm
 
     @property
@@ -323,10 +323,11 @@ class Case(Record):
         return ({NEWEST_EXTRA: why} if self.moving_arm else {}) | self.extras
 
     def extra_of(self, arm: str) -> str | None:
+        """Return the extra that turns an arm on, if it needs one."""
         return self.arms[arm].extra or (NEWEST_EXTRA if arm == self.moving_arm else None)
 
     def on(self, target: TargetName) -> Self:
-        """The case with the arms of this target, each in the environment that it has there."""
+        """Return the case with this target's arms, each in the environment that it has there."""
         others = self.targets[target].environments if target in self.targets else {}
         arms = {
             name: arm.model_copy(update={"environment": others[self.environment_of(name)]})
@@ -339,22 +340,23 @@ class Case(Record):
         return self.model_copy(update={"arms": arms, "reported": reported})
 
     def environment_of(self, arm: str) -> str:
+        """Return the name of an arm's environment."""
         return self.arms[arm].environment or self.own_environments[0]
 
     def script_of(self, arm: str) -> str:
+        """Return the name of an arm's script."""
         return self.arms[arm].script or self.script
 
     def steps_of(self, arm: str, scale: ScaleName) -> int | None:
+        """Return an arm's number of steps at that scale, if it is fixed."""
         return self.arms[arm].steps or self.scales[scale].steps
 
-    def repeats_of(self, arm: str, scale: ScaleName) -> int:
-        return self.arms[arm].repeats or self.scales[scale].repeats
-
     def build_of(self, arm: str) -> Build | None:
+        """Return an arm's own build, or else the case's."""
         return self.arms[arm].build or self.build
 
     def builds_of(self, arm: str) -> tuple[Build, ...]:
-        """Its environment's, and then its own."""
+        """Return the build of an arm's environment, and then the arm's own."""
         builds = (self.environments[self.environment_of(arm)].build, self.build_of(arm))
         return tuple(build for build in builds if build)
 
@@ -377,7 +379,7 @@ class Case(Record):
 
     @property
     def all_comparisons(self) -> dict[str, experiment.Comparison]:
-        """These are the case's own comparisons, and that of the newest release if it has one."""
+        """Return the case's own comparisons, and that of the newest release if it has one."""
         found = {n: experiment.Comparison(c.before, c.after) for n, c in self.comparisons.items()}
         if self.newest_arm:
             before = self.first_comparison.before
@@ -385,16 +387,19 @@ class Case(Record):
         return found
 
     def takes_interpreter(self, arm: str) -> bool:
-        """Whether a Python of the user's can stand in for the arm's whole environment."""
+        """Tell whether a Python of the user's can stand in for the arm's whole environment."""
         environment = self.environments[self.environment_of(arm)]
         return environment.has_python and not environment.go
 
     def build_variables_of(self, arm: str, target: TargetName) -> dict[str, str]:
+        """Return the variables of an arm's environment and target, which its build gets."""
         environment = self.environments[self.environment_of(arm)]
         return environment.variables | self.targets[target].variables
 
     def shared_variables_of(self, arm: str, target: TargetName, scale: ScaleName) -> dict[str, str]:
+        """Return the build's variables with the scale's, which `prepare` gets."""
         return self.build_variables_of(arm, target) | self.scales[scale].variables
 
     def variables_of(self, arm: str, target: TargetName, scale: ScaleName) -> dict[str, str]:
+        """Return all the variables that an arm's runs get."""
         return self.shared_variables_of(arm, target, scale) | self.arms[arm].variables

@@ -1,4 +1,4 @@
-"""The parts of a case.yaml that say what an arm is made from: its packages, patches and builds."""
+"""Define the parts of a case.yaml that make an arm: its packages, patches and builds."""
 
 import re
 from typing import Annotated, Any, Self

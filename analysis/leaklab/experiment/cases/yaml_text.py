@@ -1,4 +1,4 @@
-"""Where YAML reads a line otherwise than its writer meant: the cause of a fault, or a warning."""
+"""Explain where YAML reads a line otherwise than its writer meant."""
 
 import re
 
@@ -30,7 +30,7 @@ _PROSE = (
 
 
 def syntax_fault(text: str, error: MarkedYAMLError) -> str:
-    """The line and the cause. The parser often stops one line after a character that hides."""
+    """Return a syntax error's line and cause. The parser often stops one line too late."""
     number = error.problem_mark.line + 1 if error.problem_mark else 0
     lines = list(enumerate(text.splitlines()[:number], 1))
     for at, line in lines[-2:]:
@@ -50,7 +50,7 @@ def syntax_fault(text: str, error: MarkedYAMLError) -> str:
 
 
 def lost_text(text: str, node: ScalarNode, key: tuple[str | int, ...], after: int) -> str:
-    """A warning if YAML has taken a part of the value for something else, or else nothing.
+    """Return a warning if YAML has dropped a part of the value, or else nothing.
 
     Its key ends at the index `after`.
     """

@@ -1,4 +1,4 @@
-"""`python -m MODULE` as a script, which the probe can run."""
+"""Do what `python -m MODULE` does, as a script that the probe can run."""
 
 import os
 import runpy

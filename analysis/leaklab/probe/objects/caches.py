@@ -1,4 +1,4 @@
-"""The containers that declare a bound: how full they are, and how to free their newest entries.
+"""Find the containers that declare a bound, follow their lengths, and free their newest entries.
 
 Freeing entries after the last step shows exactly what they hold, native memory included.
 """
@@ -45,28 +45,33 @@ class Cache:
         self.kept: Any = None
 
     def tables(self, owner: Any) -> List[Any]:
-        """The containers that it is made of. The first has one item for each entry."""
+        """Return the containers that it is made of. The first has one item for each entry."""
         return [owner]
 
     def bound(self, owner: Any) -> int:
+        """Return the most entries that it keeps."""
         return self.most
 
     def take_entries(self, owner: Any) -> List[Any]:
-        """Oldest first."""
+        """Return its entries, oldest first, so that they can be removed one by one."""
         return list(self.tables(owner)[0])
 
     def remove(self, owner: Any, entry: Any) -> None:
+        """Remove one of the entries that `take_entries` has returned."""
         del owner[entry]
 
     def has_changed(self, owner: Any) -> bool:
+        """Tell whether its length has changed since the last call."""
         before, self.length = self.length, len(self.tables(owner)[0])
         return self.length != before
 
     def table_bytes(self) -> int:
+        """Return the size of its containers, without their entries."""
         owner = self.owner()
         return 0 if owner is None else sum(map(sys.getsizeof, self.tables(owner)))
 
     def release(self, length: int, step: object) -> None:
+        """Free its newest entries, down to that many."""
         owner = self.owner()
         if self.kept is None and owner is not None:
             self.most = self.bound(owner)
@@ -80,6 +85,7 @@ class Cache:
             self.kept[self.length] = None
 
     def describe(self) -> Dict[str, Any]:
+        """Return its name, its bound and the size of its containers."""
         return {"holder": self.name, "bound": self.most, "table_bytes": self.table_bytes()}
 
 
@@ -103,7 +109,7 @@ class LruCache(Cache):
         return links
 
     def remove(self, owner: Any, entry: Any) -> None:
-        """It has left the cache already."""
+        """Do nothing, since the entry has left the cache already."""
 
 
 class Ring(Cache):
@@ -125,7 +131,7 @@ class Ring(Cache):
         return entries
 
     def remove(self, owner: Any, entry: Any) -> None:
-        """It has left the ring already."""
+        """Do nothing, since the entry has left the ring already."""
 
 
 class CachetoolsCache(Cache):
@@ -135,7 +141,7 @@ class CachetoolsCache(Cache):
         return [data, *(p for p in parts if isinstance(p, (dict, list)) and p is not data)]
 
     def bound(self, owner: Any) -> int:
-        """Its own is in the units of its `getsizeof`."""
+        """Convert its bound, which is in the units of its `getsizeof`, to entries."""
         entries, used = len(owner._Cache__data), owner._Cache__currsize
         return int(owner.maxsize * entries / used) if used else 0
 
@@ -185,6 +191,7 @@ class Caches:
         self.found: List[Cache] = []
 
     def find(self, step: int) -> None:
+        """Look for new caches, if this is one of the first steps."""
         if not self.follows or step not in FOUND_AT_STEPS:
             return
         kinds = [_LRU_CACHE, *_with_subclasses(deque)]
@@ -198,7 +205,7 @@ class Caches:
                     self.found += filter(None, [_cache_of(thing)])
 
     def changes(self) -> Dict[str, Any]:
-        """Of each cache whose length has changed: its index, its length and its tables' size."""
+        """Return the index, length and table size of each cache whose length has changed."""
         changed = []
         for index, cache in enumerate(self.found):
             owner = cache.owner()
@@ -212,5 +219,6 @@ class Caches:
         return {"caches": changed}
 
     def tables(self) -> List[int]:
+        """Return the addresses of all containers that belong to a bounded cache."""
         owners = ((cache, cache.owner()) for cache in self.found)
         return [address(t) for c, owner in owners if owner is not None for t in c.tables(owner)]

@@ -38,6 +38,7 @@ class Count:
         self.lengths = array("q", map(length, containers))
 
     def references_to(self, wanted: Iterable[int]) -> Dict[int, int]:
+        """Count the references to each of these addresses."""
         return Counter(filter(set(wanted).__contains__, self.references))
 
 
@@ -52,7 +53,7 @@ def _is_steady(changes: Tuple[int, ...]) -> bool:
     return min(changes) * max(changes) > 0 and max(sizes) < 2 * min(sizes)
 
 
-class Census:
+class CensusTaker:
     def __init__(
         self, step: object, bounded: List[int], settle: Callable[[], None], spare_bytes: int
     ) -> None:
@@ -66,7 +67,7 @@ class Census:
         self.found: Dict[str, Any] = {"holder": None, "drifts": (), "objects_grow": False}
 
     def take(self, batch: Any, steps: int, exact: bool) -> Any:
-        """It yields the `batch` for the `steps` of each interval, and returns None if it fails."""
+        """Yield the `batch` between counts, and return the findings, or None if it fails."""
         goes_on, counted = True, False
         self.settle()
         for interval in range(DRIFT_INTERVALS + 1):

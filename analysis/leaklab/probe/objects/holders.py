@@ -1,4 +1,4 @@
-"""The shortest chain of references that holds an object, in the program's own names."""
+"""Find the shortest chain of references that holds an object, in the program's own names."""
 
 import gc
 import os
@@ -18,7 +18,7 @@ _SHARED = set(map(address, (None, True, False, (), "", b"", ..., NotImplemented,
 
 
 def size_of(thing: object) -> int:
-    """A `__sizeof__` written in Python may be slow, and counts what we count anyway."""
+    """Return an object's size, without calling a `__sizeof__` that is written in Python."""
     with suppress(Exception):
         if not isinstance(type(thing).__sizeof__, types.FunctionType):
             return sys.getsizeof(thing)
@@ -26,7 +26,7 @@ def size_of(thing: object) -> int:
 
 
 def kind_of(thing: object) -> type:
-    """Classes that are made again and again are told by their own name."""
+    """Return an object's type, or a class itself, so that classes are told by their names."""
     kind = type(thing)
     return thing if issubclass(kind, type) else kind  # type: ignore[return-value]
 
@@ -60,6 +60,7 @@ class Holders:
 
     @classmethod
     def from_step(cls, step: object, things: List[Any]) -> "Holders":
+        """Search for these things from the modules, the frames and the step's own closure."""
         holders = cls(getattr(step, "leaklab_roots", {}), [], set(map(id, things)))
         holders._search([("the step", step)], set(map(id, things)) - holders.parents.keys())
         return holders
@@ -82,11 +83,12 @@ class Holders:
                     pending.append(held)
 
     def commonest_chain(self, keys: Sequence[int]) -> List[str]:
+        """Return the chain that holds most of the objects with these ids."""
         chains = Counter(self._chain(self.things[key]) for key in keys)
         return list(chains.most_common(1)[0][0]) if chains else []
 
     def name(self, thing: object) -> str:
-        """Short enough for a sentence. It never quotes the program's data."""
+        """Name an object briefly by what holds it, and never by the program's data."""
         if address(thing) in _SHARED:
             return repr(thing)
         if kind_of(thing) is thing or id(thing) not in self.parents:
@@ -101,7 +103,7 @@ class Holders:
         return " > ".join(links if len(links) <= 2 else (links[0], "…", links[-1]))[:MAX_NAME]
 
     def variable(self, thing: object) -> Tuple[Any, Set[str]]:
-        """The last part of its name, and the modules whose code may use that name."""
+        """Return the last part of an object's name, and the modules that may use that name."""
         path = self._path(thing) if id(thing) in self.parents else [thing]
         names = (_attribute(owner, thing) for owner in path[-3:-1])
         modules = {type(owner).__module__ for owner in path[-3:]} | {
@@ -141,6 +143,7 @@ class Holders:
 
 
 def holder_names(things: List[Any], step: object) -> List[str]:
+    """Name each of these things by what holds it."""
     return list(map(Holders.from_step(step, things).name, things))
 
 
@@ -153,6 +156,7 @@ def _closure_variable(path: List[Any]) -> Any:
 
 
 def frame_locals() -> Iterator[Tuple[str, object]]:
+    """Yield the name and value of each local variable in the program's running frames."""
     for frame in sys._current_frames().values():
         inner: Any = frame
         while inner is not None:

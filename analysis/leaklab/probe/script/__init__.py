@@ -1,1 +1,1 @@
-"""The script itself: its source, its loops, its start, and where it stands."""
+"""Read, start and inspect the measured script."""

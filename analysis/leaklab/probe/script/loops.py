@@ -51,7 +51,7 @@ def _texts(nodes: Iterable[Any]) -> List[str]:
 
 
 def has_step(tree: Any) -> bool:
-    """Whether the module binds `step` to what may be a function with no parameters."""
+    """Tell whether the module binds `step` to what may be a function with no parameters."""
     is_a_number = any(
         getattr(child, "id", "") == "step"
         for node in ast.walk(tree)
@@ -135,7 +135,7 @@ class Loops:
         return any(map(_MEMORY.search, [*map(_name, nodes), *_texts(loop.body)]))
 
     def choose(self, line: int) -> Tuple[Any, List[Any]]:
-        """The loop, and the others that may as well be the one that is meant."""
+        """Return the loop to measure, and the others that may as well be meant."""
         if line:
             named = [loop for loop in self.all if loop.lineno == line]
             if not named:
@@ -160,7 +160,7 @@ class Loops:
         return not _repeats(loop) and any(text.startswith("Vm") for text in _texts(loop.body))
 
     def why_not_longer(self, loop: Any) -> Tuple[str, bool]:
-        """What speaks against more passes, if anything, and whether they could be made at all."""
+        """Return what speaks against more passes, and whether they could be made at all."""
         counter = _counter(loop)
         if loop in self.inner:
             return "it lies inside another loop", False
@@ -227,6 +227,7 @@ def _taken_from(node: Any) -> str:
 
 
 def is_endless(loop: Any) -> bool:
+    """Tell whether a loop has no end of its own."""
     if isinstance(loop, ast.While):
         return bool(_literal(loop.test))
     return _name(loop.iter) in ("count", "cycle")

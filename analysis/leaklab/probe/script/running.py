@@ -29,11 +29,11 @@ class Stopped(BaseException):
 
 
 def wait_for_threads() -> None:
-    """As Python does at a script's end. Joining them would wait for ever on an idle pool."""
+    """Wait as Python does at a script's end. A join would wait for ever on an idle pool."""
     threading._shutdown()  # type: ignore[attr-defined]
 
 
-class Script:
+class CompiledScript:
     def __init__(self, path: str) -> None:
         """Raises Unusable."""
         self.path, self.source = path, ""
@@ -63,6 +63,7 @@ class Script:
         return compile(source, self.path, "exec", flags | self._flags, dont_inherit=True)
 
     def place(self, line: int) -> str:
+        """Name a line as the reader would look for it."""
         return place_of(self.source, line)
 
     @property
@@ -75,7 +76,7 @@ class Script:
         return loop is not None and is_endless(loop)
 
     def take_loop(self, line: int, forced: bool) -> bool:
-        """Whether it has one. A loop that is `forced` goes on if it can, safe or not."""
+        """Put calls into its loop, if it has one. A `forced` loop goes on even if unsafe."""
         loops = Loops(self._tree)
         loop, others = loops.choose(line)
         if loop is None:
@@ -116,6 +117,7 @@ class Script:
             )
 
     def run_as_main(self) -> None:
+        """Run it as `python script.py` would."""
         self._execute("__main__")
 
     def _execute(self, name: str) -> Dict[str, Any]:
@@ -135,7 +137,7 @@ class Script:
         return vars(module)
 
     def run_loop(self, passed: Callable[[], None], ended: Callable[[bool], None]) -> None:
-        """`passed` is called before each pass, and `ended` with whether the last one was whole.
+        """Run it, and call `passed` before each pass and `ended` after the last.
 
         Either may raise Stopped.
         """

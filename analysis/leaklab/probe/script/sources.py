@@ -1,4 +1,4 @@
-"""The Python in a script, a notebook or a Markdown file."""
+"""Extract the Python from a script, a notebook or a Markdown file."""
 
 import ast
 import importlib.util
@@ -23,11 +23,12 @@ class Unusable(ValueError):
 
 
 def is_document(path: str) -> bool:
+    """Tell whether a file is a notebook or Markdown."""
     return path.lower().endswith((*NOTEBOOKS, *MARKDOWN))
 
 
 def source_of(path: str) -> str:
-    """A Markdown file keeps its line numbers. A notebook's cells follow one another."""
+    """Return a file's Python. Markdown keeps its line numbers, and cells follow one another."""
     with open(path, "rb") as stream:
         saved = stream.read()
     if not is_document(path) and b"\0" not in saved:  # Python's own rules, with coding comments
@@ -39,7 +40,7 @@ def source_of(path: str) -> str:
 
 
 def place_of(source: str, line: int) -> str:
-    """As the reader would look for it."""
+    """Name a line by its number, and in a notebook by its cell too."""
     above = source.split("\n")[:line]
     cells = [at for at, text in enumerate(above, 1) if text.startswith(_CELL)]
     if not cells:

@@ -12,6 +12,8 @@ AWAITED: List[Any] = [None]
 
 
 def answer_on(descriptor: int) -> None:
+    """Write the script's stack to this descriptor whenever the signal arrives."""
+
     def write_awaited(*_: object) -> None:
         lines, coroutine = [], AWAITED[0]
         while getattr(coroutine, "cr_frame", None) and not coroutine.cr_running:

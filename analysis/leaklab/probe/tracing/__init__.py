@@ -1,1 +1,1 @@
-"""What runs in the traced interpreter: CPython 3.6 or later, with memray where it can be had."""
+"""Trace allocations inside the measured interpreter, with memray where it can be had."""

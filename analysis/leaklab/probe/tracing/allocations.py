@@ -1,4 +1,4 @@
-"""The live bytes of each stack at each checkpoint, from memray or else from tracemalloc."""
+"""Record the live bytes of each stack at each checkpoint, with memray or else tracemalloc."""
 
 import ctypes
 import functools
@@ -24,7 +24,7 @@ _ROUTED = {
 
 
 def recorder_for(plan: Dict[str, Any]) -> Any:
-    """Last on the path and only for the import, so the reproduction keeps its own packages."""
+    """Return a recorder. memray comes last on the path, so the script keeps its packages."""
     _route_ctypes()
     if plan["memray"] is None:
         return Tracemalloc("")
@@ -77,6 +77,7 @@ class Table:
         self.stacks: List[Any] = []
 
     def add(self, python: Sequence[Frame], native: Sequence[Frame], values: List[int]) -> None:
+        """Add a stack with its live bytes at each checkpoint."""
         parts = (
             [self.frames.setdefault(frame, len(self.frames)) for frame in part]
             for part in (python, native)
@@ -84,6 +85,7 @@ class Table:
         self.stacks.append([*parts, values])
 
     def result(self, tool: str, steps: Sequence[int], note: str = "") -> Dict[str, Any]:
+        """Return the table as data for JSON."""
         frames = sorted(self.frames, key=self.frames.__getitem__)
         return {"tool": tool, "note": note, "steps": steps, "frames": frames, "stacks": self.stacks}
 
@@ -109,19 +111,23 @@ class Memray:
         self.start = self.tracker.__enter__
 
     def stop(self) -> None:
+        """Stop recording."""
         self.tracker.__exit__(None, None, None)
 
     def checkpoint(self) -> None:
+        """Pause until memray has marked its record."""
         began_s = time.time()
         time.sleep(3 * self.interval_s)
         self.pauses.append((began_s * 1000, time.time() * 1000))
 
     def is_full(self) -> bool:
+        """Tell whether the record has grown too large."""
         disk = os.statvfs(str(self.capture))
         size = self.capture.stat().st_size
         return size > min(MAX_CAPTURE_BYTES, disk.f_bavail * disk.f_frsize)
 
     def read(self, steps: Sequence[int]) -> Dict[str, Any]:
+        """Return the stacks whose live bytes change after warm-up."""
         reader = self.memray.FileReader(str(self.capture), max_memory_records=2**30)
         times = [mark.time for mark in reader.get_memory_snapshots()]
         # On a busy machine a pause may pass without a mark.
@@ -165,16 +171,20 @@ class Tracemalloc:
         self.start = functools.partial(tracemalloc.start, TRACEMALLOC_FRAMES)
 
     def stop(self) -> None:
+        """Stop recording."""
         tracemalloc.stop()
 
     def checkpoint(self) -> None:
+        """Read the live bytes of each stack."""
         statistics = tracemalloc.take_snapshot().statistics("traceback")
         self.readings.append({s.traceback: _cost(s.size, s.count, True) for s in statistics})
 
     def is_full(self) -> bool:
+        """Tell whether the record has grown too large."""
         return tracemalloc.get_tracemalloc_memory() > 2**27
 
     def read(self, steps: Sequence[int]) -> Dict[str, Any]:
+        """Return the stacks whose live bytes change after warm-up."""
         first, table = _first_after_warm_up(steps), Table()
         for stack in self.readings[-1] if self.readings else ():
             frames = [("", frame.filename, frame.lineno) for frame in stack]

@@ -1,4 +1,4 @@
-"""The types whose objects grow, and the shortest chain of references that holds them."""
+"""Find the types whose objects grow, and the shortest chain of references that holds them."""
 
 import marshal
 from typing import Any, Dict, List, Sequence, Set
@@ -48,13 +48,14 @@ class TypeCounts:
         self.ours = [*ours, self.counts]
 
     def take(self) -> None:
+        """Count all objects by type."""
         self.counts.append(_count(self._everything()))
 
     def _everything(self) -> List[object]:
         return list(all_objects([], self.ours)[0].values())
 
     def growing(self, steps: Sequence[int], labels: Dict[int, str]) -> List[Any]:
-        """`labels` are names by id, for links of a chain."""
+        """List the types that grew in every interval. `labels` name links of a chain by id."""
         span, found = steps[-1] - steps[0], []
         totals = [marshal.loads(count)[0] for count in self.counts]
         for name in totals[-1]:

@@ -1,4 +1,4 @@
-"""What the process's descriptors, threads, tasks, children and mapped files are."""
+"""Describe the process's descriptors, threads, tasks, children and mapped files."""
 
 import gc
 import os
@@ -16,6 +16,7 @@ Started = Callable[[object], str]
 
 
 def count(started: Started) -> Dict[str, Dict[str, int]]:
+    """Count the handles of each kind by their descriptions."""
     kinds = {
         "descriptors": _descriptors,
         "threads": lambda: _threads(started),
@@ -27,6 +28,7 @@ def count(started: Started) -> Dict[str, Dict[str, int]]:
 
 
 def growing(counts: Sequence[Dict[str, Dict[str, int]]], steps: Sequence[int]) -> List[Any]:
+    """List the handles whose number grew over these counts, with their rates."""
     found = []
     for kind in counts[-1]:
         series = [reading[kind] for reading in counts]
@@ -60,7 +62,7 @@ def _descriptors() -> Iterator[str]:
 
 
 def tasks(started: Started) -> Dict[int, str]:
-    """By id, those of any event loop that have not ended."""
+    """Describe the unfinished tasks of all event loops, by id."""
     kind: Any = getattr(sys.modules.get("asyncio"), "Task", ())
     found = (thing for thing in gc.get_objects() if issubclass(type(thing), kind))
     return {

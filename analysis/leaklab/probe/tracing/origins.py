@@ -16,6 +16,7 @@ TABLES: List[Any] = [STARTED, _CALLERS]
 
 
 def follow() -> None:
+    """Start to note where threads, tasks and pool calls come from."""
     _note_starts(threading.Thread, "start", lambda arguments, _: arguments[0])
     with suppress(Exception):  # the script's folder may hide a module that these need
         loop = importlib.import_module("asyncio").BaseEventLoop
@@ -24,6 +25,7 @@ def follow() -> None:
 
 
 def started(thing: object) -> str:
+    """Return a clause that says where a thread or a task was started, or nothing."""
     place = STARTED.get(id(thing))
     return f", started at {place}" if place else ""
 

@@ -28,7 +28,7 @@ TRACED_SHARE = 0.75
 COUNTS = 3
 
 
-class Trace:
+class Tracer:
     def __init__(self, plan: Dict[str, Any]) -> None:
         self.plan = plan
         self.recorder = allocations.recorder_for(plan)
@@ -44,7 +44,7 @@ class Trace:
         self.has_started = False
 
     def start_aside(self) -> None:
-        """memray leaves the frames below its start out of each stack, but only in that thread."""
+        """Start the recorder from a thread, or memray would cut our frames from each stack."""
         starter = threading.Thread(target=self.recorder.start)
         starter.start()
         starter.join()
@@ -52,12 +52,13 @@ class Trace:
         self.has_started = True
 
     def skip_warm_up(self, step: Callable[[], None]) -> None:
-        """For slow steps: of the two that are then traced, the second shows the growth."""
+        """Make one slow step untraced, so that two traced steps show the growth."""
         step()
         gc.collect()
         self.steps, self.least_checkpoints, self.worked_s = 1, 3, self.plan["budget_s"]
 
     def checkpoint(self) -> None:
+        """Have the recorder mark the present step."""
         self.recorder.checkpoint()
         self.traced.append(self.steps)
 
@@ -90,6 +91,7 @@ class Trace:
         self.due, self.due_s = self.steps + max(1, int(steps)), self.resumed_s + seconds
 
     def write(self) -> None:
+        """Write all findings to the plan's output file."""
         if self.tracing:
             self.recorder.stop()
         whole = len(self.counted) == COUNTS
@@ -103,7 +105,7 @@ class Trace:
         Path(self.plan["output"]).write_text(json.dumps(found))
 
 
-def trace_steps(trace: Trace, stepper: Any, step: Callable[[], Any]) -> None:
+def _trace_steps(trace: Tracer, stepper: Any, step: Callable[[], Any]) -> None:
     trace.census.roots = getattr(step, "leaklab_roots", {})
     if trace.plan["slow"]:
         trace.skip_warm_up(lambda: stepper.finish(step(), False))
@@ -130,6 +132,7 @@ class Lines:
         self._partial = ""
 
     def write(self, text: str) -> int:
+        """Pass the text on, and take a step for each whole line that matches."""
         size: int = self._stream.write(text)
         *lines, self._partial = re.split("[\r\n]", self._partial + text)
         for _ in filter(self._pattern.search, filter(None, lines)):
@@ -143,10 +146,11 @@ class Lines:
 class Steps:
     """For a script that is in control, and may end before the trace does."""
 
-    def __init__(self, trace: Trace, reporter: Any) -> None:
+    def __init__(self, trace: Tracer, reporter: Any) -> None:
         self.trace, self.reporter, self.lock = trace, reporter, threading.RLock()
 
     def stepped(self, last: bool = False) -> None:
+        """Note one step. Once the trace has enough, write it and end the process."""
         with self.lock:
             if os.getpid() != self.reporter.pid:
                 return
@@ -158,18 +162,20 @@ class Steps:
                 os._exit(0)
 
     def follow_the_clock(self) -> None:
+        """Take each tick for a step."""
         while True:
             time.sleep(self.trace.plan["every"])
             self.stepped()
 
     def follow_requests(self) -> None:
+        """Take each request that the supervisor reports for a step."""
         while os.read(self.reporter.descriptor, 1):
             self.stepped()
             self.reporter.send("stepped")
 
 
 def trace_from_within(steps: Steps, script: Any) -> None:
-    """Its steps are passes of its loop, lines of its output, ticks or requests to it."""
+    """Trace a script whose steps are passes of its loop, output lines, ticks or requests."""
     plan = steps.trace.plan
     if script.loop:
         script.run_loop(steps.stepped, lambda _: steps.stepped(last=True))
@@ -191,16 +197,17 @@ def trace_from_within(steps: Steps, script: Any) -> None:
 
 
 def main() -> None:
+    """Trace the script that the arguments name."""
     reporter = probe.Reporter(int(os.environ.pop("LEAKLAB_FD")))
     plan, path = json.loads(Path(sys.argv[2]).read_text()), sys.argv[3]
     del sys.argv[:3]
-    trace, stepper = Trace(plan), probe.Stepper(reporter, [], digests=False)
+    trace, stepper = Tracer(plan), probe.Stepper(reporter, [], digests=False)
     script = probe.load_script(path, reporter)
     try:
         if plan["unchanged"] or (plan["loop"] and script.take_loop(plan["loop"], plan["forced"])):
             trace_from_within(Steps(trace, reporter), script)
         else:
-            script.run_steps(lambda step: trace_steps(trace, stepper, step))
+            script.run_steps(lambda step: _trace_steps(trace, stepper, step))
     except BaseException as error:
         reporter.fail(error, script, stepper.number)
     reporter.new_files.note_native()

@@ -1,1 +1,1 @@
-"""The curves of a comparison, as Vega-Lite charts."""
+"""Draw the curves of a comparison as Vega-Lite charts."""

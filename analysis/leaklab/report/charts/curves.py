@@ -1,4 +1,4 @@
-"""The rows that the charts draw, thinned so that a page stays small."""
+"""Make the rows that the charts draw, thinned so that a page stays small."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leaklab.counters import COUNTERS, Counter
+from leaklab.counters import COUNTERS, CounterInfo
 from leaklab.experiment.cases.model import OwnCounter
 from leaklab.experiment.model import Metric
 from leaklab.report.labels import role_label
@@ -26,7 +26,7 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Series:
+class Line:
     """An arm as it is drawn. Before and after differ in their dashes as well as their colours."""
 
     arm: str
@@ -42,14 +42,14 @@ class Series:
 
 # Told apart with any kind of colour blindness, and legible on white and on near-black.
 _BEFORE, _AFTER = ("#d9620a", (7, 4)), ("#1f83d6", (1, 0))
-PAIR_SERIES = (Series("before", *_BEFORE), Series("after", *_AFTER))
+PAIR_SERIES = (Line("before", *_BEFORE), Line("after", *_AFTER))
 _CONTROLS = (("#868b94", (2, 3)), ("#c56fa6", (2, 6)), ("#a08a00", (12, 3)))
-NEWEST_SERIES = Series("newest", "#12a27b", (9, 3, 2, 3))
+NEWEST_SERIES = Line("newest", "#12a27b", (9, 3, 2, 3))
 
 
 @dataclass(frozen=True)
 class Curves:
-    series: list[Series]
+    series: list[Line]
     x_title: str
     x_names: list[str]
     """The phases, where the positions on the x axis stand for them."""
@@ -58,7 +58,7 @@ class Curves:
     The highest is that of all samples since the position before, so thinning loses no peak."""
     highest: dict[str, float]
     """For each counter that was seen."""
-    counters: dict[str, Counter]
+    counters: dict[str, CounterInfo]
     """The words for those."""
     beside: list[str]
     """Those of the program's own that get a chart each."""
@@ -67,23 +67,25 @@ class Curves:
 
 
 def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
+    """Return the curves of a case's comparison and of its controls."""
     case = judged.case
     before, after = finding.comparison.before, finding.comparison.after
-    pair = (Series(before, *_BEFORE, "before"), Series(after, *_AFTER, "after"))
+    pair = (Line(before, *_BEFORE, "before"), Line(after, *_AFTER, "after"))
     series = [one for one in pair if not judged.stored.why_not_run(one.arm)]
     controls = [arm for arm in judged.controls if not judged.stored.why_not_run(arm)]
     others = [arm for arm in controls if arm != case.moving_arm]
-    series += [Series(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(others)]
+    series += [Line(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(others)]
     series += [replace(NEWEST_SERIES, arm=arm) for arm in controls if arm not in others]
     return curves_from(series, judged.samples, case.metric(judged.stored.cell.scale), case.counters)
 
 
 def curves_from(
-    series: list[Series],
+    series: list[Line],
     arms: Mapping[str, pd.DataFrame],
     metric: Metric,
     declared: Mapping[str, OwnCounter],
 ) -> Curves:
+    """Return the curves of these arms, by step or by phase as the metric asks."""
     tables, wording = {}, metric.wording
     for one in series:
         samples = arms[one.arm]
@@ -114,10 +116,10 @@ def curves_from(
     return Curves(series, x_title, names, rows, highest, counters, beside, shared_x)
 
 
-def _own_counter(name: str, declared: Mapping[str, OwnCounter]) -> Counter:
+def _own_counter(name: str, declared: Mapping[str, OwnCounter]) -> CounterInfo:
     own = declared.get(name.lower()) or OwnCounter(label=name)
     meaning = own.meaning or "The program reports it, and it is not judged."
-    return Counter(own.label, "bytes" if name.lower().endswith("_bytes") else "count", meaning)
+    return CounterInfo(own.label, "bytes" if name.lower().endswith("_bytes") else "count", meaning)
 
 
 def _by_phase(samples: pd.DataFrame) -> pd.DataFrame:
@@ -160,7 +162,7 @@ def _spread(table: pd.DataFrame, counters: list[str], shared_x: int) -> list[Row
 
 
 def timeline_of(arms: Mapping[str, pd.DataFrame], curves: Curves) -> list[Row]:
-    """Each run's memory against the clock. Of samples that lie close, the highest is kept."""
+    """Return each run's memory against the clock, with the highest of close samples."""
     rows: list[Row] = []
     for one in curves.series:
         points = arms[one.arm][["repeat", "time_s", "tree_memory_bytes"]].to_numpy(float)
@@ -169,13 +171,7 @@ def timeline_of(arms: Mapping[str, pd.DataFrame], curves: Curves) -> list[Row]:
             time_s, size = points[points[:, 0] == repeat, 1:].T
             window = time_s // (max(time_s.max(), 1) / MAX_POINTS)
             order = np.lexsort((-size, window))
-            rows += [
-                {
-                    "arm": one.arm,
-                    "run": int(repeat),
-                    "s": round(time_s[i], 2),
-                    "bytes": int(size[i]),
-                }
-                for i in order[np.unique(window[order], return_index=True)[1]]
-            ]
+            run = {"arm": one.arm, "run": int(repeat)}
+            highest = order[np.unique(window[order], return_index=True)[1]]
+            rows += [run | {"s": round(time_s[i], 2), "bytes": int(size[i])} for i in highest]
     return rows

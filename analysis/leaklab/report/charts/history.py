@@ -1,4 +1,4 @@
-"""A comparison's figures over the dates of several reports."""
+"""Chart a comparison's figures over the dates of several reports."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,12 @@ from markupsafe import Markup
 from leaklab import units
 from leaklab.experiment.cases.model import Case
 from leaklab.report.charts import specs
-from leaklab.report.history import Point
+from leaklab.report.history import Entry
 from leaklab.verdict.model import Estimate
 
 
-def history_chart(points: Sequence[Point], case: Case) -> Markup:
-    """Of the figures that are in the unit of the first. An arm with no leak lies at zero."""
+def history_chart(points: Sequence[Entry], case: Case) -> Markup:
+    """Draw the figures that are in the unit of the first. An arm with no leak lies at zero."""
     readings = [(p.date, role, one) for p in points for role, one in p.arms.items()]
     figures = [one.figure for *_, one in readings if one.figure]
     if not figures:

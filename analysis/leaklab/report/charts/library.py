@@ -1,4 +1,4 @@
-"""Vega, Vega-Lite and vega-embed as one script, from the installed package."""
+"""Bundle Vega, Vega-Lite and vega-embed into one script, from the installed package."""
 
 import functools
 from importlib.metadata import version
@@ -16,6 +16,7 @@ _FILE = "vega.js"
 
 @functools.cache
 def chart_library() -> str:
+    """Return the script, in a form that is safe inside a page."""
     return _cached_bundle().replace("</script", "<\\/script").replace("<!--", "\\x3C!--")
 
 

@@ -1,4 +1,4 @@
-"""Vega-Lite charts: interactive ones for a case's page, and a small SVG for the overview."""
+"""Specify the Vega-Lite charts: interactive ones for a case's page, and SVGs for the others."""
 
 import textwrap
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import vl_convert
 
-from leaklab.counters import COUNTERS, Counter
+from leaklab.counters import COUNTERS, CounterInfo
 from leaklab.report.charts.curves import NEWEST_SERIES, PAIR_SERIES, Curves, Row
 from leaklab.report.charts.library import VEGA_LITE
 from leaklab.units import byte_unit
@@ -20,7 +20,7 @@ _TITLE_COLUMNS = 90
 
 
 def counter_choices(curves: Curves) -> dict[str, dict[str, object]]:
-    """For each counter, the values of the chart's signals that show it."""
+    """Return the values of the chart's signals that show each counter."""
     choices: dict[str, dict[str, object]] = {}
     for name, highest in curves.highest.items():
         counter = curves.counters[name]
@@ -37,7 +37,7 @@ def interactive(
     memory_budget_bytes: int | None,
     titles: Sequence[str],
 ) -> dict[str, object]:
-    """What the page's scripts draw. `titles` head a saved chart: a title and the lines below it."""
+    """Return what the page's scripts draw. `titles` head a chart that is saved."""
     return {
         "steps": _step_chart(curves, counter, memory_budget_bytes),
         "time": _time_chart(curves, timeline, memory_budget_bytes) if timeline else None,
@@ -97,10 +97,8 @@ def _time_chart(curves: Curves, rows: list[Row], memory_budget_bytes: int | None
         strokeDash=_dashes(curves),
         strokeWidth=_widths(curves, 1.3),
     )
-    layers, signals = (
-        [line, *_budget(memory_budget_bytes, "factor")],
-        {"unit": unit, "factor": factor},
-    )
+    layers = [line, *_budget(memory_budget_bytes, "factor")]
+    signals = {"unit": unit, "factor": factor}
     return _chart(_controls_first(curves, rows), layers, signals, "container", 220)
 
 
@@ -111,7 +109,7 @@ def _controls_first(curves: Curves, rows: list[Row]) -> list[Row]:
 
 
 def small_svg(curves: Curves, counter: str, memory_budget_bytes: int | None, step_name: str) -> str:
-    """Before and after alone, as medians. Growth is drawn from set-up, or a small leak is flat."""
+    """Draw the medians of both arms. Growth starts from set-up, or a small leak is flat."""
     arms = [series.arm for series in curves.series[:2]]
     rows = [
         {"arm": row["arm"], "x": row["x"], "level": row[counter][1]}
@@ -143,7 +141,7 @@ def small_svg(curves: Curves, counter: str, memory_budget_bytes: int | None, ste
 
 
 def rates_svg(rows: list[Row], title: str) -> str:
-    """A bar for each version's rate, with its interval. One with no rate keeps its place."""
+    """Draw a bar for each version's rate, with its interval. One with none keeps its place."""
     order = [row["version"] for row in rows]
     x = _name("version", scale={"domain": order}, title=None, axis={"labelOverlap": True})
     scale = {"domain": [True, False], "range": [series.colour for series in PAIR_SERIES]}
@@ -158,7 +156,7 @@ def rates_svg(rows: list[Row], title: str) -> str:
 
 
 def history_svg(rows: list[Row], title: str) -> str:
-    """A line for each role over the dates, with each figure's interval."""
+    """Draw a line for each role over the dates, with each figure's interval."""
     roles = [*PAIR_SERIES, NEWEST_SERIES]
     domain = [series.arm for series in roles]
     colours = {"domain": domain, "range": [series.colour for series in roles]}
@@ -176,7 +174,7 @@ def history_svg(rows: list[Row], title: str) -> str:
     return vl_convert.vegalite_to_svg(_chart(rows, layers, {}, 460, 190), vl_version=VEGA_LITE)
 
 
-def _unit_for(counter: Counter, highest: float) -> tuple[str, int]:
+def _unit_for(counter: CounterInfo, highest: float) -> tuple[str, int]:
     return byte_unit(highest) if counter.unit == "bytes" else ("count", 1)
 
 

@@ -1,1 +1,1 @@
-"""The counters that are read from outside the measured process, one module for each source."""
+"""Read the counters that are seen from outside the measured process, one source to a module."""

@@ -1,4 +1,4 @@
-"""The files, pipes and sockets that a process has open."""
+"""List the files, pipes and sockets that a process has open."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,6 +16,7 @@ class OpenFile:
 
 
 def open_files(pid: int) -> Iterator[OpenFile]:
+    """Yield those of a process's descriptors that can be read."""
     with suppress(OSError):
         for link in Path(f"/proc/{pid}/fd").iterdir():
             with suppress(OSError):

@@ -77,7 +77,7 @@ def _instances(card: Gpu) -> tuple[Gpu, ...]:
 
 @functools.cache
 def gpus() -> tuple[Gpu, ...]:
-    """Those that CUDA_VISIBLE_DEVICES leaves. As in CUDA, the list ends at an unknown entry."""
+    """Return the GPUs that CUDA_VISIBLE_DEVICES leaves. An unknown entry ends the list."""
     cards, visible = _cards(), os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None or not cards:
         return all_gpus()
@@ -94,6 +94,7 @@ def gpus() -> tuple[Gpu, ...]:
 
 
 def all_gpus() -> tuple[Gpu, ...]:
+    """Return every GPU and MIG instance that the driver lists."""
     return tuple(gpu for parts in _cards().values() for gpu in parts)
 
 
@@ -131,5 +132,6 @@ def exclusive_gpu() -> Iterator[Gpu]:
 
 
 def is_out_of_memory(text: str, *, has_a_gpu: bool) -> bool:
+    """Tell whether a program's last output says that a GPU ran out of memory."""
     may_be = has_a_gpu and _OUT_OF_SOME_MEMORY.search(text) and "by allocator cpu" not in text
     return bool(may_be or _OUT_OF_MEMORY.search(text))

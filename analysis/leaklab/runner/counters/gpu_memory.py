@@ -31,6 +31,7 @@ class GpuWatch:
             self._in_container = str(Path("/proc/self/ns/pid").readlink()) != _HOSTS_NAMESPACE
 
     def read(self, pids: Collection[int]) -> dict[str, int]:
+        """Return the GPU memory of these processes, or `gpu_unknown` if it cannot be told."""
         by_gpu = self._listed()
         everyone = {pid for sizes in by_gpu.values() for pid in sizes}
         if len(by_gpu) == len(self._watched):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from leaklab.errors import LeaklabError
 from leaklab.experiment.model import Package
+from leaklab.files import capture
 from leaklab.runner.counters.gpu import gpus
 from leaklab.store.runs import Host
 
@@ -37,10 +38,12 @@ class Machine:
 
 
 def this_machine() -> Machine:
+    """Return the cores, memory and GPUs that this process may use."""
     return Machine(usable_cores(), usable_memory_bytes(), len(gpus()))
 
 
 def require_linux() -> None:
+    """Raise LeaklabError on any other system."""
     if platform.system() != "Linux":
         raise LeaklabError(
             f"Measuring needs Linux's /proc, and this is {sys.platform}. "
@@ -49,6 +52,7 @@ def require_linux() -> None:
 
 
 def describe_host() -> Host:
+    """Describe the machine for a run's record."""
     system = platform.system()
     with suppress(OSError):
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
@@ -66,16 +70,9 @@ def describe_host() -> Host:
 def installed_packages(
     python: Path, variables: Mapping[str, str] | None = None
 ) -> tuple[Package, ...]:
-    """A record's `packages`, for an interpreter that has no lock."""
+    """Ask an interpreter that has no lock for its packages."""
     try:
-        answer = subprocess.run(
-            [python, "-c", _ASK_THE_INTERPRETER],
-            cwd="/",
-            env=variables,
-            capture_output=True,
-            check=False,
-            timeout=60,
-        )
+        answer = capture([python, "-c", _ASK_THE_INTERPRETER], cwd="/", env=variables, timeout=60)
         versions = json.loads(answer.stdout)
     except (OSError, ValueError, subprocess.SubprocessError):
         return ()  # the run itself fails, and says why
@@ -83,12 +80,13 @@ def installed_packages(
 
 
 def usable_cores() -> int:
+    """Return the number of cores that this process may run on."""
     return len(os.sched_getaffinity(0))
 
 
 @functools.cache
 def usable_memory_bytes() -> int:
-    """The machine's memory, or the container's limit if that is lower."""
+    """Return the machine's memory, or the container's limit if that is lower."""
     sizes = [_memory_bytes()]
     for limit in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):

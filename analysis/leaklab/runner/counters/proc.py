@@ -5,7 +5,6 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from leaklab.runner.counters.gpu_memory import GpuWatch
 from leaklab.runner.counters.shared import SharedMemory
@@ -20,12 +19,6 @@ _ANONYMOUS = re.compile(
 )
 _LAST_PID = Path("/proc/sys/kernel/ns_last_pid")
 _OF_A_FILE = re.compile(rb" /(?!dev/zero|memfd:).*")
-
-
-class _Statuses(NamedTuple):
-    living: dict[int, dict[str, int]]
-    processes: int
-    """Zombies included."""
 
 
 class ProcessTree:
@@ -43,16 +36,15 @@ class ProcessTree:
         self._high_water_bytes: dict[int, int] = {}
 
     def poll(self) -> dict[str, int]:
-        """The counters that limits and peaks need, cheap enough to read while a step runs."""
-        return self._poll(self._statuses())
+        """Read the counters that limits and peaks need, which are cheap enough during a step."""
+        return self._poll(*self._statuses())
 
     def inspect(self, *, with_pss: bool) -> tuple[dict[str, int], dict[str, int]]:
-        """A poll, and the expensive counters that are read only while the main process waits."""
-        statuses = self._statuses(with_pss=with_pss)
-        poll = self._poll(statuses)
+        """Return a poll, and the expensive counters that are read while the program waits."""
+        living, processes = self._statuses(with_pss=with_pss)
+        poll = self._poll(living, processes)
         if not poll:
             return {}, {}
-        living = statuses.living
         counters = {"pss_bytes": sum(s.get("Pss", 0) for s in living.values()), "descriptors": 0}
         counters["child_mapped_bytes"] = 0
         for pid in living:
@@ -69,16 +61,16 @@ class ProcessTree:
                 del counters[name]
         return poll, counters | (self._shared.read() if self._shared else {})
 
-    def _statuses(self, *, with_pss: bool = False) -> _Statuses:
-        """Shares cost a walk of the page tables, and a lone process needs none."""
+    def _statuses(self, *, with_pss: bool = False) -> tuple[dict[int, dict[str, int]], int]:
+        """Return the status of each living process, and the number of all, zombies included."""
         statuses = {}
         for pid in self._members():
             with suppress(*_UNREADABLE):
                 statuses[pid] = _fields(pid, "status")
         living = _living(statuses)
-        if len(living) > 1 or with_pss:
+        if len(living) > 1 or with_pss:  # shares cost a walk of the page tables
             living = {pid: _with_shares(pid, status) for pid, status in living.items()}
-        return _Statuses(living, len(statuses))
+        return living, len(statuses)
 
     def _members(self) -> list[int]:
         """Finding them reads every process's entry, which is needless while no id is given out."""
@@ -108,20 +100,17 @@ class ProcessTree:
         )
         return max([0, *missed])
 
-    def _poll(self, statuses: _Statuses) -> dict[str, int]:
-        living = statuses.living
+    def _poll(self, living: dict[int, dict[str, int]], processes: int) -> dict[str, int]:
         main = living.get(self._main_pid)
         if main is None:
             return {}
         memory = {pid: _memory_bytes(status) for pid, status in living.items()}
         return {
             "tree_memory_bytes": sum(memory.values()),
-            "child_memory_bytes": sum(
-                size for pid, size in memory.items() if pid != self._main_pid
-            ),
+            "child_memory_bytes": sum(memory.values()) - memory[self._main_pid],
             "rss_bytes": sum(status["VmRSS"] for status in living.values()),
             "threads": sum(status["Threads"] - 1 for status in living.values()),
-            "children": statuses.processes - 1,
+            "children": processes - 1,
             "shared_resident_bytes": main.get("RssShmem", 0),
             "missed_bytes": self._missed_bytes(living),
             **(self._gpu.read(living.keys()) if self._gpu else {}),

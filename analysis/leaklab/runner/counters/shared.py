@@ -1,4 +1,4 @@
-"""Shared memory that outlives its process: files in a tmpfs, and System V segments.
+"""Count shared memory that outlives its process: files in a tmpfs, and System V segments.
 
 Only what the run is known to have made is counted. Of that, only the objects of `shm_open` and the
 segments can ever be removed: a file that was written by its path may be anybody's data.
@@ -33,6 +33,7 @@ class SharedLeftovers:
         )
 
     def remove_objects_and_segments(self) -> None:
+        """Remove all but the files, which may be somebody's data."""
         for path in self.objects:
             with suppress(OSError):
                 path.unlink()
@@ -51,11 +52,13 @@ class SharedMemory:
         """All that the run's processes have had."""
 
     def read(self) -> dict[str, int]:
+        """Return the size and number of the run's files and segments."""
         sizes = [*self._files().values(), *self._own_segments().values()]
         pages = sum(max(1, -(-size // _PAGE_BYTES)) for size in sizes)
         return {"shared_bytes": pages * _PAGE_BYTES, "shared_files": len(sizes)}
 
     def leftovers(self) -> SharedLeftovers:
+        """Return what the run has made and not removed."""
         files = self._files().keys()
         objects, others = files & self._objects, files - self._objects
         return SharedLeftovers(tuple(objects), tuple(self._own_segments()), tuple(others))
@@ -101,6 +104,6 @@ def _segments() -> Iterator[tuple[int, int, int]]:
 
 @contextmanager
 def shared_memory() -> Iterator[SharedMemory]:
-    """Its notes have no name of their own, so that a kill leaves none behind."""
+    """Yield a counter whose notes have no name, so that a kill leaves no file behind."""
     with tempfile.TemporaryFile() as notes:
         yield SharedMemory(Path(f"/proc/{os.getpid()}/fd/{notes.fileno()}"))

@@ -50,7 +50,7 @@ class Effects:
         """By the name that /proc has for a socket."""
 
     def answer(self, call: Call) -> int | None:
-        """See `syscalls.serve`. The probe speaks by signals to process ids that cannot exist."""
+        """Answer a call as `syscalls.serve` expects. The probe speaks by signals to false ids."""
         if call.number == syscalls.KILL and call.integer(0) == FIRST_PASS:
             self._in_passes = True
             return 0
@@ -73,13 +73,13 @@ class Effects:
         return None
 
     def shared(self) -> str:
-        """After the run: an effect that another run could notice, if it had any."""
+        """Return an effect of the finished run that another run could notice, or nothing."""
         made = sorted(self._made_in_set_up | self._made_in_passes)
         left = (path for path in made if not self._is_private(path) and os.path.lexists(path))
         return self._shared or next((f"create {path.name}" for path in left), "")
 
     def remove_unasked_files(self, overlays: Mapping[Path, Path]) -> None:
-        """Those that only such passes made. `overlays` says where a folder's new files are."""
+        """Remove the files that only passes beyond the loop's end have made."""
         for seen in self._made_unasked:
             above = (folder for folder in overlays if seen.is_relative_to(folder))
             path = next((overlays[folder] / seen.relative_to(folder) for folder in above), seen)

@@ -1,4 +1,4 @@
-"""What the watchdog does in a program's process, between fork and exec.
+"""Mount the overlays and install the filter in a program's process, between fork and exec.
 
 It is loaded as a file, so it imports nothing of leaklab's. Run by itself, it tries the overlays
 that its argument describes.
@@ -29,6 +29,7 @@ class _FilterProgram(ctypes.Structure):
 
 
 def enter(plan: Any) -> None:
+    """Do what the guard's plan asks for."""
     if plan["overlays"]:
         mount_overlays(plan["overlays"])
     if plan["filter"]:

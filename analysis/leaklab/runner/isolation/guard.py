@@ -16,7 +16,7 @@ from leaklab.watchdog import Preparation
 
 ENTER = Path(__file__).with_name("enter.py")
 UNKNOWN_EFFECT = "change something that cannot be watched on this machine"
-Watched = Literal["nothing", "paths", "writes"]
+WatchedCalls = Literal["nothing", "paths", "writes"]
 """Paths show what runs may share. A loop that may be run past its end needs writes too."""
 
 
@@ -28,7 +28,7 @@ class Isolation:
     """The run's TMPDIR and its views of folders, in which a loop's passes may do anything."""
     scratch: tuple[Path, ...] = ()
     """leaklab's own folders, which are removed after the run."""
-    watches: Watched = "nothing"
+    watches: WatchedCalls = "nothing"
 
 
 class Guard:
@@ -61,7 +61,7 @@ class Guard:
 
     @contextmanager
     def answering(self, watchdog_pid: int) -> Iterator[None]:
-        """For as long as the watchdog lives."""
+        """Answer the filter in a thread while the block runs."""
         self.theirs.close()
         with self._ours:
             listeners = socket.recv_fds(self._ours, 1, 1, socket.MSG_CMSG_CLOEXEC)[1]

@@ -1,4 +1,4 @@
-"""Whether a socket address belongs to a program outside a process tree."""
+"""Tell whether a socket address belongs to a program outside a process tree."""
 
 import ipaddress
 import os
@@ -19,7 +19,7 @@ class Peers:
         self._own: set[bytes] = set()
 
     def foreign_peer_at(self, address: bytes, pid: int) -> str:
-        """The `struct sockaddr` in words, or nothing if it is the tree's own or nobody's."""
+        """Describe a `struct sockaddr`, unless it is the tree's own or nobody's."""
         if address in self._own or len(address) < 4:
             return ""
         (family,) = struct.unpack_from("H", address)

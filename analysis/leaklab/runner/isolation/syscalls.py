@@ -1,4 +1,4 @@
-"""Be asked before each system call by which a process tree could change something outside itself.
+"""Intercept each system call by which a process tree could change something outside itself.
 
 A seccomp filter holds such a call until its listener has answered; see seccomp_unotify(2). It
 covers native code and child processes, and needs no privilege. It is a guard against accidents:
@@ -69,9 +69,11 @@ class Call:
     arguments: tuple[int, ...]
 
     def integer(self, argument: int) -> int:
+        """Return an argument as a signed 32-bit number."""
         return (self.arguments[argument] + 2**31) % 2**32 - 2**31
 
     def memory(self, address: int, size: int) -> bytes:
+        """Read bytes from the calling process."""
         descriptor = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
         try:
             return os.pread(descriptor, size, address)
@@ -79,10 +81,11 @@ class Call:
             os.close(descriptor)
 
     def descriptor(self, argument: int) -> Path:
+        """Return the link in /proc of the descriptor in an argument."""
         return Path(f"/proc/{self.pid}/fd/{self.integer(argument)}")
 
     def path(self, arguments: PathArguments) -> Path:
-        """Absolute, with its links unresolved."""
+        """Return the absolute path that the arguments name, with its links unresolved."""
         folder, address = arguments[0], self.arguments[arguments[1]]
         name = self.memory(address, MOST_PATH_BYTES).partition(b"\0")[0] if address else b""
         if name.startswith(b"/"):
@@ -94,7 +97,7 @@ class Call:
 
 
 def seccomp_filter(*, with_writes: bool) -> bytes:
-    """Without writes it asks only about paths and connections, which are far fewer."""
+    """Assemble the filter. Without writes it asks only about paths and connections."""
     instructions = [(_LOAD, 0, 0, _ARCHITECTURE), (_EQUALS, 1, 0, _X86_64), _ALLOW]
     instructions.append((_LOAD, 0, 0, _NUMBER))
     for number, rule in _rules(with_writes):

@@ -22,7 +22,7 @@ THREADS = 4096
 
 @functools.cache
 def delegated() -> Path | None:
-    """The group in which runs get theirs. The first call must come before any child starts."""
+    """Return the group for runs, if we have one. The first call must precede any child."""
     with suppress(OSError, StopIteration):
         lines = Path("/proc/self/cgroup").read_text().splitlines()
         own = _MOUNT / next(line[4:] for line in lines if line.startswith("0::/"))
@@ -44,6 +44,7 @@ def _is_delegated(group: Path) -> bool:
 
 
 def read_tokens(path: Path) -> list[str]:
+    """Return the words of a kernel file, or none if it cannot be read."""
     with suppress(OSError):
         return path.read_text().split()
     return []
@@ -51,6 +52,7 @@ def read_tokens(path: Path) -> list[str]:
 
 @contextmanager
 def group_for(memory_bytes: int, processes: int) -> Iterator[Path | None]:
+    """Yield a group that backs these limits, or None if no cgroup is delegated."""
     parent, group = delegated(), None
     try:
         if parent:
@@ -82,12 +84,12 @@ def _remove_abandoned(parent: Path) -> None:
 
 
 def was_stopped(group: Path) -> bool:
-    """By its own memory limit, and not by the machine's."""
-    return counted(group / "memory.events", "oom") > 0
+    """Tell whether the group's own memory limit, and not the machine's, ended a process."""
+    return event_count(group / "memory.events", "oom") > 0
 
 
-def counted(path: Path, event: str) -> int:
-    """From one of the kernel's files that have a name and a number on each line."""
+def event_count(path: Path, event: str) -> int:
+    """Read an event's number from a kernel file that has a name and a number on each line."""
     with suppress(ValueError):
         found = read_tokens(path)
         return int(found[found.index(event) + 1])

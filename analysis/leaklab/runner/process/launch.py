@@ -1,4 +1,4 @@
-"""What to start, and how."""
+"""Describe the process to start, and build its command line."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How many steps to run before the next sample, and when there is no room for more."""
+"""Decide how many steps to run before the next sample, and when there is no room for more."""
 
 import math
 import random
@@ -70,10 +70,8 @@ def _ceilings(limits: RunLimits) -> list[_Ceiling]:
         growth = min(growth, limit.size / 2) if limit else growth
         return _Ceiling(lambda sample: sample.counters.get(counter, 0), growth, limit)
 
-    memory, most_open = (
-        NearLimit("memory", limits.memory),
-        resource.getrlimit(resource.RLIMIT_NOFILE)[0],
-    )
+    memory = NearLimit("memory", limits.memory)
+    most_open = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return [
         # Pages that are never touched cost page tables only.
         _Ceiling(lambda sample: sample.live_bytes, 1.5 * 2**30, NearLimit("mapped memory", 2**42)),
@@ -109,11 +107,10 @@ class Pacer:
     def next_batch(
         self, step_samples: Sequence[Sample], work_s: float, cost_s: float
     ) -> Batch | None:
-        """None to stop. The last batch took `work_s`, and the sample after it `cost_s`."""
+        """Plan a batch, or stop with None. The last took `work_s`, and its sample `cost_s`."""
         pace, last = self._pace, step_samples[-1]
-        left = (
-            pace.steps - DRIFT_INTERVALS * self._set_interval - last.step if pace.steps else 2**62
-        )
+        census_steps = DRIFT_INTERVALS * self._set_interval
+        left = pace.steps - census_steps - last.step if pace.steps else 2**62
         if left <= 0:
             return None
         if pace.every_step or len(step_samples) < 2:
@@ -131,19 +128,18 @@ class Pacer:
         return Batch(steps, max(2 * steps * step_s, SHORTEST_BATCH_S))
 
     def census_interval(self, step_samples: Sequence[Sample]) -> int:
-        """After the last sample: the steps between two counts, or 0 for no census."""
+        """Return the steps between two counts after the last sample, or 0 for no census."""
         if not self._counts or self._limit_in_reach(step_samples):
             return 0
         if self._pace.steps:
             return self._set_interval
         if self._has_grown_large(step_samples):
             return 0
-        return max(
-            1, int(min(CENSUS_INTERVAL_S / self._step_s, step_samples[-1].step * CENSUS_SHARE))
-        )
+        steps = min(CENSUS_INTERVAL_S / self._step_s, step_samples[-1].step * CENSUS_SHARE)
+        return max(1, int(steps))
 
     def continues_for_cache(self, step_samples: Sequence[Sample]) -> bool:
-        """Whether a run that would stop is to go on, since what grows may yet stop by itself."""
+        """Tell whether a run that would stop goes on, since its growth may have a bound."""
         was_known, self._may_be_a_cache = self._may_be_a_cache, True
         return not (was_known or self._pace.steps or self._rule_says_stop(step_samples))
 
@@ -177,9 +173,8 @@ class Pacer:
         return min(bounds)
 
     def _has_grown_large(self, step_samples: Sequence[Sample]) -> bool:
-        warm = step_samples[
-            bisect_left(step_samples, step_samples[-1].step / 4, key=lambda sample: sample.step)
-        ]
+        quarter = step_samples[-1].step / 4
+        warm = step_samples[bisect_left(step_samples, quarter, key=lambda sample: sample.step)]
         return any(c.level(step_samples[-1]) - c.level(warm) >= c.growth for c in self._ceilings)
 
     def _limit_in_reach(self, step_samples: Sequence[Sample]) -> NearLimit | None:

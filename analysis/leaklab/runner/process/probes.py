@@ -17,7 +17,7 @@ _COMPILE_S = 60
 
 
 def with_probe(launch: Launch, scratch: Path) -> Launch:
-    """A command that no probe fits is left as it is, and is seen from outside."""
+    """Add the probe that fits a command. With none, the command is seen from outside."""
     reproduction, sampling = launch.reproduction, launch.reproduction.sampling
     if reproduction.script or sampling is None or sampling.protocol:
         return launch

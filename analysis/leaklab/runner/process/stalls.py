@@ -29,7 +29,7 @@ class Stalls:
         self._has_asked = False
 
     def check(self, step_samples: Sequence[Sample], now_s: float, *, is_working: bool) -> bool:
-        """Whether the program stalls, and has had time to say where."""
+        """Tell whether the program stalls, and has had time to say where."""
         if len(step_samples) != self._samples or not is_working:
             new = pairwise(step_samples[max(self._samples - 1, 0) :])
             self._longest_s = max([self._longest_s, *(b.time_s - a.time_s for a, b in new)])
@@ -52,7 +52,7 @@ class Stalls:
                 os.kill(self._pid, STACK_SIGNAL)
 
     def takes(self, line: bytes) -> bool:
-        """Whether the line is a part of the answer, which comes among the probe's messages."""
+        """Take a line if it is a part of the stack, which comes among the probe's messages."""
         if not self._has_asked or line.startswith(b"{"):
             return False
         if line.startswith(b"Awaiting"):  # which says more than the event loop's own frames
@@ -63,6 +63,7 @@ class Stalls:
         return True
 
     def stall(self, place: str, now_s: float, log: bytes) -> Stall:
+        """Describe the present stall."""
         frames = self._frames
         if len(frames) > MOST_FRAMES:  # the script's own are the outermost
             frames = [*frames[: MOST_FRAMES // 2], "…", *frames[-(MOST_FRAMES // 2) :]]

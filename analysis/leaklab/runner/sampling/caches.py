@@ -26,11 +26,12 @@ class CacheLengths:
         """By the probe's index: each step at which it changed, its length and its tables' size."""
 
     def note(self, step: int, changed: Sequence[Sequence[int]]) -> None:
+        """Record the lengths that have changed by this step."""
         for index, length, table_bytes in changed:
             self._changes.setdefault(index, [(-1, 0, 0)]).append((step, length, table_bytes))
 
     def filling(self, last_step: int) -> list[int]:
-        """Those that never lost an entry, and gained some in the later half. The largest last."""
+        """List the caches that never shrank and grew in the later half, the largest last."""
         found = [
             index
             for index, changes in self._changes.items()

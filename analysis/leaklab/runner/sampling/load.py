@@ -1,4 +1,4 @@
-"""A server under load: each request, or each run of a client, is a step."""
+"""Put a server under load, so that each request or each run of a client is a step."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Client:
         self._lock, self.closed = threading.Lock(), False
 
     def why_not_start(self) -> str:
-        """Before the server starts. The load would go elsewhere, and an idle server never leaks."""
+        """Give a reason if something answers before the server starts, and would get the load."""
         try:
             self.step(ALONE_S)
         except StepFailed as error:
@@ -61,6 +61,7 @@ class Client:
         )
 
     def step(self, within_s: float | None = None) -> None:
+        """Make one request or run the client once, or raise StepFailed."""
         if self._url:
             self._get(self._url, within_s)
         else:
@@ -116,6 +117,7 @@ class Client:
                 os.killpg(self._running.pid, signal.SIGKILL)
 
     def close(self) -> None:
+        """End a running client, and start no other."""
         with self._lock:
             self.closed = True
             self._end()

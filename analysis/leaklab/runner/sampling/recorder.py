@@ -62,6 +62,7 @@ class Recorder:
             self.close_window()
 
     def close_window(self) -> None:
+        """Store the highest poll since the last call."""
         if self._peak:
             self.samples.append(self._peak)
         self._peak, self._window_start_s = None, self.elapsed_s
@@ -88,22 +89,20 @@ class Recorder:
         return sample
 
     def read(self, inside: Mapping[str, int]) -> dict[str, int]:
-        """The counters of a sample that is not kept."""
+        """Return the counters of a sample that is not kept."""
         poll, expensive = self._tree.inspect(with_pss=False)
         return combine_counters(inside, poll | expensive)
 
     def drop_teardown(self) -> None:
-        """A program that ends by itself may have been freeing things in its last samples."""
+        """Drop the last samples, in which a program that ended may have been freeing things."""
         last = {id(sample) for sample in self.step_samples[1:][-TEARDOWN_SAMPLES:]}
         self.samples = [sample for sample in self.samples if id(sample) not in last]
 
 
 def combine_counters(inside: Mapping[str, int], outside: Mapping[str, int]) -> dict[str, int]:
+    """Join the counters from inside and outside, and work out those that need both."""
     counters = {**inside, **outside}
-    if {
-        "anon_mapped_bytes",
-        "heap_bytes",
-    } <= counters.keys() and "other_mapped_bytes" not in inside:
+    if {"anon_mapped_bytes", "heap_bytes"} <= {*counters} and "other_mapped_bytes" not in inside:
         parts = ("heap_bytes", "free_heap_bytes", "python_arena_bytes")
         known_bytes = sum(counters.get(name, 0) for name in parts)
         mapped_bytes = counters["anon_mapped_bytes"] - counters.get("returned_heap_bytes", 0)

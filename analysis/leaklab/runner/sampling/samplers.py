@@ -1,4 +1,4 @@
-"""When each kind of reproduction is sampled, and what is said to it."""
+"""Decide when each kind of program is sampled, and what is said to it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from leaklab.probe.digests import digest, is_digested
+from leaklab.runner.process.endings import Ending, exceeded_limit
 from leaklab.runner.process.launch import Launch
-from leaklab.runner.process.limits import Ending, exceeded_limit
 from leaklab.runner.process.pace import Batch, Pace, Pacer
 from leaklab.runner.sampling.recorder import Recorder
 from leaklab.store.inspection import NearLimit
@@ -52,7 +52,7 @@ class Sampler:
         self._due = 1
 
     def on_message(self, line: bytes) -> None:
-        """Raises ValueError, KeyError or TypeError for a line that is no message."""
+        """Handle a line. One that is no message raises ValueError, KeyError or TypeError."""
         message = json.loads(line)
         if message["event"] == "refused":
             self.ending = "refused", str(message["reason"])
@@ -66,7 +66,7 @@ class Sampler:
         raise ValueError(message["event"])
 
     def on_output(self, chunk: bytes) -> None:
-        """Most programs' output has no meaning."""
+        """Handle a piece of the program's output, which for most programs means nothing."""
 
     def on_time(self) -> float:
         """Do what is due, and return the seconds until more is."""
@@ -89,7 +89,7 @@ class Sampler:
 
     @property
     def steps_under_way(self) -> tuple[int, int]:
-        """The first and last step that the program may be in. Set-up is step 0."""
+        """Return the first and last step that the program may be in. Set-up is step 0."""
         step = self._recorder.steps_done if self._over_limit else self._recorder.current_step
         return step, step
 
@@ -183,7 +183,7 @@ class UnchangedSampler(Sampler):
 
     @property
     def holds_output(self) -> bool:
-        """While its output is not read, the program cannot run ahead of the sample.
+        """Tell whether to leave the output unread, so the program cannot outrun a sample.
 
         Node cannot answer while it waits to write.
         """

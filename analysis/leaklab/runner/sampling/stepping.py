@@ -1,4 +1,4 @@
-"""The conversation with the probe: batches of steps, and then a look inside."""
+"""Tell the probe which batches of steps to run, and then to look inside the process."""
 
 import time
 from collections.abc import Callable, Mapping

@@ -20,7 +20,7 @@ SPACING_SHARE, MOST_BUSY_SHARE = 1 / 400, 1 / 20
 _USER_TIME, _SYSTEM_TIME, _THREADS, _START_TIME = 11, 12, 17, 19
 
 
-class Watched:
+class WatchedProcess:
     def __init__(self, pid: int, tick_s: float) -> None:
         self._pid, self._tick_s = pid, tick_s
         self._start = self._identity()
@@ -54,7 +54,7 @@ class Watched:
         return ticks
 
     def sample(self) -> float | None:
-        """The seconds until the next is due, or None if the process has ended."""
+        """Take a sample. Return the seconds until the next, or None if the process has ended."""
         recorder, began_s = self.recorder, time.monotonic()
         if self._identity() != self._start:
             recorder.drop_teardown()

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from leaklab.environments.cache import cached
 from leaklab.environments.copies import Interpreter, importing_first, patch_copies
 from leaklab.errors import LeaklabError
 from leaklab.experiment.model import RunLimits
@@ -42,8 +43,8 @@ def built_variables(
     variables, wanted = dict(variables), request.arm.build
     if wanted is None:
         return variables
-    assert workspace.cached
-    folder = workspace.cached("builds", wanted.key, partial(_build, request, workspace, progress))
+    build = partial(_build, request, workspace, progress)
+    folder = cached("builds", wanted.key, build, workspace.cache_root)
     if wanted.builds:
         variables["PATH"] = f"{folder / _BUILT}{os.pathsep}{variables['PATH']}"
         variables["LEAKLAB_BUILT"] = str(folder / _BUILT)
@@ -68,12 +69,8 @@ def _build(request: RunRequest, workspace: Workspace, progress: Progress, output
             modules = {name: vendor / name for name in wanted.go_modules}
             patch_copies(wanted.patches, stock, modules, output / _PATCHED, wanted.has_own_build)
             for build in wanted.builds:
-                _run(
-                    build,
-                    replace(stock, variables=_with_patched(variables, output)),
-                    output,
-                    progress,
-                )
+                python = replace(stock, variables=_with_patched(variables, output))
+                _run(build, python, output, progress)
         except LeaklabError as error:
             places = places_of(workspace, scratch) | {"build": output}
             raise SetupError(scrub(str(error), places), "could not be built") from None

@@ -42,18 +42,18 @@ class RunFolders:
         return (self.root, *(folder for folder, _, _ in self.overlays))
 
     def view_of(self, path: Path) -> Path:
-        """Where the run finds one of the user's folders."""
+        """Return where the run finds one of the user's folders."""
         return _below(self.root / _WRITTEN, path.resolve()) if self.copied else path
 
     def kept(self) -> Path | None:
-        """After the run: the folder that holds all the files that it left, if there are any."""
+        """Return the folder with all the files that the finished run has left, if any."""
         holders = [parent for parent, _, names in os.walk(self.root) if names]
         return Path(os.path.commonpath(holders)) if holders else None
 
 
 @contextmanager
 def run_folders(private: Sequence[Path]) -> Iterator[RunFolders]:
-    """A TMPDIR for one run, and its view of the `private` folders. What it writes is kept."""
+    """Yield a run's TMPDIR and its view of the `private` folders. What it writes is kept."""
     for folder in abandoned_folders(f"{_PREFIX}*/{_WORK}"):
         _clear(folder.parent)
     folders = RunFolders(Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve())

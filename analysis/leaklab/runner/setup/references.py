@@ -1,4 +1,4 @@
-"""`${env:NAME}` in a case: a value that is read from the environment when a run starts."""
+"""Fill in a case's `${env:NAME}`, which is read from the environment when a run starts."""
 
 import os
 import re
@@ -13,11 +13,12 @@ _REFERENCE = re.compile(r"\$\{env:([A-Za-z_]\w*)\}", re.ASCII)
 
 
 def reference_to(name: str) -> str:
+    """Return the text that refers to a variable."""
     return f"${{env:{name}}}"
 
 
 def resolved(text: str) -> str:
-    """Each value that is filled in is taken for a secret."""
+    """Fill in a text's references. Each value is taken for a secret."""
 
     def value_of(reference: re.Match[str]) -> str:
         remember_value(value := _required(reference[1]))
@@ -27,13 +28,14 @@ def resolved(text: str) -> str:
 
 
 def resolved_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Fill in the references of these variables, and remember their secrets."""
     found = {name: resolved(value) for name, value in variables.items()}
     remember(found)
     return found
 
 
 def link_secret_files(files: Mapping[str, str], folder: Path) -> None:
-    """`files` has, for each name in the folder, the variable that holds the file's path."""
+    """Link each name in the folder to the file whose path its variable holds."""
     for name, variable in files.items():
         path = Path(_required(variable)).expanduser().absolute()
         if not path.is_file():

@@ -1,4 +1,4 @@
-"""The folder and the environment variables that a measured program starts with."""
+"""Make the folder and the environment variables that a measured program starts with."""
 
 import os
 import platform
@@ -56,7 +56,7 @@ PURGE_FREED_PAGES = {
 
 
 def base_variables(workspace: Workspace, temporary: Path) -> dict[str, str]:
-    """The same in every arm. A case's own variables go on top."""
+    """Return the variables that are the same in every arm. A case's own go on top."""
     variables = {
         name: value
         for name, value in os.environ.items()
@@ -78,7 +78,7 @@ def base_variables(workspace: Workspace, temporary: Path) -> dict[str, str]:
 
 
 def caller_variables(workspace: Workspace, temporary: Path) -> dict[str, str]:
-    """For a script in its author's hands: all is as under `python script.py`."""
+    """Return the variables of a script that is to run as under `python script.py`."""
     # pytest-cov would follow into the measured process, and keep what it records.
     variables = {k: value for k, value in os.environ.items() if not k.startswith("COV_CORE_")}
     if workspace.isolated:
@@ -102,7 +102,7 @@ def _for_measuring(python: Path, temporary: Path) -> dict[str, str]:
 
 
 def places_of(workspace: Workspace, scratch: Path) -> dict[str, Path]:
-    """The folders of a case's run, by the names that they have in a stored log."""
+    """Return the folders of a case's run, by the names that they have in a stored log."""
     return {
         "case": scratch / "case",
         "tmp": scratch / "tmp",
@@ -114,7 +114,7 @@ def places_of(workspace: Workspace, scratch: Path) -> dict[str, Path]:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A throwaway folder with tmp/."""
+    """Yield a throwaway folder that has a tmp/."""
     for folder in abandoned_folders(f"{_SCRATCH}*"):
         shutil.rmtree(folder, ignore_errors=True)
     with (
@@ -127,7 +127,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def abandoned_folders(pattern: str) -> Iterator[Path]:
-    """The temporary folders of killed runs, which have left them unlocked."""
+    """Yield the temporary folders of killed runs, which have left them unlocked."""
     for folder in Path(tempfile.gettempdir()).glob(pattern):
         with suppress(OSError):
             status = folder.lstat()
@@ -138,7 +138,7 @@ def abandoned_folders(pattern: str) -> Iterator[Path]:
 
 @contextmanager
 def scratch_copy(folder: Path, files: Iterable[str]) -> Iterator[Path]:
-    """A scratch folder with case/ too, so that a run cannot change its own case."""
+    """Yield a scratch folder with a copy in case/, so that a run cannot change its case."""
     with scratch_folder() as scratch:
         (scratch / "case").mkdir()
         for name in files:

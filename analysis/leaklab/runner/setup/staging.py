@@ -1,4 +1,4 @@
-"""From a request to the program that is started: its folder, variables, GPU and inputs."""
+"""Turn a request into the program that is started, with its folder, variables, GPU and inputs."""
 
 import ast
 from collections.abc import Iterator, Mapping
@@ -6,12 +6,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from leaklab.environments.cache import cached
 from leaklab.experiment.model import Program
 from leaklab.masking import remember
 from leaklab.probe.script.loops import has_step
 from leaklab.probe.script.sources import source_of
 from leaklab.runner.counters.gpu import Gpu, all_gpus, exclusive_gpu, gpus
-from leaklab.runner.isolation.guard import Isolation, Watched
+from leaklab.runner.isolation.guard import Isolation, WatchedCalls
 from leaklab.runner.process.launch import Launch, Reproduction
 from leaklab.runner.process.probes import with_probe
 from leaklab.runner.request import RunRequest
@@ -69,15 +70,10 @@ def staged(
             folder, script = own.view_of(folder), script and own.view_of(script)
             base["PWD"] = str(folder)
         link_secret_files(program.secret_files, folder)
-        variables = built_variables(
-            request, workspace, base | resolved_variables(arm.variables), progress
-        )
-        isolation = Isolation(
-            own.overlays if own else (),
-            own.private if own else (temporary,),
-            (scratch,),
-            _what_to_watch(request, script),
-        )
+        variables = base | resolved_variables(arm.variables)
+        variables = built_variables(request, workspace, variables, progress)
+        views = (own.overlays, own.private) if own else ((), (temporary,))
+        isolation = Isolation(*views, (scratch,), _what_to_watch(request, script))
         # A script in its author's hands chooses its GPUs itself.
         chooses = program.in_place and variables.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
         launch = Launch(
@@ -108,8 +104,8 @@ def staged(
                 reason = f"could not start: {arm.prepare.script} {outcome.reason}"
                 raise SetupError(scrub(outcome.log_tail, places), scrub(reason, places))
 
-        if arm.prepare and workspace.cached:
-            prepared = str(workspace.cached("prepared", arm.prepare.key, prepare))
+        if arm.prepare:
+            prepared = str(cached("prepared", arm.prepare.key, prepare, workspace.cache_root))
             launch = replace(launch, variables={**launch.variables, "LEAKLAB_PREPARED": prepared})
         yield Staged(with_probe(launch, scratch), None if program.in_place else places, own)
 
@@ -131,7 +127,7 @@ def _folders_for(
     return run_folders([workspace.folder, *beside] if program.has_own_view else [])
 
 
-def _what_to_watch(request: RunRequest, script: Path | None) -> Watched:
+def _what_to_watch(request: RunRequest, script: Path | None) -> WatchedCalls:
     if script and not (request.steps or request.program.sampling):
         try:
             has_a_step = has_step(ast.parse(source_of(str(script))))

@@ -1,1 +1,1 @@
-"""`leaklab new`: write a script and its flags down as a case folder."""
+"""Write a script and its flags down as a case folder, for `leaklab new`."""

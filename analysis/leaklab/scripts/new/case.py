@@ -20,7 +20,7 @@ from leaklab.environments.on_demand import (
     with_patched_release,
 )
 from leaklab.environments.patches import Diff
-from leaklab.environments.wheels import LocalWheel, Package, Say
+from leaklab.environments.wheels import Installable, LocalWheel, Say
 from leaklab.errors import InputError
 from leaklab.experiment.cases.folder import WHEELS_FOLDER, load_folder
 from leaklab.experiment.cases.model import MAX_STEPS
@@ -44,7 +44,7 @@ TRIAL_STEPS, TRIAL_S = 2, 60
 
 
 def write_case(folder: Path, given: Script, say: Say) -> CaseSecrets:
-    """The folder appears whole or not at all. Return what was kept out of it."""
+    """Write the folder whole or not at all, and return the secrets that were kept out of it."""
     secrets = CaseSecrets()
     if (given.options.steps or 0) > MAX_STEPS:
         raise InputError(f"--steps: a case has up to {MAX_STEPS:,}. Use --budget for more.")
@@ -69,7 +69,7 @@ def write_case(folder: Path, given: Script, say: Say) -> CaseSecrets:
 
 
 def first_failure(path: Path, say: Say) -> RunRecord | None:
-    """Of a few steps of each arm. One that is merely slow, or meets a limit, can run."""
+    """Try a few steps of each arm, and return the record of one that cannot run."""
     folder = load_folder(path).on("llvm")
     locks = {arm: read_lock(folder, folder.case.environment_of(arm)) for arm in folder.case.arms}
     case = CaseExperiment(folder, "llvm", "quick", locks)
@@ -186,7 +186,7 @@ def _reproduction(
 
 
 def _environment(
-    spec: ArmSpec, version: str, packages: Sequence[Package], draft: Path, secrets: CaseSecrets
+    spec: ArmSpec, version: str, packages: Sequence[Installable], draft: Path, secrets: CaseSecrets
 ) -> dict[str, Any]:
     wheels = []
     for package in packages:

@@ -30,7 +30,7 @@ def copy_inputs(
     secrets: CaseSecrets,
     say: Say,
 ) -> list[str]:
-    """Returns its words as the case has them. `installed` modules are not taken from beside it."""
+    """Copy the files, except `installed` modules, and return the arguments for the case."""
     script, argv = reproduction.script, []
     modules = local_imports(script, installed) if script else []
 
@@ -67,6 +67,7 @@ def copy_inputs(
 
 
 def copy(path: Path, to: Path) -> None:
+    """Copy a file into the case, unless that would replace a different one."""
     if to.exists() and hash_file(to) != hash_file(path):
         raise InputError(
             f"{path}: the case would have two different files of that name. Rename one."

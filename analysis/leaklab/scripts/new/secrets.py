@@ -13,7 +13,7 @@ _QUOTING = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\\'"]""", re.DOTALL)
 
 
 def holds_a_secret(path: Path) -> bool:
-    """By its name, or by what it starts with. Code is judged by what it holds alone."""
+    """Tell by a file's start whether it holds a secret, or if it is no code, by its name."""
     is_source = path.suffix.lower() == ".py"
     if not is_source and (is_secret_name(path.stem) or _KEY_FILE.fullmatch(path.name)):
         return True
@@ -30,16 +30,18 @@ class CaseSecrets:
         """The case's key `secret_files`."""
 
     def in_variables(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Replace the secrets in these variables by references."""
         return {
             name: self._referring(value, secrets_in(value, name), name)
             for name, value in variables.items()
         }
 
     def in_argv(self, argv: Sequence[str]) -> list[str]:
+        """Replace the secrets in these arguments by references."""
         return [*map(self._referring, argv, secrets_among(argv))]
 
     def in_shell(self, command: str) -> str:
-        """The shell reads the variable itself, so no value ever becomes a part of the command."""
+        """Replace a command's secrets by variables, which the shell reads and never parses."""
 
         def expansion(secret: Secret) -> str:
             name = self._variable(secret.name, command[secret.start : secret.end])
@@ -50,6 +52,7 @@ class CaseSecrets:
         return replaced(command, secrets_in(command), expansion)
 
     def add_file(self, path: Path, name: str) -> None:
+        """Note a file that stays out of the case."""
         if name not in self.files:
             self.files[name] = self._variable(path.name, str(path.absolute()))
 

@@ -1,1 +1,1 @@
-"""The statistics of growth, from one series of samples to a pair of arms."""
+"""Hold the statistics of growth, from one series of samples to a pair of arms."""

@@ -35,7 +35,7 @@ def _held_bytes(cache: FillingCache) -> Series:
 
 
 def is_steady(cache: FillingCache) -> bool:
-    """A bound on entries is none on memory if each entry is larger than the last."""
+    """Tell whether entries keep their size. If not, a bound on them is none on memory."""
     held = _held_bytes(cache)
     if len(held) < 6 or held.rise <= 0:
         return True
@@ -46,7 +46,7 @@ def is_steady(cache: FillingCache) -> bool:
 
 
 def subtract_caches(caches: Sequence[FillingCache], counter: str, series: Series) -> Series:
-    """At the steps at which the caches were measured."""
+    """Subtract what the caches hold, at the steps at which they were measured."""
     holding = [cache for cache in caches if counter in cache.held]
     if not holding:
         return series
@@ -57,11 +57,12 @@ def subtract_caches(caches: Sequence[FillingCache], counter: str, series: Series
 
 
 def table_error_bytes(caches: Sequence[FillingCache]) -> float:
+    """Return how far the sizes of the caches' own containers may be off."""
     return TABLE_PRECISION * sum(cache.table_bytes for cache in caches)
 
 
 def describe_caches(caches: Sequence[FillingCache]) -> tuple[BoundedCache, ...]:
-    """The largest first."""
+    """Describe the caches that hold a notable share, the largest first."""
     held = [(cache, _held_bytes(cache)) for cache in caches]
     total = sum(series.rise for _, series in held)
     found = [
@@ -75,7 +76,7 @@ def describe_caches(caches: Sequence[FillingCache]) -> tuple[BoundedCache, ...]:
 def subtract_declared_caches(
     memory: Trend, declared: Sequence[DeclaredCache], steps: int
 ) -> tuple[Trend, tuple[BoundedCache, ...]]:
-    """The leak that is left beside the declared caches that are not yet full, and those."""
+    """Return the leak that is left beside the declared caches that still fill, and those."""
     filling = [cache for cache in declared if cache.entries_per_step * steps <= cache.entries]
     if memory.verdict != "leak" or not filling:
         return memory, ()

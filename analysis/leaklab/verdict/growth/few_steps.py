@@ -1,4 +1,4 @@
-"""A run that reaches its memory limit in too few steps for the statistics."""
+"""Judge a run that reaches its memory limit in too few steps for the statistics."""
 
 import numpy as np
 
@@ -15,26 +15,21 @@ LEAST_GROWTH_SHARE = 1 / 3
 
 
 def judge_few_steps(arm: ArmRuns, wording: StepWording) -> ArmVerdict | None:
-    """A leak, if in every run each step kept the same until one more would not have fitted."""
+    """Return a leak if, in every run, each step kept the same until no other would fit."""
     trends = [*map(_even_growth, arm.runs)]
     limit = arm.records[0].near_limit
     if not (all(trends) and trends[0] and limit):
         return None
-    kept = (
-        f"leaks {wording.rate(trends[0].rate.value)}, the same in each of {wording.span(arm.steps)}"
-    )
+    rate = wording.rate(trends[0].rate.value)
+    kept = f"leaks {rate}, the same in each of {wording.span(arm.steps)}"
     reason = kept if arm.records[0].failed else f"{kept}, up to {limit}"
     return ArmVerdict("leak", reason, arm.steps, (trends[0],), (trends[0],))
 
 
 def _even_growth(run: Run) -> Trend | None:
     limit, columns = run.record.near_limit, columns_of(run.step_samples[1:])
-    if (
-        not limit
-        or limit.name != "memory"
-        or run.record.caches
-        or len(run.step_samples) < LEAST_RISES + 2
-    ):
+    has_rises = len(run.step_samples) >= LEAST_RISES + 2
+    if not limit or limit.name != "memory" or run.record.caches or not has_rises:
         return None
     parts = {name: np.diff(columns[name]) for name in memory_counters(columns)}
     rises = np.sum([*parts.values()], axis=0) / np.diff(columns["step"])

@@ -1,4 +1,4 @@
-"""Confidence intervals that allow for correlated steps and for differences between runs."""
+"""Compute confidence intervals that allow for correlated steps and for differences between runs."""
 
 import functools
 import math
@@ -15,16 +15,15 @@ PRECISION = 0.01
 
 @functools.cache
 def t_quantile(degrees_of_freedom: int, tail: float) -> float:
-    """The value that Student's t exceeds with the chance `tail`.
+    """Return the value that Student's t exceeds with the chance `tail`.
 
     SciPy has it, but would bring its bounds on NumPy into the environments of users' tests.
     """
     low, high = 0.0, math.pi / 2
     for _ in range(56):
         angle = (low + high) / 2
-        low, high = (
-            (angle, high) if _t_within(degrees_of_freedom, angle) < 1 - 2 * tail else (low, angle)
-        )
+        is_below = _t_within(degrees_of_freedom, angle) < 1 - 2 * tail
+        low, high = (angle, high) if is_below else (low, angle)
     return math.sqrt(degrees_of_freedom) * math.tan(low) if degrees_of_freedom > 0 else math.nan
 
 
@@ -45,46 +44,39 @@ class Mean:
     degrees_of_freedom: int
 
     def bounds(self, tail: float = (1 - CONFIDENCE) / 2) -> tuple[float, float]:
-        """The interval that leaves out `tail` of the probability on each side."""
-        margin = (
-            self.standard_error * t_quantile(self.degrees_of_freedom, tail)
-            if self.standard_error
-            else 0.0
-        )
+        """Return the interval that leaves out `tail` of the probability on each side."""
+        error = self.standard_error
+        margin = error and error * t_quantile(self.degrees_of_freedom, tail)
         return self.value - margin, self.value + margin
 
     def interval(self) -> tuple[float, float]:
-        """The one to state. Runs that agree to the byte still share one layout of the heap."""
+        """Return the interval to state, which is never narrower than the precision."""
         (low, high), least = self.bounds(), abs(self.value) * PRECISION
         return min(low, self.value - least), max(high, self.value + least)
 
 
 def mean_of(values: Floats) -> Mean:
-    """The mean of two or more independent values."""
-    return Mean(
-        float(values.mean()), float(values.std(ddof=1) / len(values) ** 0.5), len(values) - 1
-    )
+    """Return the mean of two or more independent values."""
+    standard_error = float(values.std(ddof=1) / len(values) ** 0.5)
+    return Mean(float(values.mean()), standard_error, len(values) - 1)
 
 
 def rate_of(points: Series) -> Mean:
-    """The growth per step, by batch means. It holds even where the level is a random walk."""
+    """Return the growth per step by batch means, which holds even for a random walk."""
     blocks = mean_of(np.diff(points.y) / np.diff(points.x))
     return Mean(points.rise / points.span, blocks.standard_error, blocks.degrees_of_freedom)
 
 
 def slope_of(points: Series) -> Mean:
-    """The least-squares slope of three or more independent points."""
+    """Return the least-squares slope of three or more independent points."""
     x, y = points.x - points.x.mean(), points.y - points.y.mean()
     slope, degrees_of_freedom = float(x @ y / (x @ x)), len(x) - 2
-    return Mean(
-        slope,
-        float((((y - slope * x) ** 2).sum() / degrees_of_freedom / (x @ x)) ** 0.5),
-        degrees_of_freedom,
-    )
+    variance = ((y - slope * x) ** 2).sum() / degrees_of_freedom / (x @ x)
+    return Mean(slope, float(variance**0.5), degrees_of_freedom)
 
 
 def slowing_of(points: Series, steps: float) -> Mean:
-    """The share of its pace that the growth would lose over `steps`. It is 0 for a line."""
+    """Return the share of its pace that the growth would lose over `steps`. A line loses 0."""
     middles, rates = (points.x[1:] + points.x[:-1]) / 2, np.diff(points.y) / np.diff(points.x)
     change, scale = slope_of(Series(middles, rates)), steps * points.span / points.rise
     return Mean(-change.value * scale, change.standard_error * scale, change.degrees_of_freedom)

@@ -1,4 +1,4 @@
-"""Memory as a whole, from the trends of its parts."""
+"""Judge memory as a whole, from the trends of its parts."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ _SECOND_VIEWS = {
 def judge_memory(
     counters: Sequence[str], judge: Callable[[str], Trend | None], *, knows_its_allocators: bool
 ) -> tuple[Trend | None, list[Trend]]:
-    """The whole and its parts. The whole is None if a part was not seen."""
+    """Return the trend of the whole and of its parts, or None if a part was not seen."""
     parts: list[Trend] = []
     for counter in counters:
         trend = judge(counter)
@@ -64,6 +64,7 @@ def _downgrade_idle_tables(parts: Sequence[Trend]) -> list[Trend]:
 
 
 def as_inconclusive(trend: Trend) -> Trend:
+    """Return the trend with its verdict withdrawn."""
     return dataclasses.replace(trend, verdict="inconclusive", shape="irregular")
 
 

@@ -1,4 +1,4 @@
-"""What a run shows beside live memory: holders, reference counts, garbage and resident pages."""
+"""Find what a run shows beside live memory: holders, references, garbage and resident pages."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ _LIVE_PAGES = ("heap_bytes", "python_bytes", "other_resident_bytes")
 
 
 def holder_of(memory: Trend, census: Census | None) -> str | None:
+    """Name what holds a leak, if the census shows it."""
     if census is None or memory.verdict == "no-leak" or memory.counter not in _IN_THE_PROCESS:
         return None
     least = 0 if memory.shape == "slight" else HOLDER_SHARE * memory.rate.value
@@ -28,7 +29,7 @@ def holder_of(memory: Trend, census: Census | None) -> str | None:
 
 
 def downgrade_if_container_grows(censuses: Sequence[Census], memory: Trend) -> Trend:
-    """A rise that is too small to judge is no proof of health, if a container grows in step."""
+    """Call a rise that is too small to judge inconclusive, if a container grows with it."""
     holders = [census.holder for census in censuses]
     agree = all(
         h and not h.may_be_a_cache and h.bytes_per_step <= memory.detectable for h in holders
@@ -39,7 +40,7 @@ def downgrade_if_container_grows(censuses: Sequence[Census], memory: Trend) -> T
 
 
 def drifts_in(censuses: Sequence[Census], *, at_rest: bool) -> tuple[Drift, ...]:
-    """Those that every run has. What grows unseen may hold references, so gains need rest."""
+    """Return the drifts that every run has. A gain counts only if nothing else grows."""
     found = [{(d.object, d.per_step > 0) for d in census.drifts} for census in censuses]
     return tuple(
         drift
@@ -50,7 +51,7 @@ def drifts_in(censuses: Sequence[Census], *, at_rest: bool) -> tuple[Drift, ...]
 
 
 def references_trend(drifts: Sequence[Drift], interval_steps: int) -> Trend:
-    """A count is exact, so its error is what can fall on either side of the census."""
+    """Turn drifts into a trend, whose error is what can fall on either side of the census."""
     error = 1 / 4 / interval_steps
     drifts = [drift for drift in drifts if not drift.is_harmless]
     if not drifts:
@@ -62,13 +63,14 @@ def references_trend(drifts: Sequence[Drift], interval_steps: int) -> Trend:
 
 
 def garbage_per_step(runs: Sequence[Columns]) -> float | None:
-    """From samples that are one step apart. In a batch, the collector may have run."""
+    """Return the garbage of single steps. In a batch, the collector may have run."""
     single = [run["garbage_bytes"][2:][np.diff(run["step"])[1:] == 1] for run in runs]
     sizes = np.concatenate(single)
     return float(np.median(sizes)) if len(sizes) and not np.isnan(sizes).any() else None
 
 
 def first_rise(runs: Sequence[Columns], counters: Sequence[str]) -> float:
+    """Return what live memory gains from set-up to the first sample after it."""
     # Pages of a mapping would count a second time.
     parts = [name for name in counters if "resident" not in name and name != "child_mapped_bytes"]
     return float(np.median([np.nansum([run[n][1] - run[n][0] for n in parts]) for run in runs]))
@@ -77,7 +79,7 @@ def first_rise(runs: Sequence[Columns], counters: Sequence[str]) -> float:
 def thread_stack_growth(
     runs: Sequence[Columns], families: Sequence[Trend], parts: Sequence[Trend]
 ) -> Stacks | None:
-    """Where threads leak, and mappings grow far faster than the pages in them."""
+    """Split the growth into stacks and pages, if threads leak and mappings outgrow pages."""
     leaks = {t.counter: t.rate.value for t in (*families, *parts) if t.verdict == "leak"}
     reserved = leaks.get("other_mapped_bytes") or leaks.get("anon_mapped_bytes")
     if not (reserved and "threads" in leaks):
@@ -89,7 +91,7 @@ def thread_stack_growth(
 
 
 def resident_growth(runs: Sequence[Columns]) -> Estimate | None:
-    """Beyond that of live memory, from the first two steps to the last quarter, as a range."""
+    """Return how far resident memory outgrows live memory, from step 2 to the last quarter."""
     ranges = []
     for run in runs:
         resident = run["anon_resident_bytes"]

@@ -1,4 +1,4 @@
-"""From the growth of two arms to the verdict on a fix."""
+"""Turn the growth of two arms into the verdict on a fix."""
 
 from leaklab.counters import COUNTERS
 from leaklab.units import StepWording, amount, as_shown, share
@@ -14,18 +14,11 @@ MARGIN = 0.1
 # Rates further apart than this are not called the same, however wide their intervals.
 ALIKE_FACTOR = 1.5
 NOTABLE_JUMP_BYTES = 64 * 2**10
-_WORST_FIRST: tuple[PairOutcome, ...] = (
-    "regressed",
-    "not-fixed",
-    "inconclusive",
-    "reduced",
-    "fixed",
-    "not-reproduced",
-)
+_WORST_FIRST = ("regressed", "not-fixed", "inconclusive", "reduced", "fixed", "not-reproduced")
 
 
 def compare_growth(before: ArmVerdict, after: ArmVerdict, wording: StepWording) -> PairVerdict:
-    """Each family is compared on its own, and the worst outcome stands."""
+    """Compare each family of counters on its own, and return the worst outcome."""
     if not (before.families and after.families):
         name, arm = ("After", after) if before.families else ("Before", before)
         return PairVerdict("inconclusive", f"{name} {arm.reason}.")
@@ -45,9 +38,8 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, wording: StepWording) 
         if now and (before.verdict, was.verdict, now.verdict) != ("leak", "inconclusive", "no-leak")
     ]
     verdict, was, now = min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome[0]))
-    reason = (
-        f"Before {_describe_in(before, was, wording)}; after {_describe_in(after, now, wording)}."
-    )
+    clauses = _describe_in(before, was, wording), _describe_in(after, now, wording)
+    reason = "Before {}; after {}.".format(*clauses)
     removed, counter = None, curve_of((now if verdict == "regressed" else was).counter)
     if verdict == "fixed":
         removed = 1.0
@@ -57,12 +49,8 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, wording: StepWording) 
     elif verdict == "inconclusive" and "inconclusive" not in (was.verdict, now.verdict):
         reason += " That is too coarse to tell them apart."
     elif verdict == "not-reproduced" and (pair := _without_a_leak(before, after, reason, wording)):
-        verdict, reason, removed, counter = (
-            pair.verdict,
-            pair.reason,
-            pair.share_removed,
-            pair.counter,
-        )
+        verdict, reason = pair.verdict, pair.reason
+        removed, counter = pair.share_removed, pair.counter
     reason += _first_jump(before, after, was) if removed else ""
     if unseen := dict.fromkeys([*before.unseen, *after.unseen]):
         reason += f" Not seen: {', '.join(COUNTERS[name].noun for name in unseen)}."
@@ -87,6 +75,7 @@ def _first_jump(before: ArmVerdict, after: ArmVerdict, leak: Trend) -> str:
 
 
 def family_of(trend: Trend) -> str:
+    """Return the name under which two arms' trends are compared."""
     return "memory" if trend.is_host_memory else trend.counter
 
 
@@ -118,7 +107,7 @@ def _are_alike(was: Estimate, now: Estimate) -> bool:
 
 
 def max_undetected_rate(leak: Trend) -> float:
-    """How much may go unseen in a fix of this leak. Handles are whole, so none hides in part."""
+    """Return how much may go unseen in a fix of this leak. No handle hides in part."""
     return leak.rate.low * (MARGIN if leak.rate.unit == "bytes" else 1 - MARGIN)
 
 
@@ -148,10 +137,8 @@ def _without_a_leak(
         change = f"from {amount(was.garbage_bytes)} to {wording.rate(now.garbage_bytes)}"
     elif has_resident_growth(before) and was.resident and now.resident:
         counter, what = "anon_resident_bytes", "growth of resident memory"
-        left, most_left = (
-            now.resident.value / was.resident.value,
-            now.resident.high / was.resident.low,
-        )
+        left = now.resident.value / was.resident.value
+        most_left = now.resident.high / was.resident.low
         change = f"from {amount(was.resident.value)} to {amount(now.resident.value)}"
         if after.steps < before.steps * 3 / 4 and most_left <= 1 / ALIKE_FACTOR:
             return PairVerdict("inconclusive", f"{reason} After ran too few steps to compare that.")

@@ -32,7 +32,7 @@ class Plateau:
 def find_plateau(
     series: Series, smallest: float, ignored: float, negligible_rate: float
 ) -> Plateau | None:
-    """A rise of up to `ignored` is a process settling in, as is slowing to a `negligible_rate`."""
+    """Find a plateau. A rise up to `ignored`, or slowing to `negligible_rate`, is settling."""
     judged, wide = series.since_share(1 / 4), series.since_share(1 / 16)
     # Its own falls say how far a level wanders with no leak.
     slack = ignored + series.since_share(1 / 8).max_drawdown
@@ -61,7 +61,7 @@ def find_plateau(
 
 
 def drift_of(window: Series) -> Mean:
-    """The growth per step, by the view that bounds it most closely."""
+    """Return the growth per step, by the view that bounds it most closely."""
     views = [window.edges()]
     if len(window) >= 3 * NOISY_BLOCKS and window.max_drawdown:
         views = [window.floors(), window.medians()]

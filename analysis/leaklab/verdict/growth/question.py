@@ -1,4 +1,4 @@
-"""The growth question: does something grow without bound, step after step?"""
+"""Judge whether something in an arm grows without bound, step after step."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -32,6 +32,7 @@ V8_WARM_UP_BYTES = 128 * 2**10
 def judge_growth(
     arm: ArmRuns, wording: StepWording, declared: Sequence[DeclaredCache] = ()
 ) -> ArmVerdict:
+    """Return the verdict on an arm's runs, without the growth of its bounded caches."""
     if arm.steps < MIN_STEPS and not declared and (found := judge_few_steps(arm, wording)):
         return found
     filling = [[*filter(caches.is_steady, record.caches)] for record in arm.records]
@@ -47,7 +48,7 @@ def judge_growth(
 
 
 def judge_so_far(step_samples: Sequence[Sample]) -> ArmVerdict:
-    """For the stopping rule: the verdict on a run that is still going."""
+    """Return the verdict on a run that is still going, for the stopping rule."""
     curves = _Curves([columns_of(step_samples)], [[]], _error_bytes(step_samples))
     return _judge(curves, (), (), step_samples[-1].step, StepWording(), on_gpu=False)
 

@@ -1,4 +1,4 @@
-"""Does one counter grow without bound? Both a leak and its absence must be shown."""
+"""Judge whether one counter grows without bound. Both a leak and its absence must be shown."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ _SIZES = {
 
 
 def judge_counter(counter: str, runs: Sequence[Series], measurement_error: float = 0) -> Trend:
-    """Each run starts with the level after set-up, and has at least MIN_STEPS more samples.
+    """Judge each run, which has over MIN_STEPS samples from set-up on, and pool the trends.
 
     Runs are never averaged first: one late jump in each, at different steps, would make a slope.
     A rise of up to `error` may come from the measurement.
@@ -80,30 +80,18 @@ def _judge_run(counter: str, series: Series, measurement_error: float) -> Trend:
         return Trend(counter, "no-leak", "flat", Estimate(0, 0, 0, unit), detectable, settled=True)
     if leak := find_leak(series, sizes.smallest, sizes.late_onset_growth):
         rate = Estimate(leak.value, leak.low, leak.high, unit)
-        min_steps_to_detect = min(leak.min_steps_to_detect, series.end * 3 / 4)
-        return Trend(
-            counter, "leak", leak.shape, rate, leak.high, leak.settled, min_steps_to_detect
-        )
+        steps = min(leak.min_steps_to_detect, series.end * 3 / 4)
+        return Trend(counter, "leak", leak.shape, rate, leak.high, leak.settled, steps)
     if plateau := find_plateau(series, sizes.smallest, sizes.ignored, sizes.negligible_rate):
         late = series.since_share(1 / 2)
         ended = plateau.shape == "levels-off" and late.rise > sizes.ignored + late.max_drawdown
         rate = estimate(plateau.rate)
-        return Trend(
-            counter,
-            "no-leak",
-            plateau.shape,
-            rate,
-            plateau.detectable,
-            plateau.settled,
-            ended_late=ended,
-        )
+        trend = Trend(counter, "no-leak", plateau.shape, rate, plateau.detectable, plateau.settled)
+        return dataclasses.replace(trend, ended_late=ended)
     judged = series.since_share(1 / 4)
     rate = estimate(drift_of(judged))
-    smooth = (
-        judged.rise > 4 * judged.max_drawdown
-        and judged.effective_rises >= 4
-        and len(judged.edges()) > 3
-    )
+    smooth = judged.rise > 4 * judged.max_drawdown and judged.effective_rises >= 4
+    smooth = smooth and len(judged.edges()) > 3
     slows = smooth and slowing_of(judged.edges(), series.end).value > 0
     return Trend(counter, "inconclusive", "slowing" if slows else "irregular", rate, rate.high)
 

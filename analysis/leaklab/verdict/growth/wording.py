@@ -1,4 +1,4 @@
-"""The words for what an arm does. Each is a clause that has the arm as its subject."""
+"""Describe what an arm does, in clauses that have the arm as their subject."""
 
 from leaklab.counters import COUNTED, COUNTERS, RESOURCES
 from leaklab.store.inspection import Drift
@@ -25,6 +25,7 @@ _QUIET_SHAPES = {
 
 
 def reason_for(arm: ArmVerdict, wording: StepWording) -> str:
+    """Describe an arm's first family, its other leaks, and what was not seen."""
     reason = describe(arm, arm.families[0], wording)
     others = (trend for trend in arm.families[1:] if trend.verdict == "leak")
     for trend in others:
@@ -39,7 +40,7 @@ def reason_for(arm: ArmVerdict, wording: StepWording) -> str:
 
 
 def describe(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
-    """One family of an arm."""
+    """Describe one family of an arm's counters."""
     if trend.counter == "references":
         return _drifts(arm, wording) or "shows no harmful drift in any reference count"
     described = _shape(arm, trend, wording)
@@ -53,9 +54,9 @@ def describe(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
         described += link + ", and ".join(map(_filling, observed.caches))
     if trend.verdict == "no-leak":
         if has_garbage(arm):
-            described += f", but {garbage(arm, wording)}"
+            described += f", but {_garbage(arm, wording)}"
         if has_resident_growth(arm):
-            described += f", {'and' if has_garbage(arm) else 'but'} {resident_growth(arm)}"
+            described += f", {'and' if has_garbage(arm) else 'but'} {_resident_growth(arm)}"
         if harmless := [drift for drift in observed.references if drift.is_harmless]:
             described += f"; it {_drift(harmless[0], wording)}"
     return described
@@ -117,18 +118,20 @@ def _drift(drift: Drift, wording: StepWording) -> str:
 
 
 def has_garbage(arm: ArmVerdict) -> bool:
+    """Tell whether a step leaves a notable amount for the collector."""
     return (arm.observed.garbage_bytes or 0) >= NOTABLE_GARBAGE_BYTES
 
 
 def has_resident_growth(arm: ArmVerdict) -> bool:
+    """Tell whether resident memory notably outgrows live memory."""
     return bool(arm.observed.resident and arm.observed.resident.low >= NOTABLE_RESIDENT_BYTES)
 
 
-def garbage(arm: ArmVerdict, wording: StepWording) -> str:
+def _garbage(arm: ArmVerdict, wording: StepWording) -> str:
     rate = wording.rate(arm.observed.garbage_bytes or 0)
     return f"leaves {rate} in reference cycles, to wait for the collector"
 
 
-def resident_growth(arm: ArmVerdict) -> str:
+def _resident_growth(arm: ArmVerdict) -> str:
     assert arm.observed.resident
     return f"gains {amount(arm.observed.resident.value)} of resident memory that is not live"

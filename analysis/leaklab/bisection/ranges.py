@@ -1,4 +1,4 @@
-"""The published releases of a package, between two of them."""
+"""List the points to search: a package's releases, or the commits of a local repository."""
 
 import json
 from collections import defaultdict
@@ -13,8 +13,10 @@ from packaging.version import InvalidVersion, Version
 
 from leaklab.bisection.model import Point, Range
 from leaklab.environments import cache
+from leaklab.environments.git import SHORT, Clone, git, log
 from leaklab.environments.installers.index import Indexes
 from leaklab.environments.on_demand import version_of
+from leaklab.environments.sources import project_at
 from leaklab.errors import InputError, LeaklabError
 from leaklab.files import hash_value, write_atomically
 
@@ -38,7 +40,7 @@ def releases(
     pre: bool,
     yanked: bool,
 ) -> Range:
-    """The ends are taken even if yanked or pre-releases. The last is by default the latest."""
+    """List the releases from `first` to `last`. The ends count even if they are yanked."""
     files = _files_by_version(name, indexes)
     ours = f"{version_of(python)}.99"
 
@@ -126,3 +128,25 @@ def _listed(name: str, indexes: Indexes) -> dict[Version, list[_File]]:
             f"--package {name}: the package index has no such package. Check the name."
         )
     return dict(files)
+
+
+def commits(folder: Path, first: str, last: str | None) -> Range:
+    """List the commits from `first` to `last` by first parents, so a merged branch is one step."""
+    clone = Clone.at(folder)
+    oldest, end = clone.commit("--from", first), clone.commit("--to", last or "HEAD").hash
+    start = oldest.hash
+    listing = git("-C", folder, "rev-list", "--ancestry-path", "--parents", f"{start}..{end}")
+    parents = {commit: others for commit, *others in map(str.split, listing.splitlines())}
+    if end not in parents:
+        raise InputError(
+            f"--from {first} is no ancestor of {last or 'HEAD'}. Give the earlier commit first."
+        )
+    line = [end]
+    while line[-1] != start:
+        line.append(next(p for p in parents[line[-1]] if p in parents or p == start))
+    known = {c.hash: c for c in (oldest, *log(folder, "--ancestry-path", f"{start}..{end}"))}
+    points = (
+        Point(one.hash[:SHORT], project_at(clone, one), f"{one.hash} {clone.subdirectory}", one)
+        for one in map(known.__getitem__, reversed(line))
+    )
+    return Range(folder.resolve().name, "commit", tuple(points), {})
