@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report site gpu-bundle test test-all test-slow test-cluster bytecode lint
+.PHONY: report site gpu-bundle test test-all test-slow test-cluster bytecode lint locks docs
 .PHONY: bench bench-verdicts bench-curves bench-loops
 .PHONY: bench-kills bench-speed bench-explain bench-plugin bench-targets bench-workflow
 
@@ -42,6 +42,9 @@ lint: .venv/.installed-dev
 	$(BIN)/snakemake --lint
 	$(BIN)/python .ci/check_go.py
 	$(BIN)/python .ci/check_workflows.py
+
+locks: .venv/.installed
+	$(BIN)/python locks/renew.py
 
 bench: bench-verdicts bench-kills bench-speed
 

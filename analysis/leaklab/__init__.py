@@ -28,7 +28,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """The API brings pandas, which the command line should not wait for."""
+    """Import the API on first use, since the command line should not wait for it."""
     if name in __all__:
         from importlib import import_module
 

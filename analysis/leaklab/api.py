@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from leaklab.errors import InputError
+from leaklab.experiment.model import DecidedVerdict, MetricKind
 from leaklab.runner.display import Display
 from leaklab.scripts.runs import run_script
 from leaklab.scripts.script import make_script
 from leaklab.store.layout import DEFAULT_OUTPUT
+from leaklab.verdict.model import Agreement
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Place = str | os.PathLike[str]
 Specs = Place | Sequence[Place]
-Question = Literal["growth", "peak", "retention"]
 
 
 class Options(TypedDict, total=False):
@@ -74,22 +75,13 @@ class Check:
 
 @dataclass(frozen=True)
 class Verification:
-    verdict: Literal[
-        "fixed",
-        "reduced",
-        "not-fixed",
-        "regressed",
-        "not-reproduced",
-        "breaks-behaviour",
-        "inconclusive",
-        "error",
-    ]
+    verdict: DecidedVerdict | Literal["inconclusive", "error"]
     reason: str
     share_removed: float | None
-    outputs: Literal["same", "different", "unsure", "unstable", "not-compared", "none"]
+    outputs: Agreement
     before: Check
     after: Check
-    question: Question = "growth"
+    question: MetricKind = "growth"
     saving: Mapping[str, Any] | None = field(default=None, hash=False)
 
 
@@ -115,7 +107,7 @@ def verify(
     *,
     before: Specs = (),
     after: Specs = (),
-    question: Question = "growth",
+    question: MetricKind = "growth",
     repo: Place | None = None,
     **options: Unpack[Options],
 ) -> Verification:

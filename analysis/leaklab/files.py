@@ -121,6 +121,12 @@ def code_sha256(*parts: str) -> str:
     return hash_files(root, (path for path in paths if path.is_file() and path.suffix != ".pyc"))
 
 
+def bundled_root() -> Path:
+    """Return the folder with the Snakefile and repros/: in the package, or else the clone."""
+    package = Path(__file__).parent
+    return package / "bundled" if (package / "bundled").is_dir() else package.parents[1]
+
+
 def capture(
     command: Sequence[str | Path], text: str = "", **options: Any
 ) -> "subprocess.CompletedProcess[str]":

@@ -38,11 +38,8 @@ class Search:
         """Return an arm's trend in the resource in which the ends differ, or that leaks first."""
         leaks = [v.families[0] for v in self.verdicts.values() if v.verdict == "leak"]
         if self.worse_end:
-            leaks = [
-                trend
-                for trend in self.worse_end.families
-                if trend.verdict == "leak" and curve_of(trend.counter) == self.ends.counter
-            ]
+            leaking = (trend for trend in self.worse_end.families if trend.verdict == "leak")
+            leaks = [trend for trend in leaking if curve_of(trend.counter) == self.ends.counter]
             leaks = leaks or [self.worse_end.memory]
         family = family_of(leaks[0]) if leaks else "memory"
         return next((trend for trend in verdict.families if family_of(trend) == family), None)

@@ -13,14 +13,11 @@ def provide_cli() -> None:
     """Fetch the `cli` extra to the cache, so that it need not agree with what is installed."""
     if not _has_unmet_requirements("cli"):
         return
-    from leaklab.environments.tools import folder_with
+    from leaklab.environments.tools import tool_folder
 
+    notice = "installing leaklab's own libraries to its cache, once"
     try:
-        folder = folder_with(
-            [f"{wanted.name}{wanted.specifier}" for wanted in _requirements("cli")],
-            Path(sys.executable),
-            lambda: print("installing leaklab's own libraries to its cache, once", file=sys.stderr),
-        )
+        folder = tool_folder("cli", Path(sys.executable), lambda: print(notice, file=sys.stderr))
     except LeaklabError as error:
         raise LeaklabError(f"{error}\n{_missing_extra_message('cli')}") from None
     sys.path.insert(0, str(folder))

@@ -149,9 +149,8 @@ def _with_a_size(lines: Sequence[str]) -> list[tuple[str, str]]:
     repeated = [form for form, count in counts.items() if count > 1]
     repeated = [form for form in repeated if _ABOUT_MEMORY.search(form)] or repeated
     if len(repeated) != 1 or len(_SIZE_IN_A_LINE.findall(lines[forms[repeated[0]][0]])) > 1:
-        cause = (
-            "several kinds of size" if repeated else "no table, and no repeated line with a size"
-        )
+        nothing = "no table, and no repeated line with a size"
+        cause = "several kinds of size" if repeated else nothing
         raise InputError(rf"has {cause}. Say where the number is, as in --match 'RSS: ([\d.]+)'.")
     taken = forms[repeated[0]]
     first_word = repeated[0].split()[0]

@@ -1,33 +1,27 @@
-"""Packages that leaklab needs beside an environment of the user's, and keeps out of it."""
+"""Install the packages that leaklab itself needs on first use, from the hashed locks in locks/."""
 
-import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from leaklab.environments import cache
-from leaklab.environments.installers.uv import uv
+from leaklab.environments.installers.uv import BY_HASH, uv
 from leaklab.errors import LeaklabError
-from leaklab.files import hash_value
+from leaklab.files import bundled_root, capture, hash_file, hash_value
 
-# Its records of allocations over time came with 1.8, and 1.18 is the last for Python 3.7.
-MEMRAY = "memray>=1.18,<2"
+LOCKS = bundled_root() / "locks"
 _ASK_FOR_THE_ABI = "import sysconfig; print(sysconfig.get_config_var('SOABI'))"
 
 
-def memray_for(python: Path, say: Callable[[str], None]) -> Path:
-    return folder_with([MEMRAY], python, lambda: say("installing memray"))
-
-
-def folder_with(requirements: Sequence[str], python: Path, announce: Callable[[], None]) -> Path:
-    """A folder to import them from, shared by all interpreters of one kind."""
+def tool_folder(name: str, python: Path, announce: Callable[[], None]) -> Path:
+    """Return a folder with the packages of one lock, which all Pythons of one kind share."""
+    lock = LOCKS / f"{name}.txt"
 
     def install(folder: Path) -> None:
         announce()
-        flags = ("--target", folder, "--only-binary=:all:", "--compile-bytecode")
-        uv(python, "pip", "install", *flags, "--requirements=-", lines=requirements)
+        flags = ("--target", folder, "--only-binary=:all:", "--compile-bytecode", *BY_HASH)
+        uv(python, "pip", "install", *flags, "--requirements=-", lines=[lock.read_text()])
 
-    asked = subprocess.run([python, "-Sc", _ASK_FOR_THE_ABI], capture_output=True, check=False)
-    if asked.returncode:
+    if (asked := capture([python, "-Sc", _ASK_FOR_THE_ABI])).returncode:
         raise LeaklabError(f"{python}: does not run as a Python.")
     with cache.in_use():
-        return cache.cached("tools", hash_value([requirements, asked.stdout.hex()])[:16], install)
+        return cache.cached("tools", hash_value([hash_file(lock), asked.stdout])[:16], install)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from leaklab.environments.cache import is_cached
 from leaklab.errors import LeaklabError
 from leaklab.explain.frames import is_plumbing, short_name
 from leaklab.explain.ranking import Stack, rank
@@ -79,9 +80,12 @@ def _heaptrack(say: Callable[[str], None]) -> Path:
     installed = shutil.which("heaptrack")
     for preload in Path(installed).resolve().parents[1].glob("lib*/heaptrack") if installed else ():
         return preload
-    from leaklab.environments.on_demand import conda_environment  # it needs the cli extra
+    from leaklab.environments import build, lockfile, tools  # they need the cli extra
 
-    return conda_environment(None, ["heaptrack"], [], say).parents[1] / "lib/heaptrack"
+    lock = lockfile.Lock.model_validate_json((tools.LOCKS / "heaptrack.json").read_bytes())
+    if not is_cached("environments", lock.key):
+        say("fetching heaptrack")
+    return build.interpreter_for(lock, tools.LOCKS).parents[1] / "lib/heaptrack"
 
 
 class _Record:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from leaklab.environments.tools import memray_for
+from leaklab.environments.tools import tool_folder
 from leaklab.errors import LeaklabError
 from leaklab.experiment.model import RunLimits
 from leaklab.explain.frames import FrameNames
@@ -88,7 +88,8 @@ def _trace_script(
 ) -> tuple[Trace, SharedLeftovers]:
     reproduction, sampling = launch.reproduction, launch.reproduction.sampling
     try:
-        memray, note = str(memray_for(launch.python, say)), ""
+        folder = tool_folder("memray", launch.python, lambda: say("installing memray"))
+        memray, note = str(folder), ""
     except (LeaklabError, OSError):
         memray, note = None, "memray cannot be installed for this Python"
     with scratch_folder() as scratch:
@@ -134,20 +135,10 @@ def _trace_of(found: Mapping[str, Any], note: str) -> Trace:
     handles = [
         GrowingHandle(kind, what, _round(rate), at or None) for kind, what, _, at, rate in named
     ]
-    return Trace(
-        found["tool"],
-        note,
-        found["steps"][0],
-        found["steps"][-1],
-        total,
-        tuple(sites),
-        tuple(flames),
-        tuple(
-            GrowingType(name, _round(count), _round(size), tuple(chain))
-            for name, count, size, chain in found["types"]
-        ),
-        tuple(sorted(handles, key=lambda handle: -handle.per_step)),
-    )
+    handles.sort(key=lambda handle: -handle.per_step)
+    types = (GrowingType(k, _round(n), _round(size), (*by,)) for k, n, size, by in found["types"])
+    head = (found["tool"], note, found["steps"][0], found["steps"][-1], total)
+    return Trace(*head, tuple(sites), tuple(flames), tuple(types), tuple(handles))
 
 
 def scrubbed(found: Trace, places: Mapping[str, Path]) -> Trace:

@@ -40,16 +40,13 @@ def _badge(judged: JudgedCell) -> str:
     finding, cell = judged.findings[0], judged.stored.cell
     verdict = finding.pair.verdict
     label = "workaround" if finding.comparison.evidence == "workaround" else finding.name
-    return (
-        templates()
-        .get_template("badge.svg")
-        .render(
-            label=f"leaklab: {label}" + (" on cuda" if cell.target == "cuda" else ""),
-            value="retired" if cell.definition.retired else verdict.replace("-", " "),
-            colour=_COLOURS.get(verdict, _BAD),
-            reason=finding.pair.reason,
-            width_of=_width,
-        )
+    badge = templates().get_template("badge.svg")
+    return badge.render(
+        label=f"leaklab: {label}" + (" on cuda" if cell.target == "cuda" else ""),
+        value="retired" if cell.definition.retired else verdict.replace("-", " "),
+        colour=_COLOURS.get(verdict, _BAD),
+        reason=finding.pair.reason,
+        width_of=_width,
     )
 
 

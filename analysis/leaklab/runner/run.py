@@ -58,12 +58,8 @@ def _pace(request: RunRequest, baselines: Baselines) -> Pace | None:
     if request.steps:
         return Pace(request.steps, None, request.samples_every_step, stopping.samples_every_step)
     if not HAS_NUMPY:
-        return Pace(
-            rule=lambda so_far: (
-                so_far.stepping_s >= stopping.time_budget_s
-                and len(so_far.step_samples) > LEAST_SAMPLES_WITHOUT_NUMPY
-            )
-        )
+        least, seconds = LEAST_SAMPLES_WITHOUT_NUMPY, stopping.time_budget_s
+        return Pace(rule=lambda run: run.stepping_s >= seconds and len(run.step_samples) > least)
     from leaklab.verdict.stopping import StopWhenClear
 
     return Pace(rule=StopWhenClear(stopping.time_budget_s, baselines))

@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,14 +28,9 @@ from leaklab.runner.process.endings import (
 )
 from leaklab.runner.process.launch import Launch
 from leaklab.runner.process.stalls import Stalls
+from leaklab.runner.sampling import samplers
 from leaklab.runner.sampling.load import Client, LoadSampler, TracedLoadSampler
 from leaklab.runner.sampling.recorder import Recorder
-from leaklab.runner.sampling.samplers import (
-    MAX_LINE_BYTES,
-    ProtocolSampler,
-    Sampler,
-    UnchangedSampler,
-)
 from leaklab.runner.sampling.stepping import StepSampler
 from leaklab.store.inspection import Census, FillingCache, Loop, NearLimit
 from leaklab.store.runs import Status
@@ -111,16 +106,18 @@ def supervise(launch: Launch, progress: Progress = lambda *_: None) -> Outcome:
 
 
 def _sampler_for(
-    launch: Launch, recorder: Recorder, say: Callable[[bytes], None], guard: Guard
-) -> Sampler:
+    launch: Launch, recorder: Recorder, say: samplers.Send, guard: Guard
+) -> samplers.Sampler:
     sampling = launch.reproduction.sampling
     if launch.reproduction.is_served:
         return (LoadSampler if launch.pace else TracedLoadSampler)(launch, recorder, say)
     if launch.pace is None:
-        return Sampler(launch, recorder, say)
+        return samplers.Sampler(launch, recorder, say)
     if sampling is None:
         return StepSampler(launch, recorder, say, guard.effects)
-    return (ProtocolSampler if sampling.protocol else UnchangedSampler)(launch, recorder, say)
+    return (samplers.ProtocolSampler if sampling.protocol else samplers.UnchangedSampler)(
+        launch, recorder, say
+    )
 
 
 def _log_pipe(launch: Launch) -> tuple[int, int]:
@@ -157,7 +154,7 @@ class _Watch:
         threads = EndingThreads(self._main_pid or 0) if launch.reproduction.sampling else None
         self._recorder = Recorder(self._tree, threads, every_pss=self._every_step)
         self.sampler = _sampler_for(launch, self._recorder, self._say, guard)
-        self._unchanged = isinstance(self.sampler, UnchangedSampler)
+        self._unchanged = isinstance(self.sampler, samplers.UnchangedSampler)
         self._teardown_counts = self._every_step and not self._unchanged
         is_probed = launch.reproduction.is_probed
         self._stalls = Stalls(self._main_pid or 0, launch.limits.time, is_probed=is_probed)
@@ -194,18 +191,10 @@ class _Watch:
         near_limit = self.sampler.near_limit
         if status == "memory-limit" and not self.sampler.fills_a_cache:
             near_limit = NearLimit("memory", self._launch.limits.memory)
-        return Outcome(
-            status,
-            reason + self._where() if reason and status != "refused" else reason,
-            log,
-            recorder.steps_done,
-            recorder.samples,
-            recorder.outputs,
-            recorder.caches,
-            recorder.census,
-            recorder.loop,
-            near_limit,
-        )
+        reason += self._where() if reason and status != "refused" else ""
+        measured = (recorder.steps_done, recorder.samples, recorder.outputs)
+        inspected = (recorder.caches, recorder.census, recorder.loop)
+        return Outcome(status, reason, log, *measured, *inspected, near_limit)
 
     def _follow(self, progress: Progress) -> Ending | None:
         """Return when the program must be ended, or with None when it has ended itself."""
@@ -273,7 +262,7 @@ class _Watch:
         if not received:
             self._open.remove(self._channel.fileno())
         *lines, self._unread = (self._unread + received).split(b"\n")
-        if len(self._unread) > 1024 * MAX_LINE_BYTES:
+        if len(self._unread) > 1024 * samplers.MAX_LINE_BYTES:
             lines.append(self._unread[:80] + b"\xff")
         for line in lines:
             if self.sampler.stopped:

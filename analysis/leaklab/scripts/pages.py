@@ -40,27 +40,20 @@ def script_page(result: ScriptResult) -> str:
         )
     reproduction = result.script.reproduction if result.script else Reproduction(None)
     names = [arm.record.arm for arm in result.arms]
-    scripts = (
-        dict.fromkeys(result.script.reproduction_of(n).script for n in names)
-        if result.script
-        else {}
-    )
+    own = [result.script.reproduction_of(name).script for name in names] if result.script else []
     packages = [installed_packages(arm.python) if arm.python else () for arm in result.arms]
-    return (
-        templates()
-        .get_template("script.html")
-        .render(
-            result=result,
-            curves=curves,
-            chart=chart,
-            public=public,
-            scrubbed=lambda found: dataclasses.replace(found, trace=scrubbed(found.trace, {})),
-            command=public(shlex.join(masked_argv(reproduction.arguments))),
-            sources={path: _source(path) for path in scripts if path and path.is_file()},
-            packages=packages,
-            changes=package_changes(packages[0], packages[-1]),
-            library=Markup(f"<script>{chart_library()}</script>" if chart else ""),
-        )
+    page = templates().get_template("script.html")
+    return page.render(
+        result=result,
+        curves=curves,
+        chart=chart,
+        public=public,
+        scrubbed=lambda found: dataclasses.replace(found, trace=scrubbed(found.trace, {})),
+        command=public(shlex.join(masked_argv(reproduction.arguments))),
+        sources={path: _source(path) for path in own if path and path.is_file()},
+        packages=packages,
+        changes=package_changes(packages[0], packages[-1]),
+        library=Markup(f"<script>{chart_library()}</script>" if chart else ""),
     )
 
 

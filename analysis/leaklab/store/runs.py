@@ -20,20 +20,9 @@ METHOD = 2
 
 Runs of another method are then made again. `workflow/first_method.py` spares those of method 1.
 """
-Status = Literal[
-    "finished",
-    "refused",
-    "raised",
-    "crashed",
-    "killed",
-    "memory-limit",
-    "gpu-out-of-memory",
-    "process-limit",
-    "timeout",
-    "disk-full",
-    "no-environment",
-    "not-run",
-]
+LimitStatus = Literal["memory-limit", "gpu-out-of-memory", "process-limit", "timeout"]
+_MachineStatus = Literal["killed", "disk-full", "no-environment", "not-run"]
+Status = Literal["finished", "refused", "raised", "crashed", LimitStatus, _MachineStatus]
 
 
 @dataclass(frozen=True)

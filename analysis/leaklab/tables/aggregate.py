@@ -23,20 +23,20 @@ from leaklab.tables.verdicts import comparison_row, read_comparisons, write_comp
 
 def write_tables(layout: Layout, cells: Iterable[JudgedCell]) -> None:
     """Write all tables of a report. A case's cells must follow each other."""
-    rows, details, runs, metrics = list[Entry](), [], [], list[Benchmark]()
+    rows, details, runs, figures = list[Entry](), [], [], list[Benchmark]()
     summary: Entry = {"format": FORMAT, "comparisons": [], "failures": []}
     for judged in cells:
         entries = [comparison_entry(judged, finding) for finding in judged.findings]
         rows += map(comparison_row, judged.findings, entries)
         details.append([judged.stored.key, asdict(judged.verdicts)])
         runs += labelled_runs(judged.stored)
-        metrics += benchmarks_of(judged)
+        figures += benchmarks_of(judged)
         summary["comparisons"] += entries
         summary["failures"] += failure_entries(judged.stored)
     write_atomically(layout.samples, joined_csv(runs))
     write_comparisons(layout, rows)
     write_atomically(layout.details, json.dumps(details, default=lambda scalar: scalar.item()))
-    write_exports(layout, summary, metrics)
+    write_exports(layout, summary, figures)
     write_atomically(layout.summary, json.dumps(summary, indent=1, allow_nan=False) + "\n")
 
 

@@ -62,22 +62,15 @@ def _figures(
         yield "garbage-bytes-per-step", Estimate(size, size, size)
 
 
-def write_exports(layout: Layout, summary: Entry, metrics: Sequence[Benchmark]) -> None:
+def write_exports(layout: Layout, summary: Entry, benchmarks: Sequence[Benchmark]) -> None:
     """Write all three exports."""
     benchmark, bencher = [], dict[str, Entry]()
-    for metric in metrics:
-        value, low, high, _ = estimate_entry(metric.estimate, "value").values()
-        benchmark.append(
-            {
-                "name": f"{metric.name} {metric.measure}",
-                "unit": metric.measure.replace("-", " "),
-                "value": value,
-                "range": f"{low} to {high}",
-                "extra": metric.reason,
-            }
-        )
+    for one in benchmarks:
+        value, low, high, _ = estimate_entry(one.estimate, "value").values()
+        named = {"name": f"{one.name} {one.measure}", "unit": one.measure.replace("-", " ")}
+        benchmark.append(named | {"value": value, "range": f"{low} to {high}", "extra": one.reason})
         bounds = {"value": value, "lower_value": low, "upper_value": high}
-        bencher.setdefault(metric.name, {})[metric.measure] = bounds
+        bencher.setdefault(one.name, {})[one.measure] = bounds
     for path, data in ((layout.benchmark, benchmark), (layout.bencher, bencher)):
         write_atomically(path, json.dumps(data, indent=1, allow_nan=False) + "\n")
     write_atomically(layout.junit, _junit(summary))
@@ -95,13 +88,9 @@ def _junit(summary: Entry) -> str:
             ElementTree.SubElement(test, tag, message=why)
         counts[tag] += 1
         ElementTree.SubElement(test, "system-out").text = f"{entry['verdict']}: {entry['reason']}"
-    suite.attrib = {
-        "name": "leaklab",
-        "tests": str(counts.total()),
-        "failures": str(counts["failure"]),
-        "errors": str(counts["error"]),
-        "skipped": str(counts["skipped"]),
-    }
+    totals = {"tests": counts.total(), "failures": counts["failure"], "errors": counts["error"]}
+    totals["skipped"] = counts["skipped"]
+    suite.attrib = {"name": "leaklab"} | {name: str(count) for name, count in totals.items()}
     ElementTree.indent(root)
     text = ElementTree.tostring(root, "utf-8", xml_declaration=True).decode()
     return _NOT_XML.sub("", text) + "\n"

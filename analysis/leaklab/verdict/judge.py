@@ -6,9 +6,10 @@ and changed behaviour overrule what the metric says.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from leaklab.experiment.model import Comparison, Metric
-from leaklab.store.runs import Run, RunRecord
+from leaklab.store.runs import LimitStatus, Run, RunRecord
 from leaklab.verdict.behaviour import compare_outputs, left_out
 from leaklab.verdict.growth.pairs import compare_growth
 from leaklab.verdict.growth.question import judge_growth
@@ -16,7 +17,6 @@ from leaklab.verdict.growth.wording import has_garbage, has_resident_growth
 from leaklab.verdict.levels import compare_levels, judge_levels, memory_budget_bytes
 from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict, Verdicts
 
-_ENDED_BY_A_LIMIT = ("memory-limit", "gpu-out-of-memory", "process-limit", "timeout")
 _OUTSIDE = "outside its own view of the working folder"
 
 
@@ -61,7 +61,7 @@ class Judge:
         are_ready = all(record.ready for record in arm.records)
         if are_ready and (verdict := self._by_metric(arm)).verdict == "leak":
             reason = f"{verdict.reason}, and {reason}"
-            if all(record.status in _ENDED_BY_A_LIMIT for record in failed):
+            if all(record.status in get_args(LimitStatus) for record in failed):
                 return replace(verdict, reason=reason)
         return ArmVerdict("error", reason, arm.steps)
 

@@ -12,20 +12,9 @@ from leaklab.store.samples import Sample
 
 ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run", "measured"]
 PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
-Shape = Literal[
-    "linear",
-    "staircase",
-    "falling",
-    "slowing",
-    "irregular",
-    "slight",
-    "unlike-declared",
-    "flat",
-    "levels-off",
-    "jump",
-    "fragmentation",
-    "bounded",
-]
+_OfALeak = Literal["linear", "staircase", "falling"]
+_OfNoLeak = Literal["flat", "levels-off", "jump", "fragmentation", "bounded"]
+Shape = Literal[_OfALeak, _OfNoLeak, "slowing", "irregular", "slight", "unlike-declared"]
 Agreement = Literal["same", "different", "unsure", "unstable", "not-compared", "none"]
 
 

@@ -7,9 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from leaklab.environments.lockfile import Lock
-from leaklab.experiment.cases.archive import bundled_root
 from leaklab.experiment.cases.folder import CaseFolder
-from leaklab.files import write_atomically
+from leaklab.files import bundled_root, write_atomically
 from leaklab.runner.executor import LocalExecutor
 from leaklab.store.definitions import public_definition
 from leaklab.store.layout import trace_beside
@@ -89,9 +88,8 @@ def _run_command(planned: PlannedCell, settings: Settings) -> str:
     made = [run.spec for run in planned.runs if read_record(run.path).was_run]
     extras = (extra for spec in made for extra in spec.source.needed_extras(spec.arm).values())
     argv = ["leaklab", "run", *_choices(planned, settings, extras)]
-    if any(trace_beside(run.path).exists() for run in planned.runs) or traced_runs(
-        planned, settings
-    ):
+    was_traced = any(trace_beside(run.path).exists() for run in planned.runs)
+    if was_traced or traced_runs(planned, settings):
         argv.append("--explain")
     for arm in settings.python:
         if arm in case.arms and case.takes_interpreter(arm):
@@ -101,11 +99,8 @@ def _run_command(planned: PlannedCell, settings: Settings) -> str:
 
 def _bundle_commands(planned: PlannedCell, settings: Settings) -> str:
     """The runner adds the line that started it."""
-    needed = (
-        extra
-        for run in planned.runs
-        for extra in run.spec.source.needed_extras(run.spec.arm).values()
-    )
+    specs = (run.spec for run in planned.runs)
+    needed = (extra for spec in specs for extra in spec.source.needed_extras(spec.arm).values())
     extras = (extra for extra in needed if extra in settings.extras)
     return shlex.join(["leaklab", "bundle", *_choices(planned, settings, extras)])
 

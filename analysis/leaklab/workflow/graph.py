@@ -1,9 +1,9 @@
 """Name the files that the rules make, and which of them each job needs."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 from snakemake.io import ancient
 
@@ -15,10 +15,7 @@ from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, traced_runs
 from leaklab.workflow.replacing import damaged_files
 
 _RULES = ("environment", "build", "measure", "judge")
-
-
-class Wildcards(Protocol):
-    def get(self, name: str) -> str | None: ...
+Wildcards = Mapping[str, Any]
 
 
 class Graph:
@@ -48,7 +45,7 @@ class Graph:
 
     def cell(self, wildcards: Wildcards) -> PlannedCell:
         """Return the cell that a job belongs to."""
-        return self._cells[str(wildcards.get("case")), wildcards.get("target")]  # type: ignore[index]
+        return self._cells[wildcards["case"], wildcards["target"]]
 
     def run(self, wildcards: Wildcards) -> PlannedRun:
         """Return a job's run, or for an environment or a build, any run that needs it."""

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from leaklab.environments import cache
 from leaklab.errors import LeaklabError
-from leaklab.experiment.cases.archive import bundled_root, warnings_of
-from leaklab.files import hash_value, require_disk_space, write_atomically
+from leaklab.experiment.cases.archive import warnings_of
+from leaklab.files import bundled_root, hash_value, require_disk_space, write_atomically
 from leaklab.runner.process import cgroup
 from leaklab.units import counted
 from leaklab.watchdog import exit_with_parent

@@ -5,9 +5,10 @@ and its metadata, which a copied or cloned report has lost, and they would measu
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from leaklab.environments.lockfile import Lock, read_lock
@@ -108,13 +109,8 @@ def make_plan(settings: Settings, *, slurm: bool = False) -> Plan:
             )
     for arm in settings.python:
         _require_replaceable(arm, folders)
-    return _plan(
-        settings,
-        layout,
-        folders,
-        lambda folder, arm: _environment_for(folder, arm, settings.python.get(arm)),
-        node_kinds(settings.partitions) if slurm else (),
-    )
+    kinds = node_kinds(settings.partitions) if slurm else ()
+    return _plan(settings, layout, folders, partial(_environment_for, settings.python), kinds)
 
 
 def plan_for_elsewhere(settings: Settings) -> Plan:
@@ -170,9 +166,9 @@ def _require_known(extra: str, folders: list[CaseFolder]) -> None:
         raise InputError(f"The setting extras: there is no extra {extra!r}; {next_step}")
 
 
-def _environment_for(folder: CaseFolder, arm: str, own_python: str | None) -> Lock | Path:
-    if own_python and folder.case.takes_interpreter(arm):
-        return _interpreter(own_python, Path.cwd(), f"The setting python.{arm}")
+def _environment_for(pythons: Mapping[str, str], folder: CaseFolder, arm: str) -> Lock | Path:
+    if arm in pythons and folder.case.takes_interpreter(arm):
+        return _interpreter(pythons[arm], Path.cwd(), f"The setting python.{arm}")
     name = folder.case.environment_of(arm)
     if interpreter := folder.case.environments[name].interpreter:
         return _interpreter(interpreter, folder.path, f"{folder.path}: environments.{name}")

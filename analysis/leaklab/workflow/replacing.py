@@ -131,8 +131,5 @@ def _may_replace(new: RunRecord | None, path: Path) -> bool:
         return new is not None
     if old.status != "finished":
         return True
-    return (
-        new is not None
-        and new.compiled_only <= old.compiled_only
-        and new.own_interpreter <= old.own_interpreter
-    )
+    is_as_real = new is not None and new.compiled_only <= old.compiled_only
+    return bool(is_as_real and new and new.own_interpreter <= old.own_interpreter)

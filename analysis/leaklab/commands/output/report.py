@@ -48,19 +48,12 @@ def show_changes(changes: "Sequence[Change]", layout: Layout) -> None:
     """Print what differs between two reports."""
     from leaklab.report.changes import STATUS_LABELS
 
-    rows = [
-        (
-            f"{change.latest.judged.stored.cell.case}\n  {change.latest.finding.name}",
-            change.latest.judged.stored.cell.target,
-            *(
-                reported.finding.pair.verdict if reported else "not-run"
-                for reported in (change.first, change.second)
-            ),
-            " ".join([*change.moves, *change.causes]),
-        )
-        for change in changes
-        if change.status != "same"
-    ]
+    rows = []
+    for change in (change for change in changes if change.status != "same"):
+        cell, sides = change.latest.judged.stored.cell, (change.first, change.second)
+        verdicts = (side.finding.pair.verdict if side else "not-run" for side in sides)
+        name = f"{cell.case}\n  {change.latest.finding.name}"
+        rows.append((name, cell.target, *verdicts, " ".join([*change.moves, *change.causes])))
     if rows:
         print_table(["case", "target", "A", "B", "what differs"], rows)
         print()

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from leaklab.environments.installers.index import Indexes
 from leaklab.environments.installers.settings import address
-from leaklab.environments.installers.uv import WORKING_FOLDER, install_pins, uv
+from leaklab.environments.installers.uv import BY_HASH, WORKING_FOLDER, install_pins, uv
 from leaklab.environments.lockfile import PipPackage
 from leaklab.errors import LeaklabError
 
@@ -66,18 +66,10 @@ def _sha256(file: Mapping[str, Any], indexes: Callable[[], Indexes]) -> str:
 
 def install(packages: Sequence[PipPackage], wheels: Mapping[Path, str], python: Path) -> None:
     """Install exactly these packages and wheels, and check their hashes."""
-    lines = [
-        " ".join(
-            [f"{package.name}=={package.version}", *(f"--hash=sha256:{h}" for h in package.sha256)]
-        )
-        for package in packages
-    ]
-    lines += [
-        f"{_wheel_requirement(path)} --hash=sha256:{sha256}" for path, sha256 in wheels.items()
-    ]
-    if lines:
-        # The hashes make it safe to go on to another index, where the first lacks a version.
-        install_pins(python, "--require-hashes", "--index-strategy=unsafe-first-match", lines=lines)
+    pins = {f"{package.name}=={package.version}": package.sha256 for package in packages}
+    pins |= {_wheel_requirement(path): (sha256,) for path, sha256 in wheels.items()}
+    if lines := [" --hash=sha256:".join([pin, *hashes]) for pin, hashes in pins.items()]:
+        install_pins(python, *BY_HASH, lines=lines)
 
 
 def _uv(python: Path, *arguments: str, lines: Sequence[str] = ()) -> str:

@@ -17,6 +17,8 @@ NO_SETTINGS = IndexSettings()
 PRINT_INDEXES = ("pip", "compile", "-", "--emit-index-url", "--emit-find-links", "--no-header")
 # Outside every project, whose uv overrides would change the result. The cache may lie in one.
 WORKING_FOLDER = Path("/")
+# The hashes make it safe to go on to another index, where the first lacks a version.
+BY_HASH = ("--require-hashes", "--index-strategy=unsafe-first-match")
 _PYPI = "--index-url https://pypi.org/simple"
 
 

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import leaklab
 from leaklab.errors import InputError
 from leaklab.experiment.cases.documents import suggestion
 from leaklab.experiment.cases.folder import (
@@ -14,17 +13,12 @@ from leaklab.experiment.cases.folder import (
     load_folder,
     name_of,
 )
+from leaklab.files import bundled_root
 
 ALL = "all"
 DEFAULT_TAG = "default"
 
 _Load = Callable[[Path], CaseFolder]
-
-
-def bundled_root() -> Path:
-    """Return the folder with the Snakefile and repros/: in the package, or else the clone."""
-    package = Path(leaklab.__file__).parent
-    return package / "bundled" if (package / "bundled").is_dir() else package.parents[1]
 
 
 def load_cases(wanted: Sequence[str]) -> list[CaseFolder]:

@@ -53,12 +53,9 @@ def _step_chart(curves: Curves, counter: str, memory_budget_bytes: int | None) -
     transforms = [{"filter": f"{_SHOWN} && isValid(datum[counter])"}]
     if curves.shared_x:
         transforms.append({"filter": f"length(hidden) > 0 || datum.x <= {curves.shared_x}"})
-    transforms += _calculated(
-        **{
-            name: f"(datum[counter][{index}] - (starts[datum.arm] || 0)) / factor"
-            for index, name in enumerate(("low", "median", "high"))
-        }
-    )
+    for index, name in enumerate(("low", "median", "high")):
+        value = f"(datum[counter][{index}] - (starts[datum.arm] || 0)) / factor"
+        transforms += _calculated(**{name: value})
     x = _number("x", axis=_x_axis(curves), scale={"nice": False, "padding": 8})
     y = _number("median", scale={"zero": False})
     marked = len(curves.rows) <= _MARKED_POINTS * len(curves.series)

@@ -68,12 +68,7 @@ class Stalls:
         if len(frames) > MOST_FRAMES:  # the script's own are the outermost
             frames = [*frames[: MOST_FRAMES // 2], "…", *frames[-(MOST_FRAMES // 2) :]]
         last_line = log.decode(errors="replace").strip().rpartition("\n")[2]
-        return Stall(
-            place,
-            self._since_s,
-            now_s - self._since_s,
-            self._longest_s if self._samples > 1 else None,
-            self._limit_s,
-            tuple(frames),
-            "".join(filter(str.isprintable, last_line))[:200],
-        )
+        output = "".join(filter(str.isprintable, last_line))[:200]
+        longest_s = self._longest_s if self._samples > 1 else None
+        times = (self._since_s, now_s - self._since_s, longest_s, self._limit_s)
+        return Stall(place, *times, tuple(frames), output)

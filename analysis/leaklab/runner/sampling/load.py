@@ -19,7 +19,7 @@ from urllib.parse import quote, urlsplit
 
 from leaklab.runner.process.launch import Launch
 from leaklab.runner.sampling.recorder import Recorder
-from leaklab.runner.sampling.samplers import UnchangedSampler
+from leaklab.runner.sampling.samplers import Send, UnchangedSampler
 
 ANSWER_WITHIN_S, RETRY_S = 120, 0.05
 # A client that waits for its server gets this long to show that none is there yet.
@@ -128,7 +128,7 @@ class LoadSampler(UnchangedSampler):
 
     may_end_itself = False
 
-    def __init__(self, launch: Launch, recorder: Recorder, say: Callable[[bytes], None]) -> None:
+    def __init__(self, launch: Launch, recorder: Recorder, say: Send) -> None:
         super().__init__(launch, recorder, say)
         self._client = Client(launch)
         self._batch: Future[int] | None = None
@@ -199,7 +199,7 @@ class TracedLoadSampler(LoadSampler):
 
     may_end_itself = True
 
-    def __init__(self, launch: Launch, recorder: Recorder, say: Callable[[bytes], None]) -> None:
+    def __init__(self, launch: Launch, recorder: Recorder, say: Send) -> None:
         super().__init__(launch, recorder, say)
         self._can_ask = True
 

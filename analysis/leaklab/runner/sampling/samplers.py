@@ -22,6 +22,7 @@ _INSIDE = (
     *("heap_bytes", "free_heap_bytes", "python_bytes", "python_blocks", "python_arena_bytes"),
     *("returned_heap_bytes", "gpu_allocated_bytes", "gpu_reserved_bytes"),
 )
+Send = Callable[[bytes], None]
 MAX_OWN_COUNTERS = 32
 MAX_COUNTER = 2**53  # the most that a table or a chart holds exactly
 MAX_LINE_BYTES = 2**16
@@ -38,7 +39,7 @@ class Sampler:
     may_end_itself = True
     """Else it must wait to be told to stop."""
 
-    def __init__(self, launch: Launch, recorder: Recorder, say: Callable[[bytes], None]) -> None:
+    def __init__(self, launch: Launch, recorder: Recorder, say: Send) -> None:
         self.stopped = self.distorted = self._over_limit = False
         self.has_released = False
         """Caches were emptied after the last step, so how the program ends says nothing."""
@@ -167,7 +168,7 @@ def _own_counters(tokens: Iterable[str]) -> dict[str, int]:
 class UnchangedSampler(Sampler):
     """For a program that knows nothing of us: its steps are lines of its output, or ticks."""
 
-    def __init__(self, launch: Launch, recorder: Recorder, say: Callable[[bytes], None]) -> None:
+    def __init__(self, launch: Launch, recorder: Recorder, say: Send) -> None:
         super().__init__(launch, recorder, say)
         sampling = launch.reproduction.sampling
         assert sampling is not None

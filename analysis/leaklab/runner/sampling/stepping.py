@@ -1,7 +1,7 @@
 """Tell the probe which batches of steps to run, and then to look inside the process."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from leaklab.probe.objects.census import DRIFT_INTERVALS
@@ -9,7 +9,7 @@ from leaklab.runner.isolation.effects import Effects
 from leaklab.runner.process.launch import Launch
 from leaklab.runner.sampling.caches import CacheLengths, Conversation
 from leaklab.runner.sampling.recorder import Recorder
-from leaklab.runner.sampling.samplers import Sampler
+from leaklab.runner.sampling.samplers import Sampler, Send
 from leaklab.store.inspection import Census, Drift, Holder, Loop
 
 # Freezing has distorted a run if it kept this share of the growth from being collected.
@@ -24,11 +24,7 @@ class StepSampler(Sampler):
     may_end_itself = False
 
     def __init__(
-        self,
-        launch: Launch,
-        recorder: Recorder,
-        say: Callable[[bytes], None],
-        effects: Effects | None,
+        self, launch: Launch, recorder: Recorder, say: Send, effects: Effects | None
     ) -> None:
         super().__init__(launch, recorder, say)
         self._effects = effects
@@ -83,9 +79,8 @@ class StepSampler(Sampler):
         if not self._is_exact:  # only a stopping rule asks
             self._pacer.fills_a_cache = self.fills_a_cache
         if batch := not self._has_no_more_steps and self._plan(began_s):
-            self._say(
-                b"go\n" if self._every_step else b"go %d %f\n" % (batch.steps, batch.within_s)
-            )
+            order = b"go %d %f\n" % (batch.steps, batch.within_s)
+            self._say(b"go\n" if self._every_step else order)
         elif not self.ending:
             self.stopped = False
             self._closing = self._close(time.monotonic() - began_s, frozen=message["frozen"])
@@ -117,9 +112,8 @@ class StepSampler(Sampler):
             recorder.caches = yield from self._lengths.release(steps, samples, read)
         if frozen:
             thawed = yield b"thaw\n"
-            growth = _live(step_samples[-1].counters) - _live(
-                step_samples[len(step_samples) // 4].counters
-            )
+            warm, last = step_samples[len(step_samples) // 4], step_samples[-1]
+            growth = _live(last.counters) - _live(warm.counters)
             freed = _live(counters) - _live(thawed["counters"])
             self.distorted = growth > 1024 and freed > THAWED_SHARE * growth
         self.stopped = True

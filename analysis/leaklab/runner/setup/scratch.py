@@ -24,15 +24,8 @@ _SCRATCH = f"leaklab-scratch-{THIS_MACHINE}-"
 _ABANDONED_S = 5
 
 # Snakemake sets these from --cores, and each thread brings its own stack and malloc arena.
-_THREAD_SETTINGS = (
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "GOTO_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "TVM_NUM_THREADS",
-)
+_THREADED = ("OMP", "MKL", "OPENBLAS", "GOTO", "NUMEXPR", "TVM")
+_THREAD_SETTINGS = (*(f"{name}_NUM_THREADS" for name in _THREADED), "VECLIB_MAXIMUM_THREADS")
 # These would put another allocator, or other code than the lock's, under the measurement.
 _NEVER_INHERITED = (
     *("PYTHON", "MALLOC_", "LD_PRELOAD", "LEAKLAB_", "VIRTUAL_ENV", "CONDA_"),
@@ -57,24 +50,16 @@ PURGE_FREED_PAGES = {
 
 def base_variables(workspace: Workspace, temporary: Path) -> dict[str, str]:
     """Return the variables that are the same in every arm. A case's own go on top."""
-    variables = {
-        name: value
-        for name, value in os.environ.items()
-        if (
-            not workspace.isolated
-            if name in _ONLY_FOR_OWN_INTERPRETERS
-            else not name.startswith(_NEVER_INHERITED)
-        )
-    }
+    names = {name for name in os.environ if not name.startswith(_NEVER_INHERITED)}
+    own = _ONLY_FOR_OWN_INTERPRETERS & {*os.environ}
+    inherited = names - own if workspace.isolated else names | own
+    variables = {name: os.environ[name] for name in sorted(inherited)}
     if workspace.isolated:
         variables["PYTHONNOUSERSITE"] = "1"
     if workspace.carried_packages:
         variables = importing_first(variables, workspace.carried_packages)
-    return (
-        variables
-        | dict.fromkeys(_THREAD_SETTINGS, "1")
-        | _for_measuring(workspace.python, temporary)
-    )
+    variables |= dict.fromkeys(_THREAD_SETTINGS, "1")
+    return variables | _for_measuring(workspace.python, temporary)
 
 
 def caller_variables(workspace: Workspace, temporary: Path) -> dict[str, str]:

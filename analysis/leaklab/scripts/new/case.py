@@ -103,10 +103,9 @@ def _definition(given: Script, draft: Path, secrets: CaseSecrets, say: Say) -> d
             copy(path, draft / path.name)
         environments[name] = _environment(spec, version, packages, draft, secrets)
         built = "; ".join(p.described(whole=True) for p in packages if isinstance(p, LocalWheel))
+        own: dict[str, Any] = {"description": built, "patches": patches}
         for arm in [name] if compares else ARMS:
-            arms[arm] |= {
-                k: v for k, v in {"description": built, "patches": [*patches]}.items() if v
-            }
+            arms[arm] |= {key: value[:] for key, value in own.items() if value}
         installed |= _installed_beside(given, name, say)
     for arm in (arm for arm in arm_specs if arm_specs[arm].program):
         if not given.reproduction.script:
@@ -114,9 +113,7 @@ def _definition(given: Script, draft: Path, secrets: CaseSecrets, say: Say) -> d
         own = _reproduction(given.reproduction_of(arm), installed, draft, secrets, say)
         arms[arm]["script"] = own["script"]
     limits = given.program_of("check").limits
-    fix = "What the fix does." + (
-        "" if compares else " The script can tell the arms by LEAKLAB_ARM."
-    )
+    fix = "What the fix does." + " The script can tell the arms by LEAKLAB_ARM." * (not compares)
     reproduction = _reproduction(given.reproduction, installed, draft, secrets, say)
     return {
         "title": f"A leak in {given.name}",
@@ -129,11 +126,7 @@ def _definition(given: Script, draft: Path, secrets: CaseSecrets, say: Say) -> d
         "arms": arms,
         "comparisons": {"fix": {"evidence": _evidence(given) if compares else "script"}},
         "scales": {"quick": _scale(options)},
-        "limits": {
-            "memory": f"{-(-limits.memory // 2**20)}MiB",
-            "processes": limits.processes,
-            "time": limits.time,
-        },
+        "limits": vars(limits) | {"memory": f"{-(-limits.memory // 2**20)}MiB"},
     }
 
 

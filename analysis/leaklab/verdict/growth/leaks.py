@@ -170,14 +170,9 @@ def _leak(series: Series, growth: _Growth) -> Leak:
     late = window.x[0] > series.end * WINDOWS[0]
     least, most = slowing.bounds()
     settled = not late and least <= SETTLED_SLOWING and most < 2 * MOST_SLOWING
-    return Leak(
-        "linear",
-        rate.value,
-        max(low, 0),
-        high + jumps,
-        settled and high - low < 0.3 * rate.value,
-        series.end if late else 5 * _longest_pause(series, rate.value),
-    )
+    settled = settled and high - low < 0.3 * rate.value
+    steps = series.end if late else 5 * _longest_pause(series, rate.value)
+    return Leak("linear", rate.value, max(low, 0), high + jumps, settled, steps)
 
 
 def _longest_pause(series: Series, rate: float) -> float:

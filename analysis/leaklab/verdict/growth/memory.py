@@ -76,14 +76,8 @@ def _together(trends: Sequence[Trend]) -> Trend:
     rates = [trend.rate for trend in trends if trend.verdict == first.verdict]
     doubt = sum(max(t.rate.high, 0) for t in trends if t.verdict == "inconclusive" != first.verdict)
     noise = sum(max(t.rate.high, 0) for t in trends if t.verdict == "no-leak" != first.verdict)
-    rate = Estimate(
-        sum(rate.value for rate in rates),
-        sum(rate.low for rate in rates),
-        sum(rate.high for rate in rates) + doubt + noise,
-    )
-    return dataclasses.replace(
-        first,
-        rate=rate,
-        detectable=sum(trend.detectable for trend in trends),
-        settled=first.settled and doubt < rate.value / 4,
-    )
+    value, low, high = map(sum, zip(*((r.value, r.low, r.high) for r in rates), strict=True))
+    rate = Estimate(value, low, high + doubt + noise)
+    detectable = sum(trend.detectable for trend in trends)
+    settled = first.settled and doubt < rate.value / 4
+    return dataclasses.replace(first, rate=rate, detectable=detectable, settled=settled)
