@@ -6,6 +6,6 @@ targets: [] # llvm, cuda; none means all that a case has
 scale: quick # or faithful: the upstream report's model and count
 repeats: # runs of each arm; none means the case's own number
 output: reports/latest
-extras: [] # what a case of yours leaves off by default; see docs/running.md
+extras: [] # what a case of yours leaves off by default; see docs/guides/running.md
 partitions: [] # with --slurm; none means the cluster's default one
 explain: false # trace the compared arms that leak, for their pages

@@ -1,4 +1,4 @@
-# snakemake --profile profiles/slurm, or leaklab run --slurm. See docs/cluster.md.
+# snakemake --profile profiles/slurm, or leaklab run --slurm. See docs/guides/cluster.md.
 # The rules ask for each job's memory, time, cores, GPU and kind of node.
 
 executor: slurm

@@ -223,7 +223,7 @@ def test_a_command_is_measured_from_outside_with_no_compiler(tmp_path, size, ver
 
 
 def test_the_documented_protocol_works_from_a_shell_script(tmp_path):
-    page = (ROOT / "docs/checking.md").read_text()
+    page = (ROOT / "docs/reference/line-protocol.md").read_text()
     script = tmp_path / "repro.sh"
     script.write_text("#!" + page.partition("```bash\n#!")[2].partition("```")[0])
     script.chmod(0o755)
