@@ -40,8 +40,12 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile rules
 	$(BIN)/snakemake --lint
+	$(BIN)/python docs/reference/generate.py --check
 	$(BIN)/python .ci/check_go.py
 	$(BIN)/python .ci/check_workflows.py
+
+docs: .venv/.installed-dev
+	$(BIN)/python docs/reference/generate.py
 
 locks: .venv/.installed
 	$(BIN)/python locks/renew.py

@@ -34,10 +34,10 @@ _NOT_JUDGED = ("rss_bytes", "pss_bytes", "peak_rss_bytes", "tree_memory_bytes", 
 class Curve:
     name: str
     truth: str
-    levels: Sequence[Sample]
+    samples: Sequence[Sample]
 
     def outcome(self) -> str:
-        verdict = judge_so_far(self.levels).verdict
+        verdict = judge_so_far(self.samples).verdict
         if verdict == "inconclusive":
             return "undecided"
         return "right" if verdict == self.truth else "false alarm" if verdict == "leak" else "miss"
@@ -49,8 +49,8 @@ def load(source: str) -> list[Curve]:
     for (name, truth), rows in table.groupby(["curve", "truth"], sort=False):
         records = rows.drop(columns=["curve", "truth"]).to_dict("records")
         read = [{str(k): int(v) for k, v in row.items() if pd.notna(v)} for row in records]
-        levels = [Sample(0, "step", counters.pop("step"), counters) for counters in read]
-        curves.append(Curve(str(name), str(truth), levels))
+        samples = [Sample(0, "step", counters.pop("step"), counters) for counters in read]
+        curves.append(Curve(str(name), str(truth), samples))
     return curves
 
 

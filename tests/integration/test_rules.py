@@ -49,7 +49,9 @@ def test_the_rule_graph_is_the_documented_one(project):
     graph = snakemake(project, "--rulegraph=mermaid-js", "--config", "explain=true").stdout
     names = dict(re.findall(r"(id\d+)\[(\w+)\]", graph))
     edges = {(names[a], names[b]) for a, b in re.findall(r"(id\d+) --> (id\d+)", graph)}
-    documented = re.findall(r"(\w+) --> (\w+)", (ROOT / "docs/concepts/architecture.md").read_text())
+    documented = re.findall(
+        r"(\w+) --> (\w+)", (ROOT / "docs/concepts/architecture.md").read_text()
+    )
     assert {edge for edge in edges if "all" not in edge and len({*edge}) > 1} == set(documented)
     assert len({*names.values()} - {"all"}) == 8
 

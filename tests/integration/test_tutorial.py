@@ -1,6 +1,5 @@
 """The tutorial's commands, as they are written."""
 
-import doctest
 import os
 import re
 import shlex
@@ -15,10 +14,20 @@ from leaklab.environments.installers.settings import pip_settings
 pytestmark = pytest.mark.network
 
 END = "--- end of the command ---"
+# Numbers of steps and times differ from run to run. These parts of the output do not.
+CLAIM = re.compile(
+    r"^(?:Leak|Fixed)[^:]*:|112 bytes per \w+|shows no leak|\(100%\) in \w+ \(\S+\)"
+    r"|JSONToObj > JSON_DecodeObject|\d+ (?:passed|failed)",
+    re.MULTILINE,
+)
+
+
+def claims_in(output):
+    return set(CLAIM.findall(output))
 
 
 def test_the_tutorial_gives_what_it_shows_in_an_environment_with_only_the_plugin(tmp_path):
-    text = (ROOT / "docs/tutorial.md").read_text()
+    text = (ROOT / "docs/getting-started/tutorial.md").read_text()
     for name, source in re.findall(r"as `(\S+)`:\n\n```python\n(.*?)```", text, re.DOTALL):
         (tmp_path / name).write_text(source)
     sessions = "".join(re.findall(r"```console\n(.*?)```", text, re.DOTALL))
@@ -34,7 +43,8 @@ def test_the_tutorial_gives_what_it_shows_in_an_environment_with_only_the_plugin
     print(done.stdout, done.stderr)
     *outputs, installed, _ = done.stdout.split(f"{END}\n")
     for (command, shown), output in zip(steps, outputs, strict=True):
-        assert doctest.OutputChecker().check_output(shown, output, doctest.ELLIPSIS), command
+        assert claims_in(output) == claims_in(shown), command
+    assert sum(bool(claims_in(shown)) for _, shown in steps) == 6
     ours = {re.match(r"[\w-]+", line)[0].lower() for line in installed.splitlines()}
     assert ours - {"pytest", "iniconfig", "pluggy", "pygments", "ujson"} == {
         *("leaklab", "humanfriendly", "numpy", "nvidia-ml-py", "packaging", "platformdirs", "uv")

@@ -63,7 +63,8 @@ def load(folder, content, name="case.yaml"):
         (GOOD.replace("title: A leak\n", ""), ": title: is missing; add it"),
         (GOOD.replace("  after:", "  after: {targets: [llvm]}"), "comparison without this arm"),
         (GOOD.replace("  after:", "  after:\n  c: {targets: [cuda]}"), "there is no target 'cuda'"),
-        (GOOD.replace("growth", "retention"), ": phase: is missing; a retention question needs it"),
+        (GOOD.replace("growth", "retention\nphase: idle"), "needs both a phase and an allowance"),
+        (GOOD.replace("  after:", "  after: {patches: [fix.patch]}"), "'fix.patch' is not a file"),
         (GOOD.replace("script}", "script, after: afetr}"), "no arm 'afetr'; did you mean 'after'"),
         (GOOD.replace("script}", "script, after: before}"), "compares an arm with itself"),
         (

@@ -2,8 +2,6 @@ from collections import Counter
 
 from small_cases import ROOT
 
-from leaklab.report.labels import GLOSSARY
-
 
 def test_no_folder_holds_more_than_about_a_dozen_modules():
     modules = (path for path in ROOT.glob("analysis/**/*.py") if not path.name.startswith("__"))
@@ -19,8 +17,3 @@ def test_the_tvm_cases_hold_no_copy_of_what_they_share():
         path.read_bytes() for path in files if path.is_file() and not path.is_symlink()
     )
     assert [text[:80] for text, count in copies.items() if count > 1] == []
-
-
-def test_the_docs_have_the_pages_glossary():
-    rows = (ROOT / "docs/glossary.md").read_text().splitlines()[6:]
-    assert rows == [f"| {term} | {meaning} |" for term, meaning in GLOSSARY.items()]

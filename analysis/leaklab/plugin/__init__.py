@@ -21,9 +21,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         dest="find_leaks",
         help="after the tests, find those that leak",
     )
-    group.addoption("--leaks-baseline", metavar="FILE", help="fail only on leaks that it lacks")
-    group.addoption("--leaks-update", action="store_true", help="write that file, and do not fail")
-    group.addoption("--leaks-time", metavar="SECONDS", help="the time for the close looks")
+    group.addoption("--leaks-baseline", metavar="FILE", help="fail only on leaks not in FILE")
+    group.addoption("--leaks-update", action="store_true", help="write the baseline; do not fail")
+    group.addoption("--leaks-time", metavar="SECONDS", help="the time for measuring suspects")
     parser.addini("leaklab_budget", "the time for repeating each leak test (default: 20s)")
 
 

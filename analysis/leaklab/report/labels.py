@@ -1,12 +1,12 @@
 """Hold the plain words for verdicts, evidence and outputs, and the glossary."""
 
 VERDICTS = {
-    "fixed": "Before has the problem and after does not.",
-    "reduced": "After is better, and some of the problem is left.",
-    "not-fixed": "After has the problem as before did.",
-    "regressed": "After is worse.",
-    "not-reproduced": "Before does not show the problem, so nothing can be said of the fix.",
-    "breaks-behaviour": "After computes something else, or crashes where before does not.",
+    "fixed": "The before arm has the problem, and the after arm does not.",
+    "reduced": "The after arm is better, and some of the problem is left.",
+    "not-fixed": "The after arm has the problem as the before arm did.",
+    "regressed": "The after arm is worse.",
+    "not-reproduced": "The before arm shows no problem, so nothing can be said of the fix.",
+    "breaks-behaviour": "The after arm computes something else, or it alone crashes.",
     "inconclusive": "The runs cannot decide it.",
     "not-run": "An arm that the comparison needs was not measured.",
     "error": "The reproduction or its environment failed.",

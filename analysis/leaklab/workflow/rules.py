@@ -70,7 +70,9 @@ class Rules(Graph):
         # Jobs call the leaklab that planned them, whether or not it is on PATH.
         python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
         function = f'leaklab() {{{{ exec {python} -P -m leaklab "$@"; }}}}'
-        self.shell_prefix = f"set -euo pipefail; export {PARENT_VARIABLE}={os.getpid()}; {function}; "
+        self.shell_prefix = (
+            f"set -euo pipefail; export {PARENT_VARIABLE}={os.getpid()}; {function}; "
+        )
 
     def lock_output(self) -> None:
         """Hold the report's folder and the cache until Snakemake exits."""

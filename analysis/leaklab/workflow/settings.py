@@ -29,11 +29,11 @@ class Settings(Record):
     output: Text = DEFAULT_OUTPUT
     extras: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
     explain: bool = False
-    """Trace the compared arms that leak."""
+    """If true, each compared arm that leaks is traced for its page."""
     partitions: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
-    """Those of a SLURM cluster that runs may use. None means its default one."""
+    """Runs may use these partitions of a SLURM cluster. With none, they use its default one."""
     python: dict[Name, Text] = Field(default_factory=dict)
-    """For each of these arms, an interpreter to use in place of its locked environment."""
+    """Each of these arms runs in that interpreter, in place of its locked environment."""
 
     @property
     def layout(self) -> Layout:

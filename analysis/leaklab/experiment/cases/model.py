@@ -37,35 +37,35 @@ NEWEST_COMPARISON = "the newest release"  # which no comparison of a case can be
 
 class Bug(Record):
     summary: Text
-    """What goes wrong, in plain words."""
+    """This says what goes wrong, in plain words."""
     url: Link | None = None
     related: tuple[Link, ...] = ()
 
 
 class Fix(Record):
     summary: Text
-    """What the fix does, in plain words."""
+    """This says what the fix does, in plain words."""
     url: Link | None = None
     status: Annotated[Literal["merged", "open", "closed", "none"], AnyCase] = "none"
-    """What became of it upstream; closed means closed without a merge."""
+    """This is what became of it upstream. `closed` means closed without a merge."""
 
 
 class Arm(Record):
     description: Text | None = None
     environment: Name | None = None
-    """Needed when the case has more than one."""
+    """The arm runs in this environment. It must be named if the case has more than one."""
     script: Text | None = None
-    """Replaces the case's script in this arm."""
+    """This replaces the case's script in this arm."""
     steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
-    """Replaces the scale's number of steps in this arm."""
+    """This replaces the scale's number of steps in this arm."""
     repeats: Repeats | None = None
-    """Replaces the scale's number of runs in this arm."""
+    """This replaces the scale's number of runs in this arm."""
     targets: tuple[TargetName, ...] = ()
-    """For an arm that nothing is compared with: the only targets that it runs on."""
+    """An arm that nothing is compared with can be limited to these targets."""
     patches: tuple[PatchOrFile, ...] = ()
-    """Changes to the arm's own copy of packages. Each names a patch file, or lists edits."""
+    """These change the arm's own copy of packages. Each names a patch file, or lists edits."""
     build: Build | None = None
-    """Replaces the case's build in this arm."""
+    """This replaces the case's build in this arm."""
     extra: Name | None = None
     """The arm is run only when this extra is turned on."""
     variables: Variables = Field(default_factory=dict)
@@ -77,19 +77,19 @@ class Comparison(Record):
     after: Name = "after"
     description: Text | None = None
     expected: Annotated[DecidedVerdict, AnyCase] | None = None
-    """Shown beside the measured verdict, and audited against it. It has no say in it."""
+    """An audit holds the measured verdict against this one, which has no say in it."""
 
 
 class Newest(Record):
-    """How the bug is looked for in its library's newest release. Give `package` or `not_run`."""
+    """This looks for the bug in its library's newest release. Give `package` or `not_run`."""
 
     package: Text | None = None
-    """The library's name in the arm's lock."""
+    """This is the library's name in the arm's lock."""
     arm: Name = "newest"
-    """It is held against the first comparison's before. Unless a comparison names it, it needs
+    """This arm is held against the first before arm. Unless a comparison names it, it needs
     `--extra newest`, and `leaklab lock --newest` moves its environment on."""
     not_run: Text | None = None
-    """Why the reproduction cannot run on the newest release."""
+    """This says why the reproduction cannot run on the newest release."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -100,27 +100,27 @@ class Newest(Record):
 
 class Target(Record):
     not_run: Text | None = None
-    """Why the case cannot run on this target on any machine."""
+    """This says why the case cannot run on this target on any machine."""
     environments: dict[Name, Name] = Field(default_factory=dict)
-    """For an environment that arms name, the one that takes its place on this target."""
+    """On this target, each environment that is named here is replaced by the other."""
     extra: Name | None = None
     """Locked environments are installed for this target only when this extra is turned on."""
     without_gpu: tuple[Name, ...] = ()
-    """cuda only: the arms that run with no GPU too. They then compile, and execute nothing."""
+    """On cuda, these arms run with no GPU too. They then compile, and execute nothing."""
     without_gpu_note: Text | None = None
-    """What those arms then do and leave out. It goes into each of their verdicts."""
+    """This says what those arms then do and leave out. It goes into each of their verdicts."""
     variables: Variables = Field(default_factory=dict)
 
 
 class Sampling(Record):
-    """When a program that has no step() is sampled. Give one key."""
+    """This says when a program that has no step() is sampled. Give one key."""
 
     protocol: bool = False
-    """At each step that it reports in the line protocol."""
+    """The program reports each step in the line protocol."""
     match: str | None = Field(default=None, min_length=1)
-    """At each line of its output that this regular expression is found in."""
+    """Each line of its output in which this regular expression is found is a step."""
     every: Duration | None = None
-    """By the clock."""
+    """It is sampled by the clock, this often."""
     request: Link | None = None
     """It is a server, and each GET of this URL is a step."""
     client: Text | None = None
@@ -151,59 +151,59 @@ def step_wording_for(sampling: Sampling | None, name: str = "step") -> StepWordi
 
 class Scale(Record):
     steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
-    """Without it, a growth question runs until the answer is clear."""
+    """Each run makes this many steps. Without it, growth is measured until it is clear."""
     time_budget: Duration = experiment.DEFAULT_TIME_BUDGET_S
-    """The time for stepping, where no number of steps is given."""
+    """A run has this much time for its steps, if their number is not given."""
     repeats: Repeats = 3
     every_step: bool = False
     """Sample each of up to 10,000 steps. That is slower, and leaves out the census of objects."""
     description: Text | None = None
     variables: Variables = Field(default_factory=dict)
     allowance: Size | None = None
-    """Retention only: the most that the phase should need."""
+    """For retention at a phase, this is the most that the phase should need."""
 
 
 class Budget(Record):
     reference: Name
-    """The arm whose peak sets the budget."""
+    """This arm's peak sets the memory budget."""
     factor: float = Field(ge=1, le=100)
     """The budget is this many times that peak."""
 
 
 class Cache(Record):
-    """A cache whose bound leaklab cannot read. Until it is full, its growth is no leak."""
+    """This declares a cache whose bound leaklab cannot read. Its filling is then no leak."""
 
     entries: int = Field(ge=1)
-    """The most that it keeps."""
+    """It keeps at most this many entries."""
     entry_size: Size
-    """What one entry takes, to within a tenth."""
+    """One entry takes this much memory, to within a tenth."""
     entries_per_step: float = Field(default=1, gt=0, allow_inf_nan=False)
     arms: tuple[Name, ...] = ()
-    """The arms that have it, if not all do."""
+    """These arms have it. With none named, all do."""
 
 
 class OwnCounter(Record):
-    """A counter that the program reports in the line protocol. It is charted, and not judged."""
+    """The program reports this counter in the line protocol. It is charted, and not judged."""
 
     label: Text
     meaning: Text | None = None
 
 
 class Figure(Record):
-    """A figure from the upstream report, and where to read ours."""
+    """This gives a figure from the upstream report, and says where to read ours."""
 
     label: Text
     value: Size
     arm: Name
     counter: str = "rss_bytes"
     step: int = Field(ge=0)
-    """The level after this step; 0 is after set-up."""
+    """Our figure is the level after this step. Step 0 is set-up."""
     phase: Text | None = None
-    """The level at this phase of the step instead."""
+    """It is the level at this phase of the step instead."""
     since_step: int | None = Field(default=None, ge=0)
-    """Makes it the growth per step, from this step to the other."""
+    """It is the growth per step instead, from this step to the other."""
     explanation: Text | None = None
-    """Shown when the faithful scale differs by more than a quarter."""
+    """This is shown if the faithful scale differs by more than a quarter."""
 
     @model_validator(mode="after")
     def _readable(self) -> Self:
@@ -227,46 +227,46 @@ class Case(Record):
 
     title: Text
     library: Text | None = None
-    """The project that has the bug."""
+    """This project has the bug. Its name is a tag too."""
     kind: Kind | None = None
-    """What grows, or why nothing does. It sorts the case, and has no say in a verdict."""
+    """This says what grows, or why nothing does. It sorts the case, and affects no verdict."""
     tags: tuple[Name, ...] = ()
-    """Words that select it. Where some cases have `default`, only those run unasked."""
+    """These words select the case. If some cases have `default`, only those run unasked."""
     retired: Text | None = None
-    """Why it can no longer run. It keeps its name and its page."""
+    """This says why the case can no longer run. It keeps its name and its page."""
     bug: Bug
     fix: Fix
     notes: tuple[Text, ...] = ()
-    """What a reader must know to weigh the result."""
+    """These say what a reader must know to weigh the result."""
     question: Question
     step_name: Text = "step"
-    """The word for one step, such as build."""
+    """Verdicts use this word for one step, such as build."""
     phase: Text | None = None
-    """Retention only: the phase, yielded by step(), at which memory is judged."""
+    """For retention, memory is judged at this phase, which step() yields."""
     budget: Budget | None = None
-    """Budget only: the rule that sets the budget."""
+    """For the question `budget`, this sets the memory budget."""
     script: Text = "repro.py"
     command: tuple[str, ...] = ()
-    """A program to run in place of the script. It needs `sampling`."""
+    """This program runs in place of the script. It needs `sampling`, except for a peak."""
     arguments: tuple[str, ...] = ()
-    """Given to the script."""
+    """These are given to the script."""
     secret_files: dict[InnerPath, Text] = Field(default_factory=dict)
-    """Files that stay out of the folder: for each name, the variable that holds its path."""
+    """These files stay out of the folder. Each name has the variable that holds its path."""
     sampling: Sampling | None = None
     loop: int | None = Field(default=None, ge=1)
-    """For a script with no step(): the line of its loop, if not of the one that is found."""
+    """For a script with no step(), take the loop on this line and not the one that is found."""
     prepare: Text | None = None
-    """A script that makes input files once, in a process that is not judged."""
+    """This script writes large inputs to $LEAKLAB_PREPARED once, and is not judged."""
     build: Build | None = None
     cores: int = Field(default=1, ge=1)
-    """The cores that a run needs to itself, as for a race. With fewer, it is not run."""
+    """A run needs this many cores to itself, as for a race. With fewer, it is not run."""
     counters: dict[Name, OwnCounter] = Field(default_factory=dict)
     caches: dict[Name, Cache] = Field(default_factory=dict)
-    """Growth only."""
+    """For growth, these declare the caches whose bounds leaklab cannot read."""
     extras: dict[Name, Text] = Field(default_factory=dict)
-    """What is off unless the user asks for it, each with a sentence that says why."""
+    """These are off unless the user asks with --extra. Each has a sentence that says why."""
     environments_file: Text | None = None
-    """A file in the case's folder with further `environments`, such as a link into ../_shared."""
+    """This file in the folder has further `environments`. It may be a link into ../_shared."""
     environments: dict[Name, Environment] = Field(min_length=1)
     arms: dict[Name, Arm] = Field(min_length=2)
     comparisons: dict[Name, Comparison] = Field(min_length=1)

@@ -35,34 +35,34 @@ class BuildLimits(Limits):
 
 
 class Build(Record):
-    """Made once for each environment, target and set of patches, and then cached."""
+    """A build is made once for each environment, target and set of patches, and then cached."""
 
     command: tuple[str, ...] = Field(min_length=1)
-    """Runs in a copy of the case's folder, and writes to $LEAKLAB_BUILT or $LEAKLAB_PATCHED."""
+    """It runs in a copy of the case's folder, and writes to $LEAKLAB_BUILT or $LEAKLAB_PATCHED."""
     limits: BuildLimits = BuildLimits()
 
 
 class Environment(Record):
     python: Text | None = None
-    """A Python version from conda-forge, such as 3.11. A command may need none."""
+    """This Python version comes from conda-forge, such as 3.11. A command may need none."""
     conda: tuple[Text, ...] = ()
-    """Packages from conda-forge, as match specs."""
+    """These packages come from conda-forge, and are written as match specs."""
     pip: tuple[Text, ...] = ()
-    """Packages from PyPI, as requirements."""
+    """These packages come from PyPI, and are written as requirements."""
     wheels: tuple[Text, ...] = ()
-    """Paths of wheels in the case's wheels/ folder."""
+    """These wheels lie in the case's wheels/ folder."""
     go: tuple[Text, ...] = ()
-    """Go modules for the case's build, as path@version. They bring Go from conda-forge."""
+    """These Go modules, as path@version, are for the build. They bring Go from conda-forge."""
     cuda: Annotated[str, StringConstraints(pattern=r"^\d+\.\d+$")] | None = None
-    """The CUDA version that conda packages are chosen for, such as 12.9. Locking needs no GPU."""
+    """conda packages are chosen for this CUDA version, such as 12.9. Locking needs no GPU."""
     build: Build | None = None
-    """Completes the environment for each arm in it, before the arm's own build."""
+    """This build completes the environment for each arm in it, before the arm's own build."""
     extra: Name | None = None
     """Arms in this environment are run only when this extra is turned on."""
     carry: tuple[Text, ...] | None = None
     """In a bundle, the machine's Python may stand in for it, given these of its pip packages."""
     interpreter: Text | None = None
-    """An installed interpreter to use as it is, in place of python, conda and pip."""
+    """This installed interpreter is used as it is, in place of python, conda and pip."""
     variables: Variables = Field(default_factory=dict)
 
     @field_validator("pip")
@@ -104,7 +104,7 @@ class Environment(Record):
 
 class Edit(Record):
     find: Annotated[str, StringConstraints(min_length=1)]
-    """Text that stands in exactly one place."""
+    """This text must stand in exactly one place in the file."""
     replace: str
 
     @field_validator("replace", mode="before")
@@ -114,16 +114,16 @@ class Edit(Record):
 
 
 class Patch(Record):
-    """A small change to one file of a package."""
+    """A patch is the name of a patch file in the case's folder, or else has these keys."""
 
     package: Text
-    """The name that a Python package is imported by, or a Go module's path."""
+    """This is the name that a Python package is imported by, or a Go module's path."""
     file: InnerPath
-    """Its path in the package."""
+    """This is the path of the file to change, within the package."""
     sha256: Annotated[str, AnyCase]
-    """Of the file before the edits. Any other file is refused."""
+    """This is the hash of the file before the edits. Any other file is refused."""
     edits: tuple[Edit, ...]
-    """An empty list makes a control: the same copy and build, of the file as it is."""
+    """These are made in order. An empty list makes a control, with the same copy and build."""
 
     @field_validator("sha256")
     @classmethod
