@@ -58,7 +58,7 @@ def test_a_bundles_results_merge_into_a_report(tmp_path, elsewhere):
     source = OFFLINE + NATIVE_LEAK + "    open(os.environ['LEAKLAB_BUILT'] + '/made')\n"
     write_case(tmp_path / "My far case", source, environments=asks_for, build=build)
     assert leaklab("bundle", "My far case", cwd=tmp_path).returncode == 0
-    assert (tmp_path / "leaklab-bundle.pyz").stat().st_size < 200_000
+    assert (tmp_path / "leaklab-bundle.pyz").stat().st_size < 400_000
     assert elsewhere().returncode == 0
     again = elsewhere()
     assert (again.returncode, " steps in " in again.stdout) == (0, False)

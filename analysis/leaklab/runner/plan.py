@@ -47,7 +47,7 @@ def further_runs(
             )
         elif pair.needs_second_before_run:
             repeats_by_arm[comparison.before] = 2
-    arms = tuple(replace(arm, repeats=repeats_by_arm.get(arm.name)) for arm in experiment.arms)
+    arms = tuple(replace(a, repeats=repeats_by_arm.get(a.name, a.repeats)) for a in experiment.arms)
     made = {(run.record.arm, run.record.repeat) for run in runs}
     wanted = plan_runs(replace(experiment, arms=arms))
     return [request for request in wanted if (request.arm.name, request.repeat) not in made]

@@ -66,9 +66,10 @@ def all_objects(
     objects: Objects = dict.fromkeys(map(address, barred))
     references = array("q")
     while frontier:
-        new = {
-            key: thing for key, thing in zip(map(address, frontier), frontier) if key not in objects
-        }
+        # A comprehension would put `objects` in a cell, which the walk would find and follow.
+        new = dict(zip(map(address, frontier), frontier))
+        for key in new.keys() & objects.keys():
+            del new[key]
         objects.update(new)
         frontier = list(new.values())
         coming = len(references) + sum(map(length, instances(frontier, (list, set, deque))))
