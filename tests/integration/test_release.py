@@ -85,13 +85,15 @@ def test_the_workflow_goes_on_in_a_folder_that_the_release_wrote(release, tmp_pa
 @pytest.mark.network
 def test_every_case_file_and_lock_of_the_release_is_read_with_the_same_meaning(release):
     dump = (
-        "import json; from leaklab.experiment.cases.archive import load_cases; "
-        "print(json.dumps({f.name: [f.case.model_dump(mode='json'), f.files_sha256] "
-        "for f in load_cases(['all'])}))"
+        "import json; from leaklab.{}.archive import load_cases; "
+        "print(json.dumps({{f.name: [f.case.model_dump(mode='json'), f.files_sha256] "
+        "for f in load_cases(['all'])}}))"
     )
     then, now = (
-        json.loads(subprocess.check_output([sys.executable, "-c", dump], cwd=release, env=env))
-        for env in (as_released(release), None)
+        json.loads(
+            subprocess.check_output([sys.executable, "-c", dump.format(at)], cwd=release, env=env)
+        )
+        for at, env in (("cases", as_released(release)), ("experiment.cases", None))
     )
     assert (len(then), [*lost(now, then, lambda _: True)]) == (35, [])
     assert "solving" not in call("leaklab", "lock", cwd=release).stdout
