@@ -169,3 +169,8 @@ def assert_wide_margins(entry):
         > 1.1 * entry["threshold_bytes"]
     )
     assert max(entry["after"]["peak_bytes"]) < 0.9 * entry["threshold_bytes"]
+
+
+def assert_compiling_changes_nothing(entry, stock, figure, key):
+    (unedited,) = (arm[figure] for arm in entry["controls"] if arm["arm"] == "unedited")
+    assert entry[stock][figure]["low"] <= unedited[key] <= entry[stock][figure]["high"]

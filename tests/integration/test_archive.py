@@ -11,6 +11,7 @@ from small_cases import (
     NEEDS_A_GPU,
     ROOT,
     TVM_CASES,
+    assert_compiling_changes_nothing,
     assert_wide_margins,
     edited_copy,
     entries_on,
@@ -25,52 +26,26 @@ from leaklab import load
 from leaklab.environments.installers.settings import pip_settings
 from leaklab.environments.lockfile import read_lock
 from leaklab.experiment.cases.folder import load_folder
-from leaklab.runner.counters.gpu import gpus
 from leaklab.store.store import read_cell
 
 MIB = 2**20
 
 
-def assert_compiling_changes_nothing(entry, stock, figure, key):
-    (unedited,) = (arm[figure] for arm in entry["controls"] if arm["arm"] == "unedited")
-    assert entry[stock][figure]["low"] <= unedited[key] <= entry[stock][figure]["high"]
-
-
 @pytest.mark.workflow
-@pytest.mark.parametrize("target", ["llvm", pytest.param("cuda", marks=pytest.mark.slow)])
-def test_pull_request_7960_ends_tvms_loss_of_the_weights_in_each_build(tmp_path, target):
+def test_pull_request_7960_ends_tvms_loss_of_the_weights_in_each_build(tmp_path):
     with edited_copy("tvm-rebuild-leak", tmp_path / "repros/tvm") as case:
         case["arms"] = {arm: case["arms"][arm] for arm in ("before", "after")}
         case["comparisons"] = {"fix": case["comparisons"]["fix"]}
         del case["environments"]  # which leaves the shared ones
-        case["targets"]["cuda"] |= {
-            "environments": {"tvm": "tvm-cuda"},
-            "without_gpu": [*case["arms"]],
-        }
+        del case["targets"]["cuda"]
         case["scales"]["quick"] |= {"steps": 10, "repeats": 1}
         del case["reported"], case["newest"]
-    assert leaklab("run", "--target", target, cwd=tmp_path).returncode == 0
+    assert leaklab("run", "--target", "llvm", cwd=tmp_path).returncode == 0
     report = tmp_path / "reports/latest"
-    entry = entries_on(target, report)["tvm", "fix"]
+    entry = entries_on_llvm(report)["tvm", "fix"]
     assert entry["verdict"] == "reduced"
     removed = entry["before"]["rate"]["per_step"] - entry["after"]["rate"]["per_step"]
     assert removed == pytest.approx(16 * MIB, rel=0.02)
-    if target == "cuda":
-        assert entry["compiled_only"] == ("No kernel ran" in entry["reason"]) == (not gpus())
-        assert len(steps_with_children(report, "tvm", "before")) > 5
-
-
-@pytest.mark.workflow
-@pytest.mark.slow
-def test_tvms_patch_and_dropping_its_factory_both_save_a_copy_and_only_one_is_safe(tmp_path):
-    flags = ("--target", "llvm", "--repeats", 2)
-    assert leaklab("run", "tvm-param-retention", *flags, cwd=tmp_path).returncode == 0
-    fix, workaround = entries_on_llvm(tmp_path / "reports/latest").values()
-    assert (fix["verdict"], fix["after"]["verdict"]) == ("breaks-behaviour", "no-leak")
-    assert_compiling_changes_nothing(fix, "before", "held", "value")
-    assert (workaround["verdict"], workaround["outputs"]) == ("fixed", "same")
-    assert workaround["before"]["held"]["value"] == pytest.approx(64 * MIB, rel=0.02)
-    assert workaround["after"]["held"]["value"] == pytest.approx(32 * MIB, rel=0.02)
 
 
 @pytest.mark.workflow

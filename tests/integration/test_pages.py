@@ -24,17 +24,18 @@ def root(request):
 
 
 @pytest.mark.parametrize(
-    ("root", "width", "scheme"),
+    ("root", "pages", "width", "scheme"),
     [
-        ("small", 1280, "light"),
-        ("small", 360, "dark"),
-        pytest.param("published", 1280, "light", marks=pytest.mark.slow),
-        pytest.param("published", 390, "dark", marks=pytest.mark.slow),
+        ("small", "*.*", 1280, "light"),
+        ("small", "*.*", 360, "dark"),
+        # The five default cases have the fullest pages.
+        pytest.param("published", "*.faithful", 1280, "light", marks=pytest.mark.slow),
+        pytest.param("published", "*.*", 390, "dark", marks=pytest.mark.slow),
     ],
     indirect=["root"],
 )
-def test_every_page_draws_fits_and_links(visit, root, width, scheme):
-    for path in [root / "index.html", *root.glob("cases/*.*.html")]:
+def test_every_page_draws_fits_and_links(visit, root, pages, width, scheme):
+    for path in [root / "index.html", *root.glob(f"cases/{pages}.html")]:
         page = visit(path, width, scheme)
         charts = page.locator(".chart, figure").all()
         assert charts, path

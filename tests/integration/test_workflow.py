@@ -224,7 +224,8 @@ def test_a_long_run_is_paced_and_a_thinned_chart_keeps_its_peaks(tmp_path):
     write_case(tmp_path / "repros/case", source, arms=arms, scales=scales)
     assert leaklab("run", cwd=tmp_path).returncode == 0
     table = pd.read_csv(tmp_path / "reports/latest/samples.csv").query("arm == 'after'")
-    assert (table["step"].max(), len(table) < 5000) == (200_000, True)
+    # The census of objects takes the last 16 steps.
+    assert (table["step"].max(), len(table) < 5000) == (200_000 - 16, True)
     page = (tmp_path / "reports/latest/cases/case.quick.html").read_text()
     charts = json.loads(page.partition('"application/json">')[2].partition("</script>")[0])
     rows = [row for row in charts["steps"]["data"]["values"] if row["arm"] == "before"]
@@ -279,9 +280,7 @@ def test_the_tables_load_with_a_row_for_each_comparison(small_report):
 
 def test_the_pages_take_their_verdicts_and_curves_from_the_tables(small_report, tmp_path):
     layout = Layout(shutil.copytree(small_report.root, tmp_path / "report"))
-    layout.verdicts.write_text(
-        layout.verdicts.read_text().replace("That removes", "This is edited")
-    )
+    layout.details.write_text(layout.details.read_text().replace("That removes", "This is edited"))
     samples = pd.read_csv(layout.samples, dtype=str)
     samples.assign(heap_bytes="123454321").to_csv(layout.samples, index=False)
     render(layout)

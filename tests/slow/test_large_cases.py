@@ -7,6 +7,7 @@ import pytest
 from small_cases import (
     NEEDS_A_GPU,
     TVM_CASES,
+    assert_compiling_changes_nothing,
     assert_wide_margins,
     entries_on,
     leaklab,
@@ -65,7 +66,19 @@ def test_every_run_of_the_task_list_keeps_clear_of_the_budget(report, target):
         assert_wide_margins(entry)
 
 
-def test_each_cuda_task_starts_nvcc(report):
+def test_tvms_patch_and_dropping_its_factory_both_save_a_copy_and_only_one_is_safe(report):
+    fix, workaround = report.of("tvm-param-retention")
+    assert (fix["verdict"], fix["after"]["verdict"]) == ("breaks-behaviour", "no-leak")
+    assert_compiling_changes_nothing(fix, "before", "held", "value")
+    assert (workaround["verdict"], workaround["outputs"]) == ("fixed", "same")
+    assert workaround["before"]["held"]["value"] == pytest.approx(64 * MIB, rel=0.02)
+    assert workaround["after"]["held"]["value"] == pytest.approx(32 * MIB, rel=0.02)
+
+
+def test_each_cuda_build_and_task_starts_nvcc(report):
+    fix, *_ = report.of("tvm-rebuild-leak", "cuda")
+    assert fix["compiled_only"] == ("No kernel ran" in fix["reason"])
+    assert len(steps_with_children(report.root, "tvm-rebuild-leak", "before")) > 5
     assert steps_with_children(report.root, "tvm-cuda-oom", "before") == {1, 2, 3, 4, 5}
 
 

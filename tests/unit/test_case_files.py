@@ -1,4 +1,7 @@
 import json
+import sys
+from collections import Counter
+from pathlib import Path
 
 import pytest
 from small_cases import ROOT, leaklab
@@ -10,6 +13,8 @@ from leaklab.experiment.cases.folder import load_folder
 from leaklab.experiment.cases.model import Case
 from leaklab.experiment.cases.recipes import Patch
 from leaklab.files import hash_file
+from leaklab.runner.cases import CaseExperiment
+from leaklab.runner.plan import plan_runs
 
 GOOD = """\
 title: A leak
@@ -207,9 +212,12 @@ def test_a_case_may_link_to_a_shared_file_and_changes_with_it(tmp_path):
 
 def test_a_control_has_its_own_repeats_and_targets(tmp_path):
     text = GOOD.replace("  after:", "  after:\n  control: {repeats: 1, targets: [CPU]}")
-    case = load(tmp_path, text + "targets: {llvm: , cuda: }").case
-    assert [case.repeats_of(arm, "quick") for arm in case.on("llvm").arms] == [3, 3, 1]
-    assert list(case.on("cuda").arms) == ["before", "after"]
+    folder = load(tmp_path, text + "targets: {llvm: , cuda: }")
+    for target, control in (("llvm", {"control": 1}), ("cuda", {})):
+        own = folder.on(target)
+        pythons = dict.fromkeys(own.case.arms, Path(sys.executable))
+        requests = plan_runs(CaseExperiment(own, target, "quick", pythons).experiment)
+        assert Counter(run.arm.name for run in requests) == {"before": 3, "after": 3} | control
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ Those modules import the stages inside `execute`, so that --help and short comma
 """
 
 import argparse
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -65,6 +67,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in any locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs
+    atexit.register(gc.freeze)  # the last garbage collection would take a sixth of a short job
     try:
         _provide_libraries(arguments)
         return int(arguments.execute(arguments))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import leaklab
 from leaklab.environments import cache
@@ -30,15 +31,17 @@ from leaklab.store.traces import Trace, TraceRecord
 from leaklab.units import counted
 from leaklab.watchdog import exit_with_parent
 from leaklab.workflow.locking import show, without_traceback
-from leaklab.workflow.plan import PlannedRun
 from leaklab.workflow.replacing import copy_if_finished
+
+if TYPE_CHECKING:  # it would have every job import NumPy
+    from leaklab.workflow.plan import PlannedRun
 
 # This holds the process id of the Snakemake that starts a job.
 PARENT_VARIABLE = "LEAKLAB_SNAKEMAKE"
 RESULT_BYTES = 4 * 2**20
 
 
-def describe_job(run: PlannedRun, baselines: Sequence[Path]) -> str:
+def describe_job(run: "PlannedRun", baselines: Sequence[Path]) -> str:
     """Return the JSON from which a job finds its run again."""
     source = run.spec.source
     pythons = {arm: one for arm, one in source.environments.items() if isinstance(one, Path)}

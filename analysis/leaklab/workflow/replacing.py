@@ -12,7 +12,6 @@ from leaklab.store.reading import DamagedError, read_record, read_stored
 from leaklab.store.runs import RunRecord
 from leaklab.store.store import Cell, StoredCell, copy_into, read_cell, with_runs, write_cell
 from leaklab.store.traces import TraceRecord
-from leaklab.tables.judging import judge_cell
 from leaklab.workflow.locking import show
 from leaklab.workflow.plan import PlannedCell, PlannedRun
 
@@ -76,6 +75,8 @@ def _run_to_show(run: PlannedRun) -> Path:
 
 
 def _would_lose_a_verdict(previous: StoredCell, new: StoredCell) -> bool:
+    from leaklab.tables.judging import judge_cell  # a job that only measures needs no NumPy
+
     def decided(stored: StoredCell) -> set[str]:
         pairs = judge_cell(stored).comparisons.items()
         return {name for name, pair in pairs if pair.verdict not in ("error", "not-run")}

@@ -1,5 +1,8 @@
 """Define the kinds of value in a case file, and the spellings that each accepts."""
 
+import ast
+import inspect
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
@@ -11,10 +14,23 @@ from leaklab.experiment.quantities import parse_duration, parse_size
 MAX_REPEATS = 100
 
 
+def _describe_keys(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Add the fields' docstrings. `use_attribute_docstrings` would cost every start 70 ms."""
+    for base in reversed(model.__mro__[: model.__mro__.index(Record)]):
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    key = model.model_fields[name].alias or name
+                    schema["properties"][key]["description"] = inspect.cleandoc(text)
+    if "environments_file" in model.model_fields:  # which may have them all
+        schema["required"].remove("environments")
+
+
 class Record(BaseModel):
     """Immutable data in which an unknown key is an error."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", json_schema_extra=_describe_keys)
 
 
 def _lower(value: Any) -> Any:

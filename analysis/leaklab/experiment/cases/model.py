@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from leaklab.counters import COUNTERS
 from leaklab.experiment import model as experiment
@@ -221,9 +221,6 @@ class EnvironmentsFile(Record):
 
 class Case(Record):
     """One memory bug and its fix."""
-
-    # An `environments_file` may have them all.
-    model_config = ConfigDict(json_schema_extra=lambda s: s["required"].remove("environments"))
 
     title: Text
     library: Text | None = None
