@@ -5,7 +5,7 @@ import signal
 import pytest
 
 # `make test` runs the tests that have none of these markers, and `make test-all` the others.
-MARKERS = ("network", "browser", "workflow", "slow")
+MARKERS = ("network", "browser", "workflow", "slow", "weekly")
 MARKER_OF_FIXTURE = {
     "browser": "browser",
     "locked_case": "network",

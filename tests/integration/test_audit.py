@@ -47,7 +47,7 @@ def test_an_audit_measures_again_and_fails_on_a_changed_verdict(tmp_path):
     assert comparisons(tmp_path)["case"]["verdict"] == "not-fixed"
 
 
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_an_audit_tells_what_is_broken_from_what_is_undecided(tmp_path, locked_case):
     lock = locked_case(tmp_path / "repros/rotten") / "locks/small.json"
     lock.write_text(lock.read_text().replace('"version": "1.16.0"', '"version": "1.16.99"'))
@@ -71,7 +71,7 @@ def test_a_retired_case_keeps_its_page_and_an_audit_of_nothing_does_not_pass(tmp
     assert ">retired<" in (pages / "old.svg").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_freed_memory_that_malloc_keeps_is_named_and_is_no_leak(tmp_path):
     scales = {"quick": {"steps": 1, "repeats": 2, "allowance": "8MiB"}}
     keys = {"question": "retention", "phase": "idle", "scales": scales}

@@ -153,7 +153,7 @@ def test_a_python_cannot_stand_in_for_go(go_case):
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_build_is_made_once_and_again_when_a_file_changes(locked_case, tmp_path):
     folder, tally = locked_case(tmp_path / "repros/case"), tmp_path / "tally"
     script = 'echo >> "$0"; echo $LEAKLAB_TARGET > "$LEAKLAB_BUILT/made"'

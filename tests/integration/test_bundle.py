@@ -158,7 +158,7 @@ def test_real_releases_travel_in_pieces_that_come_one_a_call(tmp_path, elsewhere
 
 
 @pytest.mark.network
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_call_that_is_out_of_time_is_resumed_from_its_zip_alone(tmp_path, elsewhere):
     waits = f"""
     import time

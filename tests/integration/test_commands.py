@@ -71,7 +71,7 @@ def test_a_case_runs_from_inside_its_folder_in_an_ascii_locale(tmp_path):
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_report_has_the_same_charts_from_a_cold_a_warm_and_an_unusable_cache(tmp_path):
     write_case(tmp_path / "repros/one")
     assert leaklab("run", "--repeats", 1, cwd=tmp_path).returncode == 0

@@ -16,7 +16,7 @@ from leaklab.experiment.cases.folder import load_folder
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_jobs_that_want_one_environment_share_one_build(locked_case, tmp_path):
     case = locked_case(tmp_path / "case")
     variables = os.environ | {"LEAKLAB_CACHE": str(tmp_path / "cache")}
@@ -37,7 +37,7 @@ def test_jobs_that_want_one_environment_share_one_build(locked_case, tmp_path):
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_lock_that_cannot_be_met_is_a_result_and_is_tried_again(locked_case, tmp_path):
     path = locked_case(tmp_path / "repros/case") / "locks/small.json"
     lock = json.loads(path.read_text())

@@ -49,7 +49,7 @@ def test_an_arm_is_neither_built_nor_run_until_its_extra_is_on(project):
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_the_reason_for_an_arm_that_is_off_follows_the_case_file(locked_case, tmp_path):
     """Locked, because a run in the user's own interpreter is made again on every call."""
     case_file = locked_case(tmp_path / "repros/case") / "case.yaml"
@@ -65,7 +65,7 @@ def test_the_reason_for_an_arm_that_is_off_follows_the_case_file(locked_case, tm
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_turning_an_extra_on_or_off_keeps_what_is_measured(locked_case, tmp_path):
     case_file = locked_case(tmp_path / "repros/case") / "case.yaml"
     text = case_file.read_text().replace("  after:\n", "  after:\n    extra: slow\n")

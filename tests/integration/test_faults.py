@@ -117,7 +117,7 @@ def test_a_forced_call_does_not_repeat_what_it_has_finished(warm, tmp_path):
     assert [name[-6:] for _, name, _ in stored_runs(tmp_path)] == ["-2.csv"] * 2
 
 
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_full_cache_is_a_failure_that_heals(warm, unshare, tmp_path):
     warm.copy(tmp_path)
     script = f"""
@@ -147,7 +147,7 @@ def test_a_full_output_loses_no_finished_run(warm, unshare, tmp_path):
     assert ("24 steps in" in first, done.returncode) == (True, 0)
 
 
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_step_that_meets_a_full_disk_does_not_count_against_the_fix(warm, unshare, tmp_path):
     warm.copy(tmp_path)
     (tmp_path / "repros/case/repro.py").write_text(
@@ -174,7 +174,7 @@ def test_a_read_only_cache_serves_what_it_has(warm, unshare, tmp_path, is_warm):
 
 
 @pytest.mark.network
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_warm_cache_needs_no_network(warm, unshare, tmp_path):
     warm.copy(tmp_path)
     (tmp_path / "idle.py").write_text("import six\ndef step(): pass\n")
@@ -280,7 +280,7 @@ def test_results_of_a_later_format_are_left_alone(warm, tmp_path, name):
     assert f"{name}: has format 2, from a later leaklab" in done.stderr
 
 
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_plain_user_in_a_checkout_with_spaces_and_accents(warm, unshare, tmp_path):
     checkout = tmp_path / "mon dépôt à tester"
     for name in ("analysis", "profiles", "rules"):

@@ -77,7 +77,7 @@ def test_a_gpu_leak_a_cache_an_idle_gpu_and_a_full_one_are_told_apart(gpu, tmp_p
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_two_projects_take_turns_on_one_gpu(gpu, tmp_path):
     source = f"""
         import os, time
@@ -117,7 +117,7 @@ def test_a_container_that_is_shown_its_hosts_ids_never_counts_a_stranger(
 
 @pytest.mark.workflow
 @pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="needs a machine with no GPU")
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_an_executed_cell_takes_the_place_of_one_that_only_compiled(tmp_path, request):
     source = "import os\nif os.environ['LEAKLAB_GPU'] == 'no':\n    def step(): pass\nelse:"
     targets = {"cuda": {"without_gpu": ["before", "after"]}}

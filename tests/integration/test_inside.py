@@ -233,7 +233,7 @@ def test_outputs_are_still_compared_when_a_run_goes_on_after_its_census(tmp_path
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_the_search_for_caches_does_not_count_as_the_first_steps_work(tmp_path):
     source = """
         import gc, time

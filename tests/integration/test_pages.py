@@ -29,8 +29,9 @@ def root(request):
         ("small", "*.*", 1280, "light"),
         ("small", "*.*", 360, "dark"),
         # The five default cases have the fullest pages.
-        pytest.param("published", "*.faithful", 1280, "light", marks=pytest.mark.slow),
-        pytest.param("published", "*.*", 390, "dark", marks=pytest.mark.slow),
+        ("published", "*.faithful", 1280, "light"),
+        pytest.param("published", "*.quick", 1280, "light", marks=pytest.mark.weekly),
+        pytest.param("published", "*.*", 390, "dark", marks=pytest.mark.weekly),
     ],
     indirect=["root"],
 )
@@ -126,7 +127,7 @@ def test_a_case_page_has_what_a_reader_needs(visit, small_report):
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_an_arm_that_is_off_has_a_reason_and_no_curve(visit, tmp_path):
     leaking, clean = ({"variables": {"LEAK": size}} for size in (100_000, 0))
     write_case(
@@ -156,7 +157,7 @@ def test_an_arm_that_is_off_has_a_reason_and_no_curve(visit, tmp_path):
 
 @pytest.mark.network
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_an_arm_is_shown_though_its_partners_environment_is_off(visit, tmp_path):
     here = {"interpreter": sys.executable}
     write_case(
@@ -185,7 +186,7 @@ def test_an_arm_is_shown_though_its_partners_environment_is_off(visit, tmp_path)
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_merged_cells_of_two_revisions_each_show_their_own_notes_and_code(visit, tmp_path):
     for target in ("llvm", "cuda"):
         write_case(

@@ -129,7 +129,7 @@ def run_arms(project, arms):
     return {failure["arm"]: failure for failure in failures(project)}
 
 
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_patch_reaches_each_kind_of_module_and_child_processes(tmp_path):
     patches = {
         "single": patch("single", "single.py"),
@@ -144,7 +144,7 @@ def test_a_patch_reaches_each_kind_of_module_and_child_processes(tmp_path):
     assert run_arms(tmp_path, arms) == {}
 
 
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_patch_that_would_not_count_is_an_error_and_no_verdict(tmp_path):
     idle = {"build": {"command": ["python", "-c", "import whole"]}}
     faults = {

@@ -85,7 +85,7 @@ def test_a_comment_keeps_text_as_text_and_names_no_path(tmp_path):
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_new_makes_a_locked_case_that_needs_nothing_outside_it(tmp_path):
     work = tmp_path / "work"
     work.mkdir()

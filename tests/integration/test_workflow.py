@@ -162,7 +162,7 @@ def test_each_question_renders_when_one_arm_never_starts(tmp_path):
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
+@pytest.mark.weekly
 def test_a_case_that_needs_more_cores_is_not_run_until_it_has_them(tmp_path):
     write_case(tmp_path / "repros/race", cores=2)
     cores = sorted(os.sched_getaffinity(0))
@@ -220,12 +220,11 @@ def test_a_long_run_is_paced_and_a_thinned_chart_keeps_its_peaks(tmp_path):
             kept[:] = [b"x" * 50_000_000] if next(steps) == 78 else []
     """
     arms = {"before": {"steps": 300}, "after": {}}
-    scales = {"quick": {"steps": 200_000, "repeats": 1}}
+    scales = {"quick": {"steps": 200_000, "repeats": 1, "every_step": True}}
     write_case(tmp_path / "repros/case", source, arms=arms, scales=scales)
     assert leaklab("run", cwd=tmp_path).returncode == 0
     table = pd.read_csv(tmp_path / "reports/latest/samples.csv").query("arm == 'after'")
-    # The census of objects takes the last 16 steps.
-    assert (table["step"].max(), len(table) < 5000) == (200_000 - 16, True)
+    assert (table["step"].max(), len(table) < 5000) == (200_000, True)
     page = (tmp_path / "reports/latest/cases/case.quick.html").read_text()
     charts = json.loads(page.partition('"application/json">')[2].partition("</script>")[0])
     rows = [row for row in charts["steps"]["data"]["values"] if row["arm"] == "before"]
