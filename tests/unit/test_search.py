@@ -3,6 +3,7 @@
 import functools
 import math
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up_runs import steady
@@ -53,3 +54,14 @@ def test_skipping_leaves_the_narrowest_range_that_can_be_known(earlier, later):
 def test_ends_that_are_alike_are_not_searched_between():
     for rates in ([0, 10**6, 0], [10**6, 0, 10**6]):
         assert sorted(searched(rates).verdicts) == [0, 2]
+
+
+@pytest.mark.parametrize("kind", ["growth", "peak", "retention"])
+@pytest.mark.parametrize("first", ["not-run", "error"])
+@pytest.mark.parametrize("last", ["not-run", "error"])
+def test_a_search_ends_when_neither_end_could_be_measured(kind, first, last):
+    ends = {0: ArmVerdict(first, "failed"), 3: ArmVerdict(last, "failed")}
+    search = Search(4, ends, Metric(kind=kind))
+    assert search.ends.verdict == "inconclusive"
+    assert search.next_index(every=False) is None
+    assert search.is_skipped(0) and search.is_skipped(3)

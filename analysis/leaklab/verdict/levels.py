@@ -159,7 +159,7 @@ def compare_levels(
     counter = before.levels[0].counter if before.levels else _TREE
     undecided = PairVerdict("inconclusive", reason, counter=counter)
     are_alike = [one.name for one in before.levels] == [one.name for one in after.levels]
-    if "inconclusive" in (before.verdict, after.verdict) or not are_alike:
+    if "inconclusive" in (before.verdict, after.verdict) or not (before.levels and are_alike):
         return undecided
     if outcome := _BY_THRESHOLD.get((before.verdict, after.verdict)):
         pair = replace(undecided, verdict=outcome)
