@@ -77,3 +77,16 @@ def test_bisect_finds_the_release_that_raised_the_peak(tmp_path):
     low, _, high = (point["levels"]["peak"] for point in found["points"])
     assert min(high) - max(low) == pytest.approx(50 * 2**20, rel=0.1)
     assert "Peak (MiB)" in (tmp_path / "peaks.html").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("question", ["peak", "retention"])
+def test_bisect_finds_the_release_that_lowered_a_level(tmp_path, question):
+    for version, size in {"1": HIGH, "2": LOW, "3": LOW}.items():
+        publish(tmp_path / "index", version, f"kept[:] = [{size}]")
+    write_script(tmp_path, "import leaky\nstep = leaky.work")
+    variables = os.environ | {"UV_DEFAULT_INDEX": (tmp_path / "index").as_uri()}
+    flags = ("--package", "leaky", "--from", "1", "--question", question, "--html", "levels.html")
+    found = answer("bisect", "repro.py", *flags, cwd=tmp_path, env=variables)
+    assert (found["verdict"], found["found"], found["exit"]) == ("reduced", "2", 0)
+    assert "Reduced in leaky 2" in (tmp_path / "levels.html").read_text()

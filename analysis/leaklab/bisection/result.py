@@ -61,9 +61,10 @@ class Bisection:
         high = self.bounds[1]
         if self.search.has_the_leak(high):
             return "introduced"
+        if self.metric.kind != "growth":
+            return "reduced"
         left = self.search.trend_in(self.measurements[high].verdict)
-        remains = self.metric.kind != "growth" or (left and left.verdict == "leak")
-        return "reduced" if remains else "fixed"
+        return "reduced" if left and left.verdict == "leak" else "fixed"
 
     @property
     def exit_code(self) -> int:
