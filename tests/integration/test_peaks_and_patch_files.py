@@ -89,4 +89,6 @@ def test_bisect_finds_the_release_that_lowered_a_level(tmp_path, question):
     flags = ("--package", "leaky", "--from", "1", "--question", question, "--html", "levels.html")
     found = answer("bisect", "repro.py", *flags, cwd=tmp_path, env=variables)
     assert (found["verdict"], found["found"], found["exit"]) == ("reduced", "2", 0)
-    assert "Reduced in leaky 2" in (tmp_path / "levels.html").read_text()
+    page = (tmp_path / "levels.html").read_text()
+    assert "Reduced in leaky 2" in page and f"changes the {question} in" in page
+    assert "95% interval" not in page
