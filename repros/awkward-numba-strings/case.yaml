@@ -16,6 +16,9 @@ notes:
     The fix holds where strings are read by index. A for loop over the array loses as much with it
     as without.
   - >-
+    Numba 0.57 has a leak of its own: each call adds 8 bytes to the list _types_active_call. The
+    reproduction empties that list, so that the verdict is about Awkward alone.
+  - >-
     The newest release is tried by index. In a separate run of 2.15.1, the for loop still lost 3 KiB
     per call.
 

@@ -23,4 +23,5 @@ letters(WORDS)  # Compiles it.
 
 
 def step() -> int:
+    letters._types_active_call.clear()  # Numba's own leak, which is not this bug.
     return letters(WORDS)

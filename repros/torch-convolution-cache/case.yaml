@@ -15,6 +15,9 @@ fix:
   summary: Two environment variables shrink the caches.
 notes:
   - The report is of PyTorch 2.0. This case runs 2.14, in the environment of torch-jit-trace-leak.
+  - >-
+    With the default caches, resident memory rises once more, by 2 MiB, between rounds 45 and 60.
+    A run has to go well past that to show that the growth has ended.
 
 question: growth
 step_name: round
@@ -33,4 +36,4 @@ comparisons:
   workaround: {evidence: workaround, expected: not-reproduced}
 newest: {package: pytorch, arm: before}
 scales:
-  quick: {description: A round has 50 new shapes., steps: 100, repeats: 2}
+  quick: {description: A round has 50 new shapes., steps: 200, repeats: 2}
