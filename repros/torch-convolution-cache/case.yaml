@@ -6,8 +6,8 @@ bug:
   url: https://github.com/pytorch/pytorch/issues/98688
   summary: >-
     Memory rises quickly when a convolution gets inputs of ever new lengths. oneDNN compiles a
-    kernel for each shape and caches it. The caches have a capacity, and the growth ends when they
-    are full.
+    kernel for each shape and caches it. The caches have a capacity, and live memory stops growing
+    when they are full.
   related:
     - https://github.com/pytorch/pytorch/issues/27971
     - https://github.com/pytorch/pytorch/issues/32037
@@ -16,8 +16,10 @@ fix:
 notes:
   - The report is of PyTorch 2.0. This case runs 2.14, in the environment of torch-jit-trace-leak.
   - >-
-    With the default caches, resident memory rises once more, by 2 MiB, between rounds 45 and 60.
-    A run has to go well past that to show that the growth has ended.
+    The quick scale does not show all that happens. With the default caches, resident pages outside
+    malloc go on rising, by 2 MiB about every 60 rounds, so a run of 200 rounds is inconclusive. In
+    one run of 2,000 rounds they rose by 61 MiB and then fell by 48 MiB at once, and the verdict was
+    not-reproduced.
 
 question: growth
 step_name: round
@@ -36,4 +38,4 @@ comparisons:
   workaround: {evidence: workaround, expected: not-reproduced}
 newest: {package: pytorch, arm: before}
 scales:
-  quick: {description: A round has 50 new shapes., steps: 200, repeats: 2}
+  quick: {description: A round has 50 new shapes., steps: 100, every_step: true, repeats: 2}
