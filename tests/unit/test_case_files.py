@@ -221,6 +221,25 @@ def test_a_control_has_its_own_repeats_and_targets(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("scale", "order", "baselines"),
+    [
+        ("time_budget: 6s", ["before", "before", "after", "after"], [("before", 1), ("before", 2)]),
+        ("steps: 20", ["before", "after", "before", "after"], []),
+    ],
+)
+def test_an_after_run_that_stops_by_itself_waits_for_every_before_run(
+    tmp_path, scale, order, baselines
+):
+    own = load(tmp_path, GOOD.replace("steps: 20", f"{scale}, repeats: 2")).on("llvm")
+    pythons = dict.fromkeys(own.case.arms, Path(sys.executable))
+    requests = plan_runs(CaseExperiment(own, "llvm", "quick", pythons).experiment)
+    assert [run.arm.name for run in requests] == order
+    for run in requests:
+        wanted = baselines if run.arm.name == "after" else []
+        assert [(key.arm, key.repeat) for key in run.baselines] == wanted
+
+
+@pytest.mark.parametrize(
     ("limits", "memory", "time"),
     [("memory: 2GB, time: 90s", 2e9, 90), ("memory: 2 GiB, time: 1.5 min", 2**31, 90)],
 )

@@ -19,17 +19,17 @@ LEVEL_REPEATS, MAX_LEVEL_REPEATS = 3, 6
 
 
 def plan_runs(experiment: Experiment) -> list[RunRequest]:
-    """List the runs that are certain to be needed. The arms take turns, baselines first."""
+    """List the runs that are certain to be needed. Baselines come first, and others take turns."""
     default = 1 if experiment.metric.kind == "growth" else LEVEL_REPEATS
-    firsts: dict[str, RunRequest] = {}
+    requests: list[RunRequest] = []
+    depth: dict[str, int] = {}
     for arm, befores in _baseline_arms(experiment):
-        firsts[arm.name] = RunRequest(experiment, arm, 1, tuple(firsts[b].key for b in befores))
-    requests = [
-        replace(first, repeat=repeat)
-        for first in firsts.values()
-        for repeat in range(1, (first.arm.repeats or experiment.stopping.repeats or default) + 1)
-    ]
-    return sorted(requests, key=lambda request: request.repeat)
+        # The judge holds each after run against every before run, so all of them are baselines.
+        baselines = tuple(request.key for request in requests if request.arm.name in befores)
+        repeats = arm.repeats or experiment.stopping.repeats or default
+        requests += [RunRequest(experiment, arm, n, baselines) for n in range(1, repeats + 1)]
+        depth[arm.name] = max((depth[before] + 1 for before in befores), default=0)
+    return sorted(requests, key=lambda request: (depth[request.arm.name], request.repeat))
 
 
 def further_runs(
