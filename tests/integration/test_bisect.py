@@ -105,7 +105,8 @@ def test_runs_are_reused_until_the_script_its_files_or_its_variables_change(inde
     write_script(tmp_path, source)
     (tmp_path / "on").write_text("yes")
     assert index.bisect("--from", "1", "--html=page.html")["verdict"] == "fixed"
-    assert "measuring" not in index.bisect("--from", "1")["stderr"]
+    assert "measuring" not in index.bisect("--from", "1", "--html=page.html")["stderr"]
+    assert [path.name for path in tmp_path.glob("*.html")] == ["page.html"]
     (tmp_path / "on").write_text("")
     assert index.bisect("--from", "1")["verdict"] == "alike"
     index.variables["ON"] = "yes"

@@ -10,7 +10,6 @@ from packaging.utils import canonicalize_name
 
 from leaklab.bisection.model import Measurement, Range
 from leaklab.bisection.result import Bisection
-from leaklab.bisection.storing import folder_for
 from leaklab.environments.on_demand import environment_holding
 from leaklab.environments.wheels import packages_of
 from leaklab.errors import LeaklabError
@@ -31,10 +30,17 @@ from leaklab.verdict.model import ArmVerdict
 
 
 def bisect(
-    script: Script, span: Range, python: Path, display: Display, *, every: bool, fresh: bool
+    script: Script,
+    span: Range,
+    python: Path,
+    folder: Path,
+    display: Display,
+    *,
+    every: bool,
+    fresh: bool,
 ) -> Bisection:
-    """Search the range. Unless the search is `fresh`, it reuses the runs of earlier calls."""
-    points = _Points(replace(script, has_own_view=True), span, python, display)
+    """Search the range. Unless the search is `fresh`, it reuses the runs in `folder`."""
+    points = _Points(replace(script, has_own_view=True), span, python, folder, display)
     last = len(span.points) - 1
     for index in () if fresh else (0, last, *range(1, last)):
         points.load(index)
@@ -49,14 +55,16 @@ def bisect(
 class _Points:
     """Each point is an arm that is named by its label. Its runs are stored in the cache."""
 
-    def __init__(self, script: Script, span: Range, python: Path, display: Display) -> None:
+    def __init__(
+        self, script: Script, span: Range, python: Path, folder: Path, display: Display
+    ) -> None:
         self._script, self._span, self._python, self._say = script, span, python, display.say
         self.found: dict[int, Measurement] = {}
         self._installed: dict[str, Installed] = {}
         self._executor = executor_for(self._installed, display)
         # Each other package's version where it was first seen.
         self._held: dict[str, str] = {}
-        self._folder = folder_for(script, python, display.say)
+        self._folder = folder
 
     def _prefix(self, index: int) -> str:
         point = self._span.points[index]

@@ -44,6 +44,7 @@ def execute(arguments: argparse.Namespace) -> int:
     """Search the range, and show the result."""
     from leaklab.bisection.run import bisect
     from leaklab.bisection.showing import bisection_comment, bisection_page
+    from leaklab.bisection.storing import folder_for
     from leaklab.commands.output.files import (
         errors_as_json,
         output_files,
@@ -63,8 +64,10 @@ def execute(arguments: argparse.Namespace) -> int:
             raise InputError("--with: bisect takes no patch, and no package from conda. Use pip's.")
         python = python_for(script.spec_of("check").python, shown.say)
         span = _range(arguments, python, both.options.indexes)
+        folder = folder_for(script, python, shown.say)  # which opens earlier reports
+        every, fresh = arguments.all, arguments.force
         with protect_used_files(files):
-            result = bisect(script, span, python, shown, every=arguments.all, fresh=arguments.force)
+            result = bisect(script, span, python, folder, shown, every=every, fresh=fresh)
     for index in result.failed_ends:
         show_log(result.label(index), result.measurements[index].log)
     try:
