@@ -16,11 +16,11 @@ from leaklab.scripts.result import ScriptArm, ScriptResult
 from leaklab.store.samples import Sample
 from leaklab.units import StepWording, amount, counted
 from leaklab.verdict.growth.series import Series
-from leaklab.verdict.growth.trend import MIN_STEPS
+from leaklab.verdict.growth.trend import EXACT_BYTES, MIN_STEPS, PAGES_BYTES
 from leaklab.verdict.judge import Judge
 from leaklab.verdict.model import ArmRuns, ArmVerdict
 
-MAX_SAMPLES = 2000
+MAX_SAMPLES, PAGE_BYTES = 2000, 4096
 RSS_ALONE = (
     "A curve of RSS alone cannot tell a leak from fragmentation or from a cache that is still "
     "filling, and hides a leak that reuses freed memory, is never touched or is swapped out."
@@ -79,7 +79,7 @@ def _judge(
 ) -> tuple[ArmRuns, ArmVerdict]:
     def judged(pieces: Segments) -> tuple[ArmRuns, ArmVerdict]:
         runs = (run_of(_samples(p, wording), name, at) for at, p in enumerate(pieces.runs, 1))
-        arm = ArmRuns(name, tuple(runs), resolution_bytes=file.curve.sizes.resolution_bytes)
+        arm = ArmRuns(name, tuple(runs), precision_bytes=_precision_bytes(file.curve))
         return arm, Judge(Metric(wording=wording)).arm(arm)
 
     arm, verdict = judged(file.pieces)
@@ -93,6 +93,16 @@ def _judge(
             )
             verdict = replace(verdict, verdict="inconclusive", reason=reason, families=())
     return arm, verdict
+
+
+def _precision_bytes(curve: Curve) -> float:
+    """Figures that move by whole pages are as coarse as RSS, whatever their digits say."""
+    values, rounding_bytes = curve.sizes.values, curve.sizes.resolution_bytes
+    moves = np.diff(values[np.isfinite(values)])
+    off_a_page = np.abs((moves + PAGE_BYTES / 2) % PAGE_BYTES - PAGE_BYTES / 2)
+    # PSS, and RSS in a container's account, come in KiB.
+    is_exact = rounding_bytes < 1000 and (off_a_page > rounding_bytes + 1).mean() > 1 / 4
+    return EXACT_BYTES if is_exact else max(PAGES_BYTES, rounding_bytes)
 
 
 def _samples(piece: Series, wording: StepWording) -> list[Sample]:

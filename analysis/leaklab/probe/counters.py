@@ -17,7 +17,7 @@ class InsideCounters:
         self.knows_its_allocators = self.malloc.is_known and sees_python_objects(
             lambda: {**self.malloc.read(), **self.arenas.read()}
         )
-        self.collector = Collector(self._live_bytes)
+        self.collector = Collector(self.live_bytes)
 
     def read(self, ends_step: bool = True) -> Dict[str, int]:
         """Collect garbage, and then return the accounts of the allocators and of the collector."""
@@ -36,6 +36,7 @@ class InsideCounters:
         counters.update(self.collector.read(ends_step))
         return counters
 
-    def _live_bytes(self) -> int:
+    def live_bytes(self) -> int:
+        """Return the sum of the allocators' accounts, with no collection."""
         counters = {**read_arrow(), **self.malloc.read(), **self.arenas.read()}
         return sum(counters.get(name, 0) for name in ("arrow_bytes", "heap_bytes", "python_bytes"))

@@ -7,15 +7,16 @@ LEAKLAB_FD. The probe then waits while the supervisor reads /proc, for one of th
 
     go                    do one step, with a sample at each of its phases
     go STEPS SECONDS      do that many steps, or as many as fit in that time
-    count STEPS BYTES     count objects and references that many steps apart, in that much memory
+    count STEPS BYTES N   count objects that many steps apart, in that much memory, try the
+                          containers that grow for up to N steps, and sample
     release CACHE LENGTH  free a bounded cache's newest entries, down to that many, and sample
     thaw                  collect the garbage that freezing has kept, and sample
     stop
 
 OPTIONS is a comma-separated list: `main` runs an unchanged script and samples it on request,
-`freeze` allows gc.freeze(), `caches` follows the bounded caches, `exact` has a count do all of its
-steps and a loop go on to them, `whole` makes one step of a script with no step(), and a number is
-the line of the loop to take.
+`freeze` allows gc.freeze(), `caches` follows the bounded caches, `exact` has a loop go on to the
+number of steps, `whole` makes one step of a script with no step(), and a number is the line of the
+loop to take.
 """
 
 import atexit
@@ -36,11 +37,11 @@ from time import monotonic
 from typing import Any, Callable, Iterator, List, NoReturn, Tuple
 
 from .allocators import libc
-from .counters import InsideCounters, clear_caches
+from .counters import InsideCounters
 from .digests import digest, is_digested
 from .new_files import NewFiles
-from .objects.caches import Caches
-from .objects.census import CensusTaker
+from .objects.caches import Followed
+from .objects.inspection import Inspection
 from .script.running import CompiledScript, Stopped
 from .script.sources import Unusable
 from .script.stacks import AWAITED, answer_on
@@ -50,6 +51,8 @@ from .threads import EndingThreads
 FREEZE_OBJECTS = 50000
 # Above the descriptors that a script closes in bulk, and below the usual limit of 1024.
 HIGH_DESCRIPTOR = 1000
+# The scan for lost memory knows Python's objects by these.
+TYPE_ADDRESSES = id(type), id(list)
 
 Batch = Tuple[int, float, bool]
 """Steps to be made, the time by which to end them, and whether their phases are sampled."""
@@ -144,7 +147,8 @@ class Stepper:
         self.reporter, self.digests = reporter, digests
         self.may_freeze = "freeze" in options and hasattr(gc, "freeze")
         self.exact = "exact" in options
-        self.caches = Caches(follows="caches" in options)
+        self.inspection = Inspection(reporter.counters, reporter.threads, "caches" in options)
+        self.caches = self.inspection.caches
         self.frozen = False
         self.number = 0
         self.loop: Any = None
@@ -204,7 +208,12 @@ class Stepper:
                 yield int(steps), monotonic() + float(seconds), len(answer) == 1
                 answer = self.sample("step")
             elif answer[0] == b"count":
-                answer = yield from self._count(step, int(answer[1]), int(answer[2]))
+                found = yield from self.inspection.count(
+                    step, lambda: bool(self.ending), *map(int, answer[1:])
+                )
+                self.reporter.send("counted", found=found)
+                del found
+                answer = self.sample("step")
             elif answer[0] == b"release":
                 answer = self._release(step, int(answer[1]), int(answer[2]))
             else:
@@ -225,24 +234,13 @@ class Stepper:
         )
 
     def _progress(self) -> Any:
-        return {"number": self.number, "loop": self.described, "ending": self.ending}
-
-    def _count(self, step: Callable[[], Any], steps: int, spare_bytes: int) -> Any:
-        def settle() -> None:
-            self.reporter.threads.wait()
-            self.reporter.counters.collector.collect_our_own()
-            clear_caches()
-
-        census = CensusTaker(step, self.caches.tables(), settle, spare_bytes)
-        found = yield from census.take((steps, float("inf"), False), steps, self.exact)
-        del census
-        self.reporter.new_files.note_native()
-        return self.reporter.ask(
-            "counted", found=None if self.ending else found, **self._progress()
-        )
+        progress = {"number": self.number, "loop": self.described, "ending": self.ending}
+        return dict(progress, types=TYPE_ADDRESSES)
 
     def _release(self, step: Callable[[], Any], index: int, length: int) -> List[bytes]:
         cache = self.caches.found[index]
+        if isinstance(cache, Followed):
+            return self.reporter.ask("released", **self.inspection.release_in_a_copy(cache, length))
         cache.release(length, step)
         return self.reporter.sample("released", more=cache.describe)
 

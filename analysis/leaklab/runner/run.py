@@ -56,7 +56,7 @@ def _pace(request: RunRequest, baselines: Baselines) -> Pace | None:
     if request.runs_whole and request.program.script is None:
         return None
     if request.steps:
-        return Pace(request.steps, None, request.samples_every_step, stopping.samples_every_step)
+        return Pace(request.steps, None, request.samples_every_step)
     if not HAS_NUMPY:
         least, seconds = LEAST_SAMPLES_WITHOUT_NUMPY, stopping.time_budget_s
         return Pace(rule=lambda run: run.stepping_s >= seconds and len(run.step_samples) > least)
@@ -96,6 +96,8 @@ def _record(request: RunRequest, outcome: Outcome, started: str, duration_s: flo
         packages=() if arm.skip_reason else arm.packages,
         caches=masked(outcome.caches),
         census=masked(outcome.census),
+        scans=outcome.scans,
+        why_not_scanned=outcome.why_not_scanned,
         loop=masked(outcome.loop),
         near_limit=outcome.near_limit,
         shared_effect=mask(outcome.shared_effect) if request.program.has_own_view else "",

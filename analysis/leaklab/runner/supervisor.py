@@ -32,7 +32,7 @@ from leaklab.runner.sampling import samplers
 from leaklab.runner.sampling.load import Client, LoadSampler, TracedLoadSampler
 from leaklab.runner.sampling.recorder import Recorder
 from leaklab.runner.sampling.stepping import StepSampler
-from leaklab.store.inspection import Census, FillingCache, Loop, NearLimit
+from leaklab.store.inspection import Census, FillingCache, Loop, NearLimit, Scan
 from leaklab.store.runs import Status
 from leaklab.store.samples import Progress, Sample, Stall
 from leaklab.watchdog import read_number, start
@@ -56,6 +56,8 @@ class Outcome:
     outputs: dict[int, dict[str, Any]] = field(default_factory=dict)
     caches: tuple[FillingCache, ...] = ()
     census: Census | None = None
+    scans: tuple[Scan, ...] = ()
+    why_not_scanned: str = ""
     loop: Loop | None = None
     near_limit: NearLimit | None = None
     left: SharedLeftovers = field(default_factory=SharedLeftovers)
@@ -192,9 +194,9 @@ class _Watch:
         if status == "memory-limit" and not self.sampler.fills_a_cache:
             near_limit = NearLimit("memory", self._launch.limits.memory)
         reason += self._where() if reason and status != "refused" else ""
-        measured = (recorder.steps_done, recorder.samples, recorder.outputs)
-        inspected = (recorder.caches, recorder.census, recorder.loop)
-        return Outcome(status, reason, log, *measured, *inspected, near_limit)
+        found = self.sampler.findings()
+        inside = (recorder.caches, found.census, found.scans, found.why_not_scanned, recorder.loop)
+        return Outcome(status, reason, log, recorder.steps_done, recorder.samples, recorder.outputs, *inside, near_limit)
 
     def _follow(self, progress: Progress) -> Ending | None:
         """Return when the program must be ended, or with None when it has ended itself."""

@@ -9,13 +9,13 @@ from leaklab.units import amount
 
 @dataclass(frozen=True)
 class FillingCache(Strict):
-    """A container with a declared bound that still gained entries in the later half of the run."""
+    """A container with a bound whose length still changed late in the run."""
 
     holder: str
     bound: int
     """In entries."""
     steps: tuple[int, ...]
-    """Some of the sampled steps, from set-up to the last."""
+    """Some of the sampled steps, from the one at which it was found to the last."""
     entries: tuple[int, ...]
     """Its length at each of them."""
     held: dict[str, tuple[int, ...]]
@@ -24,16 +24,31 @@ class FillingCache(Strict):
     """The container's own size at the end. Its size at each step is part of `held`."""
 
 
+Trimming = Literal["keeps", "trims", "expires", "untested"]
+"""What a container did when it was padded, and when the clocks were set forward."""
+
+
+@dataclass(frozen=True)
+class Scan(Strict):
+    """The blocks that nothing pointed to after a step."""
+
+    step: int
+    lost_bytes: int
+    lost_blocks: int
+
+
 @dataclass(frozen=True)
 class Holder(Strict):
-    """The container with no declared bound that gains the most."""
+    """A container with no known bound that has only grown since a census found it."""
 
     name: str
     entries_per_step: float
     bytes_per_step: float
-    """As far as `sys.getsizeof` tells."""
     may_be_a_cache: bool
-    """Code removes items from it, or its keys come up again."""
+    """It is a dict or a set whose keys may come up again, since it gains entries unevenly."""
+    trimming: Trimming = "untested"
+    lengths: tuple[tuple[int, int], ...] = ()
+    """Steps since the census, each with its length."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +58,8 @@ class Drift(Strict):
     object: str
     per_step: float
     of_class: bool
-
-    @property
-    def is_harmless(self) -> bool:
-        """Tell whether it keeps references to a class, which lives on anyway."""
-        return self.of_class and self.per_step > 0
+    counts: tuple[tuple[int, int], ...] = ()
+    """If it falls: steps since the census, each with the count."""
 
 
 @dataclass(frozen=True)

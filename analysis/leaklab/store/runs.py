@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from leaklab.experiment.model import Package, Strict
 from leaklab.files import write_atomically
-from leaklab.store.inspection import Census, FillingCache, Loop, NearLimit
+from leaklab.store.inspection import Census, FillingCache, Loop, NearLimit, Scan
 from leaklab.store.samples import Sample, at_steps, samples_csv
 
 FORMAT = 1
@@ -90,6 +90,9 @@ class RunRecord(Strict):
     packages: tuple[Package, ...]
     caches: tuple[FillingCache, ...] = ()
     census: Census | None = None
+    scans: tuple[Scan, ...] = ()
+    why_not_scanned: str = ""
+    """Empty too in a result from before leaklab had the scan."""
     loop: Loop | None = None
     near_limit: NearLimit | None = None
     shared_effect: str = ""

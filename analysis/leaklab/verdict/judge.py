@@ -127,7 +127,7 @@ class Judge:
 
 
 def _grows(verdict: ArmVerdict) -> bool:
-    return verdict.verdict == "leak" or has_garbage(verdict) or has_resident_growth(verdict)
+    return verdict.grows or has_garbage(verdict) or has_resident_growth(verdict)
 
 
 def _ending(arm: ArmRuns) -> str:

@@ -1,12 +1,12 @@
 """Define what goes into a verdict, and what comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY, Unit
 from leaklab.experiment.model import DecidedVerdict
-from leaklab.store.inspection import Drift
+from leaklab.store.inspection import Census, Drift, Holder, Scan
 from leaklab.store.runs import Run, RunRecord, why_not_run
 from leaklab.store.samples import Sample
 
@@ -14,7 +14,11 @@ ArmOutcome = Literal["leak", "no-leak", "inconclusive", "error", "not-run", "mea
 PairOutcome = DecidedVerdict | Literal["inconclusive", "not-run", "error"]
 _OfALeak = Literal["linear", "staircase", "falling"]
 _OfNoLeak = Literal["flat", "levels-off", "jump", "fragmentation", "bounded"]
-Shape = Literal[_OfALeak, _OfNoLeak, "slowing", "irregular", "slight", "unlike-declared"]
+_OfNeither = Literal["slowing", "draining", "irregular", "slight", "unlike-declared"]
+Shape = Literal[_OfALeak, _OfNoLeak, _OfNeither]
+GROWING, LEVEL = get_args(_OfALeak), get_args(_OfNoLeak)
+Proof = Literal["lost", "holder", "size", "steps", "curve"]
+"""Why growth of memory is a leak. It is `curve` where the scan could not tell lost from held."""
 Agreement = Literal["same", "different", "unsure", "unstable", "not-compared", "none"]
 
 
@@ -24,8 +28,8 @@ class ArmRuns:
 
     name: str
     runs: tuple[Run, ...]
-    resolution_bytes: float = 0
-    """The rounding step of a curve that another tool has recorded."""
+    precision_bytes: float | None = None
+    """That of a curve that another tool has recorded."""
 
     @classmethod
     def by_name(cls, runs: Sequence[Run]) -> dict[str, "ArmRuns"]:
@@ -52,17 +56,25 @@ class ArmRuns:
 
 
 @dataclass(frozen=True)
+class Findings:
+    """What was found inside one run, as its record has it."""
+
+    scans: tuple[Scan, ...] = ()
+    why_not_scanned: str = ""
+    census: Census | None = None
+
+
+@dataclass(frozen=True)
 class RunSoFar:
     """What a run has shown so far."""
 
     step_samples: Sequence[Sample]
     stepping_s: float
-    has_grown_large: bool
-    """It has grown by more than any ordinary cache holds."""
-    may_be_a_cache: bool
-    """Its objects cannot be counted, or a count has shown a holder that may have a bound."""
-    fills_a_cache: bool
-    """One with a declared bound, whose share of the growth is known only after the last step."""
+    has_grown_large: bool = False
+    """It is on its way to filling the machine."""
+    fills_a_cache: bool = False
+    """One with a known bound, whose share of the growth is known only after the last step."""
+    findings: Callable[[], Findings] = Findings
 
 
 @dataclass(frozen=True)
@@ -102,8 +114,12 @@ class Trend:
     """More steps are not likely to overturn it."""
     min_steps_to_detect: float = 0
     """The steps that another run needs, if it is to show that it has no such leak."""
-    ended_late: bool = False
-    """It grew steadily, and stopped within the later half of the run."""
+    proof: Proof | None = None
+
+    @property
+    def grows(self) -> bool:
+        """Tell whether it grows steadily, be that a leak or a cache that may yet fill."""
+        return self.shape in GROWING
 
     @property
     def is_host_memory(self) -> bool:
@@ -141,12 +157,16 @@ class Stacks:
 class Observations:
     """What a growth question finds beside its trends. None is not measured, or not known."""
 
-    counted: bool = False
-    """Its objects were counted, or its loop ended before they could be."""
+    lost_bytes: float | None = None
+    """The growth per step of what nothing points to. It is a lower bound."""
+    why_not_scanned: str = ""
+    holder: Holder | None = None
+    """The container that accounts for the growth."""
     held_by: str | None = None
     caches: tuple[BoundedCache, ...] = ()
     """Those that were still filling, and whose growth is left out of the trends."""
     references: tuple[Drift, ...] = ()
+    """Those that fall to zero, and those that rise, which costs nothing."""
     garbage_bytes: float | None = None
     """What a step leaves for the collector."""
     resident: Estimate | None = None
@@ -174,6 +194,11 @@ class ArmVerdict:
     exceeded_at: tuple[int, ...] = ()
     """Budget: the step in which each run exceeded it, if it did."""
     levels: tuple[Level, ...] = ()
+
+    @property
+    def grows(self) -> bool:
+        """Tell whether something in it grows steadily, even if that is not shown to be a leak."""
+        return self.verdict in ("leak", "inconclusive") and any(t.grows for t in self.families)
 
     @property
     def cannot_read_gpu(self) -> bool:

@@ -1,4 +1,4 @@
-"""Find the containers that declare a bound, follow their lengths, and free their newest entries.
+"""Find the containers that have a bound, follow their lengths, and free their newest entries.
 
 Freeing entries after the last step shows exactly what they hold, native memory included.
 """
@@ -12,8 +12,9 @@ from collections import deque
 from contextlib import suppress
 from typing import Any, Callable, Dict, List
 
+from .containers import shorten
 from .holders import holder_names
-from .walk import address
+from .walk import address, length
 
 # Caches are looked for after these steps. One that is made later is not seen.
 FOUND_AT_STEPS = (0, 1, 2, 4, 8)
@@ -151,6 +152,40 @@ class CachetoolsCache(Cache):
         del vars(owner).get("_TLRUCache__order", [])[self.length :]
 
 
+class Followed(Cache):
+    """A container that a census has found. Its entries are freed only in a copy of the process."""
+
+    def __init__(self, container: Any, bound: int, name: str) -> None:
+        super().__init__(None, bound, name)
+        self.held, self.size_bytes, self.wanted = [container], 0, -1
+        self.owner = self._container
+
+    def _container(self) -> Any:
+        if self.held and sys.getrefcount(self.held[0]) <= 2:  # the program has dropped it
+            del self.held[:]
+        return self.held[0] if self.held else None
+
+    def has_changed(self, owner: Any) -> bool:
+        before = self.length, self.size_bytes
+        self.length, self.size_bytes = length(owner), sys.getsizeof(owner)
+        return (self.length, self.size_bytes) != before
+
+    def release(self, length: int, step: object) -> None:
+        if self.held and length >= 0:
+            shorten(self.held[0], length)
+
+
+class References(Followed):
+    """An object whose reference count falls. That count stands for its length."""
+
+    def has_changed(self, owner: Any) -> bool:
+        self.length = sys.getrefcount(owner)
+        return True
+
+    def tables(self, owner: Any) -> List[Any]:
+        return []
+
+
 def _with_subclasses(kind: Any) -> List[Any]:
     return [kind, *itertools.chain(*map(_with_subclasses, type.__subclasses__(kind)))]
 
@@ -191,7 +226,9 @@ class Caches:
         self.found: List[Cache] = []
 
     def find(self, step: int) -> None:
-        """Look for new caches, if this is one of the first steps."""
+        """Let go of what the program has dropped. In the first steps, look for new caches."""
+        for cache in self.found:
+            cache.owner()
         if not self.follows or step not in FOUND_AT_STEPS:
             return
         kinds = [_LRU_CACHE, *_with_subclasses(deque)]
@@ -203,6 +240,11 @@ class Caches:
             with suppress(Exception):  # it is half made
                 if address(thing) not in known:
                     self.found += filter(None, [_cache_of(thing)])
+
+    def follow(self, cache: Followed) -> int:
+        """Follow one more, and return its index."""
+        self.found.append(cache)
+        return len(self.found) - 1
 
     def changes(self) -> Dict[str, Any]:
         """Return the index, length and table size of each cache whose length has changed."""
@@ -219,6 +261,6 @@ class Caches:
         return {"caches": changed}
 
     def tables(self) -> List[int]:
-        """Return the addresses of all containers that belong to a bounded cache."""
+        """Return the addresses of all containers that are followed."""
         owners = ((cache, cache.owner()) for cache in self.found)
         return [address(t) for c, owner in owners if owner is not None for t in c.tables(owner)]

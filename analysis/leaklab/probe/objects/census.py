@@ -1,19 +1,17 @@
-"""Count all objects a few steps apart: which container grows, and which reference count drifts.
+"""Count all objects a few steps apart: which containers grow, and which reference counts fall.
 
-It runs after the last sample, since counting changes the heap.
+No sample is taken meanwhile, since counting fills the heap.
 """
 
-import dis
 import operator
 import sys
-import types
 from array import array
 from collections import Counter
-from contextlib import suppress
 from itertools import compress
 from typing import Any, Callable, Dict, Iterable, List, Set, Tuple
 
 from .holders import Holders, frame_locals, size_of
+from .trimming import Candidate
 from .walk import CONTAINERS, Objects, address, all_objects, instances, length, referents_of_all
 
 # A drift must show in this many intervals in a row, and a container must grow in the second number.
@@ -21,9 +19,8 @@ DRIFT_INTERVALS, GROWTH_INTERVALS = 4, 2
 # A count takes about a second for each million objects. Larger heaps are not counted.
 MAX_OBJECTS, MAX_REFERENCES = 1_500_000, 20_000_000
 OBJECT_BYTES, REFERENCE_BYTES = 400, 48
-MOST_NAMED = 3
+MOST_NAMED, MOST_CANDIDATES = 3, 4
 _SINGLETONS = (None, True, False, (), Ellipsis, NotImplemented)
-_REMOVING = {"pop", "popitem", "popleft", "clear", "remove", "discard"}
 
 
 class Count:
@@ -64,22 +61,28 @@ class CensusTaker:
         self.singletons: Dict[int, int] = {}
         self.growths: Dict[int, Tuple[int, ...]] = {}
         self.new_objects: Tuple[int, ...] = ()
-        self.found: Dict[str, Any] = {"holder": None, "drifts": (), "objects_grow": False}
+        self.candidates: List[Candidate] = []
+        """The containers that gain the most bytes."""
+        self.drifting: List[Tuple[Any, str, float]] = []
+        """Each object whose count drifts, with its name and the change for each step."""
 
-    def take(self, batch: Any, steps: int, exact: bool) -> Any:
-        """Yield the `batch` between counts, and return the findings, or None if it fails."""
-        goes_on, counted = True, False
+    @property
+    def objects_grow(self) -> bool:
+        return min(self.new_objects[:GROWTH_INTERVALS]) > 0
+
+    def take(self, steps: int) -> Any:
+        """Yield a batch of steps between counts, and return whether the counts could be made."""
         self.settle()
         for interval in range(DRIFT_INTERVALS + 1):
-            if interval and goes_on:
-                yield from self._advance(batch)
-            elif interval and exact:
-                yield batch
-            if goes_on:
-                goes_on = counted = False
-                with suppress(Exception):  # it is too large, or a thread has changed a container
-                    goes_on, counted = self._count(interval, steps), True
-        return self.found if counted else None
+            if interval:
+                yield from self._advance((steps, float("inf"), False))
+            try:
+                if not self._count(interval, steps):
+                    break
+            except Exception:  # it is too large, or a thread has changed a container
+                return False
+        del self.counts[:]
+        return True
 
     def _advance(self, batch: Any) -> Any:
         """Our own code moves the singletons' counts, so they are read right around the steps."""
@@ -109,11 +112,9 @@ class CensusTaker:
         before = self.counts.pop(0)
         self._compare(before, self.counts[0], interval)
         if interval == GROWTH_INTERVALS and self.growths:
-            self.found["holder"] = self._holder(objects, set(before.addresses), steps)
-        if interval <= GROWTH_INTERVALS:
-            self.found["objects_grow"] = min(self.new_objects) > 0
+            self.candidates = self._candidates(objects, set(before.addresses), steps)
         if interval == DRIFT_INTERVALS:
-            self.found["drifts"] = self._drifts(objects, steps)
+            self.drifting = self._drifting(objects, steps)
         return bool(self.drifts or (self.growths and interval < GROWTH_INTERVALS))
 
     def _compare(self, before: Count, now: Count, interval: int) -> None:
@@ -140,33 +141,26 @@ class CensusTaker:
         }
         self.new_objects += (len(now.addresses) - len(before.addresses),)
 
-    def _holder(self, objects: Objects, old: Set[int], steps: int) -> Dict[str, Any]:
-        """The container that has gained the most bytes."""
+    def _candidates(self, objects: Objects, old: Set[int], steps: int) -> List[Candidate]:
         keys = sorted(self.growths, key=self.growths.__getitem__)[-64:]
-        size, key = max((_new_bytes(objects[k], self.growths[k][-1], old), k) for k in keys)
-        holders = Holders.from_step(self.step, [objects[key]])
-        functions = instances(list(objects.values()), types.FunctionType)
-        is_keyed = issubclass(type(objects[key]), (dict, set))
-        keys_repeat = is_keyed and any(entries % steps for entries in self.growths[key])
-        return {
-            "name": holders.name(objects[key]),
-            "entries_per_step": sum(self.growths[key]) / GROWTH_INTERVALS / steps,
-            "bytes_per_step": size / steps,
-            "may_be_a_cache": keys_repeat or _may_evict(holders, objects[key], functions),
-        }
+        sizes = {key: _new_bytes(objects[key], self.growths[key][-1], old) for key in keys}
+        keys = sorted(keys, key=sizes.__getitem__, reverse=True)[:MOST_CANDIDATES]
+        holders = Holders.from_step(self.step, [objects[key] for key in keys])
+        found = []
+        for key in keys:
+            entries_per_step = sum(self.growths[key]) / GROWTH_INTERVALS / steps
+            name, owners = holders.name(objects[key]), holders.owners(objects[key])
+            found.append(Candidate(objects[key], name, entries_per_step, owners))
+            found[-1].bytes_per_step = sizes[key] / steps
+        return found
 
-    def _drifts(self, objects: Objects, steps: int) -> List[Tuple[str, float, bool]]:
+    def _drifting(self, objects: Objects, steps: int) -> List[Tuple[Any, str, float]]:
         rates = {key: sum(n) / len(n) / steps for key, n in self.drifts.items()}
         if max(self.new_objects) < 0:  # objects that go take their references along
             rates = {key: rate for key, rate in rates.items() if rate > 0}
-        keys = sorted(rates, key=lambda k: (rates[k] > 0, _is_class(objects[k]), -abs(rates[k])))
-        del keys[MOST_NAMED:]
+        keys = sorted(rates, key=lambda key: (rates[key] > 0, -abs(rates[key])))[:MOST_NAMED]
         holders = Holders.from_step(self.step, [objects[key] for key in keys])
-        return [(holders.name(objects[k]), rates[k], _is_class(objects[k])) for k in keys]
-
-
-def _is_class(thing: Any) -> bool:
-    return issubclass(type(thing), type)
+        return [(objects[key], holders.name(objects[key]), rates[key]) for key in keys]
 
 
 def _new_bytes(container: Any, entries: int, old: Set[int]) -> int:
@@ -180,15 +174,3 @@ def _new_bytes(container: Any, entries: int, old: Set[int]) -> int:
         seen.update(new)
         total += sum(map(size_of, frontier))
     return total
-
-
-def _may_evict(holders: Holders, container: Any, functions: List[Any]) -> bool:
-    """Code beside it names it, and removes items from something: it may be a hand-made cache."""
-    variable, modules = holders.variable(container)
-    for function in functions:
-        code = function.__code__
-        if variable in (*code.co_names, *code.co_freevars) and function.__module__ in modules:
-            deletes = any(step.opname == "DELETE_SUBSCR" for step in dis.get_instructions(code))
-            if deletes or _REMOVING.intersection(code.co_names):
-                return True
-    return False

@@ -102,15 +102,9 @@ class Holders:
         links = self._chain(thing)
         return " > ".join(links if len(links) <= 2 else (links[0], "…", links[-1]))[:MAX_NAME]
 
-    def variable(self, thing: object) -> Tuple[Any, Set[str]]:
-        """Return the last part of an object's name, and the modules that may use that name."""
-        path = self._path(thing) if id(thing) in self.parents else [thing]
-        names = (_attribute(owner, thing) for owner in path[-3:-1])
-        modules = {type(owner).__module__ for owner in path[-3:]} | {
-            self.names.get(id(path[0]), "")
-        }
-        modules |= {owner.__module__ for owner in path if type(owner) is types.FunctionType}
-        return _closure_variable(path) or next(filter(None, names), None), modules
+    def owners(self, thing: object) -> List[Any]:
+        """Return the last few objects on the way to this one."""
+        return self._path(thing)[-4:-1] if id(thing) in self.parents else []
 
     def _path(self, thing: object) -> List[Any]:
         path = [thing]

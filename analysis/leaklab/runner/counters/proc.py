@@ -27,7 +27,7 @@ class ProcessTree:
     def __init__(
         self, root_pid: int, main_pid: int, gpu: GpuWatch | None, shared: SharedMemory | None
     ) -> None:
-        self._root_pid, self._main_pid, self._gpu = root_pid, main_pid, gpu
+        self._root_pid, self.main_pid, self._gpu = root_pid, main_pid, gpu
         self._shared = shared
         if shared:
             shared.pids.add(main_pid)
@@ -51,7 +51,7 @@ class ProcessTree:
             with suppress(*_UNREADABLE):
                 counters["descriptors"] += len(os.listdir(f"/proc/{pid}/fd"))  # noqa: PTH208
                 mappings = _mappings(pid)
-                if pid == self._main_pid:
+                if pid == self.main_pid:
                     counters |= mappings
                 else:
                     counters["child_mapped_bytes"] += mappings["anon_mapped_bytes"]
@@ -81,7 +81,7 @@ class ProcessTree:
         if last_pid is None or self._last_pids != (last_pid, last_pid):
             self._last_pids = (self._last_pids[1], last_pid)
             self._pids = [pid for pid in descendants(self._root_pid) if pid != os.getpid()]
-            self._pids += [self._main_pid] if self._main_pid == self._root_pid else []
+            self._pids += [self.main_pid] if self.main_pid == self._root_pid else []
             if self._shared:
                 self._shared.pids.update(self._pids)
         return self._pids
@@ -101,13 +101,13 @@ class ProcessTree:
         return max([0, *missed])
 
     def _poll(self, living: dict[int, dict[str, int]], processes: int) -> dict[str, int]:
-        main = living.get(self._main_pid)
+        main = living.get(self.main_pid)
         if main is None:
             return {}
         memory = {pid: _memory_bytes(status) for pid, status in living.items()}
         return {
             "tree_memory_bytes": sum(memory.values()),
-            "child_memory_bytes": sum(memory.values()) - memory[self._main_pid],
+            "child_memory_bytes": sum(memory.values()) - memory[self.main_pid],
             "rss_bytes": sum(status["VmRSS"] for status in living.values()),
             "threads": sum(status["Threads"] - 1 for status in living.values()),
             "children": processes - 1,

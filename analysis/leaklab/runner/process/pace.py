@@ -5,12 +5,11 @@ import random
 import resource
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from leaklab.counters import LIVE_GPU_MEMORY
 from leaklab.experiment.model import RunLimits
-from leaklab.probe.objects.census import DRIFT_INTERVALS
 from leaklab.store.inspection import NearLimit
 from leaklab.store.samples import Sample
 from leaklab.verdict.model import RunSoFar
@@ -29,8 +28,6 @@ JITTER = 0.3
 # Growth on the way to a ceiling, or a fixed number of steps, gets at least this many samples.
 SAMPLES_TO_THE_END = 48
 SHORTEST_BATCH_S = 0.02
-# A census has steps of its own, in intervals that are at most this long, and this share of the run.
-CENSUS_INTERVAL_S, CENSUS_SHARE = 0.04, 1 / 32
 # A verdict needs this many samples, for which a run goes as near to a limit as it can.
 SAMPLES_FOR_A_VERDICT = 9
 MAX_MAPPINGS = 65_530  # the kernel's default vm.max_map_count
@@ -46,8 +43,6 @@ class Pace:
     rule: StopRule | None = None
     every_step: bool = False
     """Sample each step and each phase, whatever that costs."""
-    samples_last_step: bool = False
-    """A case's figures may be read there, so no census takes the last of its `steps`."""
 
 
 @dataclass(frozen=True)
@@ -88,36 +83,27 @@ def _ceilings(limits: RunLimits) -> list[_Ceiling]:
 
 
 class Pacer:
-    def __init__(
-        self, pace: Pace, limits: RunLimits, *, may_end_itself: bool, counts: bool
-    ) -> None:
-        """It `counts` if a census can follow the last sample."""
+    def __init__(self, pace: Pace, limits: RunLimits, *, may_end_itself: bool) -> None:
         self._pace, self._ceilings = pace, _ceilings(limits)
         self._may_end_itself = may_end_itself
         self._random = random.Random(0)
         self._worked_s = 0.0
         self._falls = 0
-        self._counts = counts and not (pace.every_step or pace.samples_last_step)
-        self._may_be_a_cache = not self._counts
-        self._step_s = 0.0
-        self.fills_a_cache = False
         self.near_limit: NearLimit | None = None
         """The one for which it has stopped the run."""
 
-    def next_batch(
-        self, step_samples: Sequence[Sample], work_s: float, cost_s: float
-    ) -> Batch | None:
+    def next_batch(self, so_far: RunSoFar, work_s: float, cost_s: float) -> Batch | None:
         """Plan a batch, or stop with None. The last took `work_s`, and its sample `cost_s`."""
-        pace, last = self._pace, step_samples[-1]
-        census_steps = DRIFT_INTERVALS * self._set_interval
-        left = pace.steps - census_steps - last.step if pace.steps else 2**62
+        pace, step_samples, last = self._pace, so_far.step_samples, so_far.step_samples[-1]
+        left = pace.steps - last.step if pace.steps else 2**62
         if left <= 0:
             return None
         if pace.every_step or len(step_samples) < 2:
             return Batch(1, 0)
-        step_s = self._step_s = max(work_s, 1e-7) / (last.step - step_samples[-2].step)
+        step_s = max(work_s, 1e-7) / (last.step - step_samples[-2].step)
         self.near_limit = self._limit_in_reach(step_samples)
-        if self.near_limit or self._rule_says_stop(step_samples):
+        so_far = replace(so_far, has_grown_large=self._has_grown_large(step_samples))
+        if self.near_limit or (pace.rule and pace.rule(so_far)):
             return None
         self._worked_s += work_s
         self._falls += last.live_bytes < step_samples[-2].live_bytes - NOISE_BYTES
@@ -127,33 +113,15 @@ class Pacer:
             steps = 1
         return Batch(steps, max(2 * steps * step_s, SHORTEST_BATCH_S))
 
-    def census_interval(self, step_samples: Sequence[Sample]) -> int:
-        """Return the steps between two counts after the last sample, or 0 for no census."""
-        if not self._counts or self._limit_in_reach(step_samples):
-            return 0
-        if self._pace.steps:
-            return self._set_interval
-        if self._has_grown_large(step_samples):
-            return 0
-        steps = min(CENSUS_INTERVAL_S / self._step_s, step_samples[-1].step * CENSUS_SHARE)
-        return max(1, int(steps))
-
-    def continues_for_cache(self, step_samples: Sequence[Sample]) -> bool:
-        """Tell whether a run that would stop goes on, since its growth may have a bound."""
-        was_known, self._may_be_a_cache = self._may_be_a_cache, True
-        return not (was_known or self._pace.steps or self._rule_says_stop(step_samples))
-
-    @property
-    def _set_interval(self) -> int:
-        """A run with a number of steps gives its last few to the census."""
-        steps = self._pace.steps or 0
-        return min(int(steps * CENSUS_SHARE), DRIFT_INTERVALS) if self._counts else 0
-
-    def _rule_says_stop(self, step_samples: Sequence[Sample]) -> bool:
-        rule, stepping_s = self._pace.rule, step_samples[-1].time_s - step_samples[0].time_s
-        large = self._has_grown_large(step_samples)
-        so_far = RunSoFar(step_samples, stepping_s, large, self._may_be_a_cache, self.fills_a_cache)
-        return bool(rule and rule(so_far))
+    def has_room_for(self, steps: int, step_samples: Sequence[Sample]) -> bool:
+        """Tell whether so many steps with no sample between them stay clear of every limit."""
+        earlier, last = step_samples[len(step_samples) // 2 - 1], step_samples[-1]
+        share = steps / (last.step - earlier.step)
+        return all(
+            c.level(last) + share * (c.level(last) - c.level(earlier)) < 0.8 * c.limit.size
+            for c in self._ceilings
+            if c.limit
+        )
 
     def _stride(self, step_samples: Sequence[Sample], step_s: float, cost_s: float) -> float:
         before, last = step_samples[-2:]

@@ -7,7 +7,7 @@ from typing import Any
 from leaklab.counters import COUNTERS
 from leaklab.probe.threads import EndingThreads
 from leaklab.runner.counters.proc import ProcessTree
-from leaklab.store.inspection import Census, FillingCache, Loop
+from leaklab.store.inspection import FillingCache, Loop
 from leaklab.store.samples import Sample, SampleKind, phase_label
 
 # Of the polls, only the highest in each window is stored. A window is this share of the
@@ -31,13 +31,16 @@ class Recorder:
         self.paused = False
         """What a look inside takes is no part of a curve."""
         self.caches: tuple[FillingCache, ...] = ()
-        self.census: Census | None = None
         self.loop: Loop | None = None
         self._tree, self._threads = tree, threads
         self._every_pss, self._next_pss_s = every_pss, 0.0
         self._started = time.monotonic()
         self._peak: Sample | None = None
         self._window_start_s = 0.0
+
+    @property
+    def pid(self) -> int:
+        return self._tree.main_pid
 
     @property
     def elapsed_s(self) -> float:

@@ -14,8 +14,10 @@ from leaklab.runner.process.endings import Ending, exceeded_limit
 from leaklab.runner.process.launch import Launch
 from leaklab.runner.process.pace import Batch, Pace, Pacer
 from leaklab.runner.sampling.recorder import Recorder
+from leaklab.runner.sampling.scanning import Scanner
 from leaklab.store.inspection import NearLimit
 from leaklab.store.samples import OWN_PREFIX
+from leaklab.verdict.model import Findings, RunSoFar
 
 # What the probe reads from inside, and so what a program may report in its place.
 _INSIDE = (
@@ -47,8 +49,9 @@ class Sampler:
         self._recorder, self._say = recorder, say
         pace = launch.pace or Pace()
         self._every_step, self._limits = pace.every_step, launch.limits
-        counts = launch.looks_inside and launch.reproduction.sampling is None
-        self._pacer = Pacer(pace, launch.limits, may_end_itself=self.may_end_itself, counts=counts)
+        self._pacer = Pacer(pace, launch.limits, may_end_itself=self.may_end_itself)
+        self._scanner = Scanner(launch, recorder.pid)
+        self._counting_s = self._inspected_s = 0.0
         self._released_s = self._deadline_s = 0.0
         self._due = 1
 
@@ -76,6 +79,16 @@ class Sampler:
     def close(self) -> None:
         """End what it has started."""
 
+    def findings(self) -> Findings:
+        """Return what has been found inside the program so far."""
+        return Findings(self._scanner.scans, self._scanner.why_not)
+
+    @property
+    def stepping_s(self) -> float:
+        """Return the time since set-up, without that of scans and censuses."""
+        first, last = self._recorder.step_samples[0], self._recorder.step_samples[-1]
+        return max(last.time_s - first.time_s - self._inspected_s, 0)
+
     @property
     def fills_a_cache(self) -> bool:
         return False
@@ -102,15 +115,24 @@ class Sampler:
             if ending := exceeded_limit(self._limits, recorder.step_samples[-1].counters):
                 self.ending, self._over_limit = ending, True
                 return None
-            cost_s = time.monotonic() - began_s
-            batch = self._pacer.next_batch(
-                recorder.step_samples, began_s - self._released_s, cost_s
-            )
+            batch = self._next_batch(began_s - self._released_s, time.monotonic() - began_s)
         self._released_s = time.monotonic()
         self.stopped = batch is None
         if batch:
             self._due = recorder.steps_done + batch.steps
             self._deadline_s = self._released_s + batch.within_s
+        return batch
+
+    def _next_batch(self, work_s: float, cost_s: float) -> Batch | None:
+        """A run ends with a recent scan, whose findings may still keep it going."""
+        step_samples, scanner = self._recorder.step_samples, self._scanner
+        self._inspected_s = scanner.spent_s + self._counting_s
+        if scanner.is_due(step_samples[-1], self.stepping_s):
+            scanner.scan(step_samples[-1])
+        so_far = RunSoFar(step_samples, self.stepping_s, False, self.fills_a_cache, self.findings)
+        batch = self._pacer.next_batch(so_far, work_s, cost_s)
+        if batch is None and scanner.scan_at_the_end(step_samples[-1]):
+            return self._pacer.next_batch(so_far, work_s, cost_s)
         return batch
 
     def _is_due(self) -> bool:

@@ -2,20 +2,24 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from leaklab.probe.objects.census import DRIFT_INTERVALS
 from leaklab.runner.isolation.effects import Effects
 from leaklab.runner.process.launch import Launch
 from leaklab.runner.sampling.caches import CacheLengths, Conversation
+from leaklab.runner.sampling.censuses import Censuses
 from leaklab.runner.sampling.recorder import Recorder
 from leaklab.runner.sampling.samplers import Sampler, Send
-from leaklab.store.inspection import Census, Drift, Holder, Loop
+from leaklab.store.inspection import Loop
+from leaklab.verdict.model import Findings
 
 # Freezing has distorted a run if it kept this share of the growth from being collected.
 THAWED_SHARE = 0.1
 # Freeing the caches may take this share of the time that the steps took.
 RELEASE_SHARE = 0.2
+# About what the supervisor adds to the cost of a sample.
+READING_S = 0.002
 
 
 class StepSampler(Sampler):
@@ -29,7 +33,8 @@ class StepSampler(Sampler):
         super().__init__(launch, recorder, say)
         self._effects = effects
         self._lengths = CacheLengths()
-        self._is_exact = bool(launch.pace and launch.pace.steps)
+        self._censuses = Censuses(launch, self._lengths, self._pacer)
+        self._was_stopping = False
         self._closing: Conversation | None = None
         self._has_no_more_steps = False
 
@@ -41,6 +46,11 @@ class StepSampler(Sampler):
     @property
     def fills_a_cache(self) -> bool:
         return bool(self._lengths.filling(self._recorder.steps_done))
+
+    def findings(self) -> Findings:
+        return replace(
+            super().findings(), census=self._censuses.result(self._recorder.step_samples)
+        )
 
     def _on_event(self, message: Any) -> None:
         recorder, event = self._recorder, message["event"]
@@ -65,39 +75,53 @@ class StepSampler(Sampler):
             self._say(b"go\n")
         elif event in ("ready", "step"):
             self._on_step(message)
-        elif self._closing and event in ("counted", "released", "thawed"):
+        elif event == "counted":
+            self._was_stopping &= not self._censuses.note(message["found"])
+            self._counting_s += time.monotonic() - self._released_s
+        elif self._closing and event in ("released", "thawed"):
             self._say(self._closing.send(message))
         else:
             raise ValueError(event)
 
     def _on_step(self, message: Any) -> None:
         recorder, began_s = self._recorder, time.monotonic() - message["cost_s"]
+        self._scanner.types = message["types"]
+        if self._was_stopping:  # the census has found nothing that is worth more steps
+            self._begin_closing(message)
+            return
+        if recorder.paused:
+            recorder.read({})  # which takes the census's peak with it
+            recorder.paused = False
         recorder.steps_done = message["number"]
         if message["ending"] != "cut":  # which may have freed what the loop had kept
             recorder.sample(message["event"], message["counters"])
         self._lengths.note(recorder.steps_done, message["caches"])
-        if not self._is_exact:  # only a stopping rule asks
-            self._pacer.fills_a_cache = self.fills_a_cache
-        if batch := not self._has_no_more_steps and self._plan(began_s):
+        batch = None if self._has_no_more_steps else self._plan(began_s)
+        if self.ending:
+            return
+        if self._has_no_more_steps:
+            if message["ending"] != "cut" and recorder.step_samples:
+                self._scanner.scan_at_the_end(recorder.step_samples[-1])
+        elif census := self._censuses.due(recorder.step_samples, self.stepping_s, not batch):
+            self._was_stopping, self.stopped, recorder.paused = not batch, False, True
+            self._due = recorder.steps_done + census.most_steps
+            self._say(b"count %d %d %d\n" % census)
+            return
+        if batch:
             order = b"go %d %f\n" % (batch.steps, batch.within_s)
             self._say(b"go\n" if self._every_step else order)
-        elif not self.ending:
-            self.stopped = False
-            self._closing = self._close(time.monotonic() - began_s, frozen=message["frozen"])
-            self._say(next(self._closing))
+        else:
+            self._begin_closing(message)
+
+    def _begin_closing(self, message: Any) -> None:
+        self.stopped = False
+        self._closing = self._close(message["cost_s"] + READING_S, frozen=message["frozen"])
+        self._say(next(self._closing))
 
     def _close(self, cost_s: float, *, frozen: bool) -> Conversation:
-        """After what is to be the last sample, which took `cost_s`."""
+        """After the last sample, which took `cost_s`."""
         recorder, step_samples = self._recorder, self._recorder.step_samples
         recorder.paused = True
-        if interval := not self._has_no_more_steps and self._pacer.census_interval(step_samples):
-            census = recorder.census = yield from self._count(interval)
-            may_be_a_cache = census is None or (census.holder and census.holder.may_be_a_cache)
-            can_go_on = not self._has_no_more_steps
-            if may_be_a_cache and can_go_on and self._pacer.continues_for_cache(step_samples):
-                recorder.paused, recorder.census = False, None
-                self._released_s = time.monotonic()
-                yield b"go 1 0\n"
         counters: Mapping[str, int] = step_samples[-1].counters
 
         def read(inside: Mapping[str, int]) -> Mapping[str, int]:
@@ -105,11 +129,10 @@ class StepSampler(Sampler):
             counters = recorder.read(inside)
             return counters
 
-        if self._lengths.filling(step_samples[-1].step):
+        if step_samples and self._lengths.filling(step_samples[-1].step):
             self.has_released = True
-            steps = [sample.step for sample in step_samples]
-            samples = RELEASE_SHARE * (step_samples[-1].time_s - step_samples[0].time_s) / cost_s
-            recorder.caches = yield from self._lengths.release(steps, samples, read)
+            samples = RELEASE_SHARE * self.stepping_s / cost_s
+            recorder.caches = yield from self._lengths.release(step_samples, samples, read)
         if frozen:
             thawed = yield b"thaw\n"
             warm, last = step_samples[len(step_samples) // 4], step_samples[-1]
@@ -118,19 +141,6 @@ class StepSampler(Sampler):
             self.distorted = growth > 1024 and freed > THAWED_SHARE * growth
         self.stopped = True
         yield b"stop\n"
-
-    def _count(self, interval: int) -> Conversation:
-        recorder = self._recorder
-        spare_bytes = self._limits.memory - recorder.step_samples[-1].counters["tree_memory_bytes"]
-        self._due = recorder.steps_done + DRIFT_INTERVALS * interval
-        message = yield b"count %d %d\n" % (interval, spare_bytes)
-        if self._is_exact:
-            recorder.steps_done = message["number"]
-        if (found := message["found"]) is None:
-            return None
-        drifts = tuple(Drift(*drift) for drift in found["drifts"])
-        holder = found["holder"] and Holder(**found["holder"])
-        return Census(interval, holder, drifts, found["objects_grow"])
 
 
 def _live(counters: Mapping[str, int]) -> int:

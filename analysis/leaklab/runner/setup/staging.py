@@ -62,6 +62,8 @@ def staged(
         base = {"PYTHONHASHSEED": str(request.repeat)}
         base |= PURGE_FREED_PAGES if request.asks_growth else {}
         base |= inherited(workspace, temporary)
+        if request.asks_growth:  # the scan would take freed chunks in the fast bins for lost
+            base["GLIBC_TUNABLES"] = f"glibc.malloc.mxfast=0:{base['GLIBC_TUNABLES']}"
         if not program.in_place:
             base |= gpu_variable(request) | ({"CUDA_VISIBLE_DEVICES": gpu.uuid} if gpu else {})
         folder = workspace.folder if program.in_place else scratch / "case"

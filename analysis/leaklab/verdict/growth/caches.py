@@ -8,15 +8,13 @@ import numpy as np
 from leaklab.counters import COUNTERS
 from leaklab.experiment.model import DeclaredCache
 from leaklab.store.inspection import FillingCache
-from leaklab.verdict.growth.intervals import slowing_of
-from leaklab.verdict.growth.leaks import TAIL
 from leaklab.verdict.growth.series import Series
 from leaklab.verdict.model import BoundedCache, Estimate, Trend
 
 # A container's own size is known to this share: the rest is malloc's headers and rounding.
 TABLE_PRECISION = 0.05
-# Entries are not steady if their size gains this share over the run, in each third of it.
-MOST_ENTRY_GROWTH = 0.15
+# Entries are not steady if their size gains this share from each third of them to the next.
+MOST_ENTRY_GROWTH = 0.1
 # A case's `entry_size` is taken to be right to this share.
 DECLARED_PRECISION = 0.1
 # Of all that the caches hold, one with less than this share is not named.
@@ -40,9 +38,7 @@ def is_steady(cache: FillingCache) -> bool:
     if len(held) < 6 or held.rise <= 0:
         return True
     first, second, third = np.diff([held.at(x) for x in np.linspace(held.x[0], held.end, 4)])
-    if min(second - first, third - second) <= second * MOST_ENTRY_GROWTH / 6:
-        return True
-    return slowing_of(held.edges(), held.span).bounds(TAIL)[1] >= -MOST_ENTRY_GROWTH
+    return bool(min(second - first, third - second) <= second * MOST_ENTRY_GROWTH)
 
 
 def subtract_caches(caches: Sequence[FillingCache], counter: str, series: Series) -> Series:

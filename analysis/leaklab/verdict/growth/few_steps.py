@@ -40,5 +40,5 @@ def _even_growth(run: Run) -> Trend | None:
     counter = max(parts, key=lambda name: parts[name].sum())
     estimate = Estimate(rate.value, *rate.interval())
     return Trend(
-        counter, "leak", "linear", estimate, estimate.high, min_steps_to_detect=run.record.steps
+        counter, "leak", "linear", estimate, estimate.high, False, run.record.steps, "size"
     )

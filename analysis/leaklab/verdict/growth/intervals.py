@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leaklab.verdict.growth.series import Floats, Series
+from leaklab.verdict.growth.series import Floats
 
 CONFIDENCE = 0.95
 # No stated interval is narrower: malloc's headers and rounding are of this order.
@@ -61,22 +61,9 @@ def mean_of(values: Floats) -> Mean:
     return Mean(float(values.mean()), standard_error, len(values) - 1)
 
 
-def rate_of(points: Series) -> Mean:
-    """Return the growth per step by batch means, which holds even for a random walk."""
-    blocks = mean_of(np.diff(points.y) / np.diff(points.x))
-    return Mean(points.rise / points.span, blocks.standard_error, blocks.degrees_of_freedom)
-
-
-def slope_of(points: Series) -> Mean:
-    """Return the least-squares slope of three or more independent points."""
-    x, y = points.x - points.x.mean(), points.y - points.y.mean()
-    slope, degrees_of_freedom = float(x @ y / (x @ x)), len(x) - 2
-    variance = ((y - slope * x) ** 2).sum() / degrees_of_freedom / (x @ x)
-    return Mean(slope, float(variance**0.5), degrees_of_freedom)
-
-
-def slowing_of(points: Series, steps: float) -> Mean:
-    """Return the share of its pace that the growth would lose over `steps`. A line loses 0."""
-    middles, rates = (points.x[1:] + points.x[:-1]) / 2, np.diff(points.y) / np.diff(points.x)
-    change, scale = slope_of(Series(middles, rates)), steps * points.span / points.rise
-    return Mean(-change.value * scale, change.standard_error * scale, change.degrees_of_freedom)
+def trimmed_mean_of(values: Floats) -> Mean:
+    """Return the mean without the highest and the lowest sixth, with Tukey and McLaughlin's error."""
+    count, cut = len(values), len(values) // 6
+    kept = np.sort(values)[cut : count - cut]
+    spread = float(np.clip(values, kept[0], kept[-1]).std(ddof=1)) if count > 1 else 0
+    return Mean(float(kept.mean()), spread * count**0.5 / len(kept), len(kept) - 1)

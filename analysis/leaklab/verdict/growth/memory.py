@@ -28,15 +28,15 @@ def judge_memory(
         if second and _sees_more(second, trend, parts):
             # A fixed buffer that is touched as it fills looks the same, until it wraps around.
             trend = dataclasses.replace(second, settled=False)
-        elif second and second.rate.value > 0 and not knows_its_allocators:
-            # A command may bring its own, whose reserve hides all that its pages do not show.
+        elif second and second.rate.value > 0 and not (knows_its_allocators and second.settled):
+            # An allocator's reserve hides all that its pages do not show.
             trend = dataclasses.replace(trend, detectable=max(trend.detectable, second.detectable))
         parts.append(trend)
     parts = _downgrade_idle_tables(parts)
     whole = _together(parts)
     if whole.verdict == "no-leak" and "heap_bytes" in counters:
         free = judge("free_heap_bytes")
-        if free and free.verdict != "no-leak" and free.rate.low > 0:
+        if free and free.shape in ("linear", "slowing"):
             whole = dataclasses.replace(whole, shape="fragmentation")
     return whole, parts
 
@@ -56,7 +56,7 @@ def _sees_more(second: Trend, first: Trend, exact: Sequence[Trend]) -> bool:
 
 def _downgrade_idle_tables(parts: Sequence[Trend]) -> list[Trend]:
     """A table doubles on schedule until its entries stop, and only they show when that is."""
-    ending = any(trend.shape == "slowing" or trend.ended_late for trend in parts)
+    ending = any(trend.shape == "slowing" for trend in parts)
     return [
         as_inconclusive(trend) if ending and trend.shape == "staircase" else trend
         for trend in parts

@@ -1,65 +1,14 @@
-"""Find what a run shows beside live memory: holders, references, garbage and resident pages."""
+"""Find what a run shows beside live memory: garbage, threads' stacks and resident pages."""
 
-import dataclasses
 from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
 
-from leaklab.store.inspection import Census, Drift
 from leaklab.verdict.columns import Columns
 from leaklab.verdict.model import Estimate, Stacks, Trend
 
-# A container holds a leak if Python's sizes of its new entries come to this share of the rate.
-HOLDER_SHARE = 1 / 4
-NATIVE = "native code or a lost reference"
-_IN_THE_PROCESS = ("heap_bytes", "python_bytes", "other_mapped_bytes", "other_resident_bytes")
 _LIVE_PAGES = ("heap_bytes", "python_bytes", "other_resident_bytes")
-
-
-def holder_of(memory: Trend, census: Census | None) -> str | None:
-    """Name what holds a leak, if the census shows it."""
-    if census is None or memory.verdict == "no-leak" or memory.counter not in _IN_THE_PROCESS:
-        return None
-    least = 0 if memory.shape == "slight" else HOLDER_SHARE * memory.rate.value
-    if census.holder and census.holder.bytes_per_step >= least:
-        return census.holder.name
-    # A container may hold objects whose memory is native, such as tensors.
-    return None if census.holder or census.objects_grow else NATIVE
-
-
-def downgrade_if_container_grows(censuses: Sequence[Census], memory: Trend) -> Trend:
-    """Call a rise that is too small to judge inconclusive, if a container grows with it."""
-    holders = [census.holder for census in censuses]
-    agree = all(
-        h and not h.may_be_a_cache and h.bytes_per_step <= memory.detectable for h in holders
-    )
-    if memory.shape in ("flat", "bounded") and memory.rate.low > 0 and holders and agree:
-        return dataclasses.replace(memory, verdict="inconclusive", shape="slight")
-    return memory
-
-
-def drifts_in(censuses: Sequence[Census], *, at_rest: bool) -> tuple[Drift, ...]:
-    """Return the drifts that every run has. A gain counts only if nothing else grows."""
-    found = [{(d.object, d.per_step > 0) for d in census.drifts} for census in censuses]
-    return tuple(
-        drift
-        for drift in censuses[0].drifts
-        if (at_rest or drift.per_step < 0)
-        and all((drift.object, drift.per_step > 0) in drifts for drifts in found)
-    )
-
-
-def references_trend(drifts: Sequence[Drift], interval_steps: int) -> Trend:
-    """Turn drifts into a trend, whose error is what can fall on either side of the census."""
-    error = 1 / 4 / interval_steps
-    drifts = [drift for drift in drifts if not drift.is_harmless]
-    if not drifts:
-        return Trend("references", "no-leak", "flat", Estimate(0, 0, 0, "count"), 2 * error, True)
-    rate = abs(drifts[0].per_step)
-    estimate = Estimate(rate, rate - error, rate + error, "count")
-    shape = "linear" if drifts[0].per_step > 0 else "falling"
-    return Trend("references", "leak", shape, estimate, estimate.high, True)  # type: ignore[arg-type]
 
 
 def garbage_per_step(runs: Sequence[Columns]) -> float | None:

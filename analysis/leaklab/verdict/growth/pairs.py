@@ -6,6 +6,7 @@ from leaklab.verdict.growth.wording import (
     describe,
     has_garbage,
     has_resident_growth,
+    not_scanned,
 )
 from leaklab.verdict.model import ArmVerdict, Estimate, PairOutcome, PairVerdict, Trend, curve_of
 
@@ -13,6 +14,8 @@ from leaklab.verdict.model import ArmVerdict, Estimate, PairOutcome, PairVerdict
 MARGIN = 0.1
 # Rates further apart than this are not called the same, however wide their intervals.
 ALIKE_FACTOR = 1.5
+# What is left of a leak counts as gone if it is not shown to be one, and is under this share.
+NEGLIGIBLE_SHARE = 0.001
 NOTABLE_JUMP_BYTES = 64 * 2**10
 _WORST_FIRST = ("regressed", "not-fixed", "inconclusive", "reduced", "fixed", "not-reproduced")
 
@@ -22,10 +25,10 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, wording: StepWording) 
     if not (before.families and after.families):
         name, arm = ("After", after) if before.families else ("Before", before)
         return PairVerdict("inconclusive", f"{name} {arm.reason}.")
-    afters = {family_of(trend): trend for trend in _compared(after, before, after)}
-    pairs = [(trend, afters.get(family_of(trend))) for trend in _compared(before, before, after)]
+    afters = {family_of(trend): trend for trend in after.families}
+    pairs = [(trend, afters.get(family_of(trend))) for trend in before.families]
     for was, now in pairs:
-        if now is None and was.verdict == "leak":
+        if now is None and was.grows:
             return PairVerdict("inconclusive", f"After {after.reason}.")
     # What only after has, such as GPU memory, has nothing to be compared with.
     befores = {family_of(trend) for trend in before.families}
@@ -35,7 +38,7 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, wording: StepWording) 
         (_outcome(was, now, after.steps), was, now)
         for was, now in pairs
         # Doubt about before does not matter where after is clean and another leak reproduces.
-        if now and (before.verdict, was.verdict, now.verdict) != ("leak", "inconclusive", "no-leak")
+        if now and not (before.grows and (_state(was), _state(now)) == ("unclear", "level"))
     ]
     verdict, was, now = min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome[0]))
     clauses = _describe_in(before, was, wording), _describe_in(after, now, wording)
@@ -46,12 +49,14 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, wording: StepWording) 
     elif verdict == "reduced":
         removed = 1 - now.rate.value / was.rate.value
         reason += f" That removes {share(_share_shown(was.rate, now.rate))} of the leak."
-    elif verdict == "inconclusive" and "inconclusive" not in (was.verdict, now.verdict):
+    elif verdict == "inconclusive" and "unclear" not in (_state(was), _state(now)):
         reason += " That is too coarse to tell them apart."
     elif verdict == "not-reproduced" and (pair := _without_a_leak(before, after, reason, wording)):
         verdict, reason = pair.verdict, pair.reason
         removed, counter = pair.share_removed, pair.counter
     reason += _first_jump(before, after, was) if removed else ""
+    if limit := not_scanned(before) or not_scanned(after):
+        reason += f" It was {limit}."
     if unseen := dict.fromkeys([*before.unseen, *after.unseen]):
         reason += f" Not seen: {', '.join(COUNTERS[name].noun for name in unseen)}."
     return PairVerdict(verdict, reason, removed, counter)
@@ -65,7 +70,7 @@ def _share_shown(was: Estimate, now: Estimate) -> float:
 
 def _first_jump(before: ArmVerdict, after: ArmVerdict, leak: Trend) -> str:
     """A sentence on one that stands out in a chart of both, where it would look like the leak."""
-    if not (leak.is_host_memory and leak.verdict == "leak"):
+    if not (leak.is_host_memory and leak.grows):
         return ""
     size = after.observed.first_rise_bytes or 0
     leaked_bytes = leak.rate.value * min(before.steps, after.steps)
@@ -79,21 +84,30 @@ def family_of(trend: Trend) -> str:
     return "memory" if trend.is_host_memory else trend.counter
 
 
+def _state(trend: Trend) -> str:
+    """A pair is decided by the change in growth, whether or not that is shown to be a leak."""
+    return "grows" if trend.grows else "level" if trend.verdict == "no-leak" else "unclear"
+
+
 def _outcome(was: Trend, now: Trend, steps_after: int) -> PairOutcome:
-    match was.verdict, now.verdict:
-        case "no-leak", "no-leak":
+    is_negligible = (
+        now.verdict != "leak"
+        and max(now.rate.high, -now.rate.value) < NEGLIGIBLE_SHARE * was.rate.low
+    )
+    match _state(was), "level" if was.grows and is_negligible else _state(now):
+        case "level", "level":
             return "not-reproduced"
-        case "no-leak", "leak" if now.rate.low > was.detectable:
+        case "level", "grows" if now.rate.low > was.detectable:
             return "regressed"
-        case "leak", "no-leak" if steps_after < was.min_steps_to_detect:
+        case "grows", "level" if steps_after < was.min_steps_to_detect:
             return "inconclusive"
-        case "leak", "no-leak" if now.detectable <= max_undetected_rate(was):
+        case "grows", "level" if now.detectable <= max_undetected_rate(was):
             return "fixed"
-        case "leak", "leak" if now.rate.high < (1 - MARGIN) * was.rate.low:
+        case "grows", "grows" if now.rate.high < (1 - MARGIN) * was.rate.low:
             return "reduced"
-        case "leak", "leak" if now.rate.low > (1 + MARGIN) * was.rate.high:
+        case "grows", "grows" if now.rate.low > (1 + MARGIN) * was.rate.high:
             return "regressed"
-        case "leak", "leak" if _are_alike(was.rate, now.rate):
+        case "grows", "grows" if _are_alike(was.rate, now.rate):
             return "not-fixed"
     return "inconclusive"
 
@@ -114,16 +128,9 @@ def max_undetected_rate(leak: Trend) -> float:
 def _describe_in(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
     """One family of an arm. If only another one leaks, the arm must not read as clean."""
     described = describe(arm, trend, wording)
-    if arm.verdict == "leak" != trend.verdict:
+    if arm.grows and not trend.grows:
         return f"{describe(arm, arm.families[0], wording)}, and otherwise {described}"
     return described
-
-
-def _compared(arm: ArmVerdict, before: ArmVerdict, after: ArmVerdict) -> list[Trend]:
-    """Gained references cannot be told beside a leak, so they have no say in the fix of one."""
-    leaks = any(t.verdict == "leak" and t.counter != "references" for t in before.families)
-    falls = any(trend.shape == "falling" for trend in after.families)
-    return [t for t in arm.families if t.counter != "references" or falls or not leaks]
 
 
 def _without_a_leak(

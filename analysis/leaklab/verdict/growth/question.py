@@ -7,7 +7,7 @@ import numpy as np
 
 from leaklab.counters import HANDLES, LIVE_ELSEWHERE, V8_HEAP
 from leaklab.experiment.model import DeclaredCache
-from leaklab.store.inspection import Census, FillingCache
+from leaklab.store.inspection import FillingCache
 from leaklab.store.samples import Sample
 from leaklab.units import StepWording
 from leaklab.verdict.columns import (
@@ -17,16 +17,18 @@ from leaklab.verdict.columns import (
     joined,
     memory_counters,
 )
-from leaklab.verdict.growth import caches, observations
+from leaklab.verdict.growth import caches, observations, proof, references
 from leaklab.verdict.growth.few_steps import judge_few_steps
 from leaklab.verdict.growth.memory import CLEAREST_FIRST, as_inconclusive, judge_memory
 from leaklab.verdict.growth.series import Series
 from leaklab.verdict.growth.trend import MIN_STEPS, judge_counter
 from leaklab.verdict.growth.wording import reason_for
-from leaklab.verdict.model import ArmRuns, ArmVerdict, Observations, Trend
+from leaklab.verdict.model import ArmRuns, ArmVerdict, Findings, Trend
 
 # What V8 learns about functions as they turn hot lies in its heap, and adds up to about this.
 V8_WARM_UP_BYTES = 128 * 2**10
+# A coarser "no leak" may come from a cache that is cleared now and then, and is worth refining.
+FINE_BYTES = 64
 
 
 def judge_growth(
@@ -36,46 +38,41 @@ def judge_growth(
     if arm.steps < MIN_STEPS and not declared and (found := judge_few_steps(arm, wording)):
         return found
     filling = [[*filter(caches.is_steady, record.caches)] for record in arm.records]
-    error_bytes = max(arm.resolution_bytes, _error_bytes(arm.runs[0].step_samples))
-    curves = _Curves([columns_of(run.step_samples) for run in arm.runs], filling, error_bytes)
-    censuses = [record.census for record in arm.records if record.census]
-    verdict = _judge(curves, censuses, declared, arm.steps, wording, on_gpu=arm.on_gpu)
-    if verdict.families and any(record.loop and record.loop.ended for record in arm.records):
-        observed = dataclasses.replace(verdict.observed, counted=True)
-        verdict = dataclasses.replace(verdict, observed=observed)
-        return dataclasses.replace(verdict, reason=reason_for(verdict, wording))
-    return verdict
+    runs = [columns_of(run.step_samples) for run in arm.runs]
+    curves = _Curves(runs, filling, _error_bytes(arm.runs[0].step_samples), arm.precision_bytes)
+    findings = [Findings(r.scans, r.why_not_scanned, r.census) for r in arm.records]
+    is_full = any(r.near_limit and r.near_limit.name == "memory" for r in arm.records)
+    return _judge(curves, findings, declared, arm.steps, wording, arm.on_gpu, is_full)
 
 
-def judge_so_far(step_samples: Sequence[Sample]) -> ArmVerdict:
+def judge_so_far(step_samples: Sequence[Sample], findings: Findings | None = None) -> ArmVerdict:
     """Return the verdict on a run that is still going, for the stopping rule."""
     curves = _Curves([columns_of(step_samples)], [[]], _error_bytes(step_samples))
-    return _judge(curves, (), (), step_samples[-1].step, StepWording(), on_gpu=False)
+    return _judge(curves, [findings or Findings()], (), step_samples[-1].step, StepWording())
 
 
 def _error_bytes(step_samples: Sequence[Sample]) -> float:
     return V8_WARM_UP_BYTES if step_samples and V8_HEAP in step_samples[-1].counters else 0
 
 
+@dataclasses.dataclass
 class _Curves:
     """The counters of an arm's runs."""
 
-    def __init__(
-        self,
-        runs: Sequence[Columns],
-        filling: Sequence[Sequence[FillingCache]],
-        error_bytes: float = 0,
-    ) -> None:
-        self.runs, self.filling, self.error_bytes = runs, filling, error_bytes
-        self.subtracted = False
+    runs: Sequence[Columns]
+    filling: Sequence[Sequence[FillingCache]]
+    error_bytes: float = 0
+    precision_bytes: float | None = None
+    subtracted: bool = False
 
     def judge(self, counter: str) -> Trend | None:
         """Without what bounded caches hold. None if it was not read."""
         seen = self._series(counter)
         if seen is None:
             return None
-        trend = judge_counter(counter, seen, self.error_bytes * counter.endswith("bytes"))
-        if trend.verdict != "no-leak":
+        error = self.error_bytes * counter.endswith("bytes")
+        trend = judge_counter(counter, seen, self.precision_bytes, error)
+        if trend.verdict != "no-leak" or trend.detectable > FINE_BYTES:
             trend = self._without_caches(trend, seen)
         if counter == "other_resident_bytes" and trend.verdict == "leak":
             return trend if all(map(_outgrows_the_heap, self.runs)) else as_inconclusive(trend)
@@ -113,9 +110,11 @@ class _Curves:
         if all(a is b for a, b in zip(left, seen, strict=True)) or min(map(len, left)) <= MIN_STEPS:
             return whole
         error = max(map(caches.table_error_bytes, self.filling)) if counter.endswith("bytes") else 0
-        trend = judge_counter(counter, left, error)
+        trend = judge_counter(counter, left, error=error)
         # Fewer samples are left, which can blur a leak that the caches have little part in.
         if whole.verdict == "leak" != trend.verdict and trend.rate.value > whole.rate.low * 0.9:
+            return whole
+        if whole.verdict == "no-leak" and trend.detectable > whole.detectable:
             return whole
         self.subtracted = True
         return trend
@@ -123,12 +122,12 @@ class _Curves:
 
 def _judge(
     curves: _Curves,
-    censuses: Sequence[Census],
+    findings: Sequence[Findings],
     declared: Sequence[DeclaredCache],
     steps: int,
     wording: StepWording,
-    *,
-    on_gpu: bool,
+    on_gpu: bool = False,
+    has_filled_memory: bool = False,
 ) -> ArmVerdict:
     runs = curves.runs
     if min((len(run["step"]) for run in runs), default=0) <= MIN_STEPS:
@@ -166,26 +165,24 @@ def _judge(
         bounded += caches.describe_caches(max(curves.filling, key=len))
         if memory.verdict == "no-leak":
             memory = dataclasses.replace(memory, shape="bounded")
-    memory = observations.downgrade_if_container_grows(censuses, memory)
-    at_rest = not bounded and all(t.verdict == "no-leak" and t.settled for t in (*parts, *others))
-    drifts = observations.drifts_in(censuses, at_rest=at_rest) if censuses else ()
+    stacks = observations.thread_stack_growth(runs, others, parts)
+    memory, observed = proof.with_proof(memory, findings, steps, has_filled_memory)
     # A leaked thread or child brings memory with it, so a handle that leaks is named first.
     leaking = [trend for trend in others if trend.verdict == "leak"]
     families = [*leaking, memory, *(trend for trend in others if trend not in leaking)]
-    if drifts or (censuses and at_rest):
-        families.append(observations.references_trend(drifts, censuses[0].interval_steps))
-    families.sort(key=lambda trend: CLEAREST_FIRST.index(trend.verdict))
+    drifts, falling = references.judge_references([one.census for one in findings])
+    families += [falling] if falling else []
+    families.sort(key=lambda trend: (CLEAREST_FIRST.index(trend.verdict), not trend.grows))
     if is_blind and families[0].verdict == "no-leak":
         return unreadable
-    observed = Observations(
-        bool(censuses),
-        observations.holder_of(memory, censuses[0] if censuses else None),
-        bounded,
-        drifts,
-        observations.garbage_per_step(runs),
-        observations.resident_growth(runs),
-        observations.first_rise(runs, needed),
-        observations.thread_stack_growth(runs, families, parts),
+    observed = dataclasses.replace(
+        observed,
+        caches=bounded,
+        references=drifts,
+        garbage_bytes=observations.garbage_per_step(runs),
+        resident=observations.resident_growth(runs),
+        first_rise_bytes=observations.first_rise(runs, needed),
+        stacks=stacks,
     )
     arm = ArmVerdict(
         families[0].verdict, "", steps, tuple(families), (*parts, *others), unseen, observed

@@ -1,22 +1,12 @@
 """Hold one counter of one run at the steps that were sampled, and offer views of it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-
-# Few blocks are long, so neighbours are nearly independent; fewer still would make t too wide.
-EDGE_BLOCKS, NOISY_BLOCKS = 12, 8
-# So many rises, each this many times larger than any other, are one-time jumps.
-MAX_JUMPS, JUMP_FACTOR = 3, 4
-# A stretch that grows at less than this share of the average pace is a pause.
-PAUSE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -54,10 +44,26 @@ class Series:
         return np.diff(np.maximum.accumulate(self.y))
 
     @property
-    def effective_rises(self) -> float:
-        """Return how many rises of equal size the growth is worth. One large jump is 1."""
-        new_highs = self.new_highs
-        return float(new_highs.sum() ** 2 / (new_highs**2).sum()) if new_highs.any() else 0.0
+    def slopes(self) -> Floats:
+        return np.diff(self.y) / np.diff(self.x)
+
+    @property
+    def run_up(self) -> float:
+        """Return the greatest rise from one sample to any later one."""
+        return float((self.y - np.minimum.accumulate(self.y)).max())
+
+    @property
+    def prominence(self) -> float:
+        """Return the most that has come and then gone again."""
+        before, after = np.minimum.accumulate(self.y), np.minimum.accumulate(self.y[::-1])[::-1]
+        return float((self.y - np.maximum(before, after)).max())
+
+    @property
+    def noise(self) -> float:
+        """Return the second deepest fall: the deepest may be a buffer that was freed for good."""
+        moves = np.diff(self.y)
+        falls = np.bincount(np.cumsum(moves > 0), np.maximum(-moves, 0), minlength=2)
+        return min(float(np.sort(falls)[-2]), self.prominence)
 
     def since(self, step: float) -> "Series":
         """Return the part from the last sample at or before that step, without set-up."""
@@ -71,62 +77,20 @@ class Series:
         """Interpolate the value at a step."""
         return float(np.interp(step, self.x, self.y))
 
-    def rising(self) -> NDArray[np.intp]:
-        """Return the indices of the samples that end a stretch of growth."""
-        new_highs = self.new_highs
-        least = PAUSE_SHARE * new_highs.sum() / self.span * np.diff(self.x)
-        return np.flatnonzero(new_highs > least) + 1
+    def rises(self, least_rate: float) -> Floats:
+        """Return the steps at which it has set a new high, by more than this for each step."""
+        return self.x[1:][self.new_highs > least_rate * np.diff(self.x)]
 
-    def longest_gap(self) -> float:
-        """Return the most steps from one stretch of growth to the next."""
-        rising = self.rising()
-        spacing = self.x[rising] - self.x[rising - 1]
-        return float(np.concatenate([spacing, np.diff(self.x[rising]), [0]]).max())
+    def floors(self, width: float, start: float) -> "Series":
+        """Return the lowest level in each block, which is least hidden by what comes and goes.
 
-    def without_spikes(self) -> "Series":
-        """Take the median of each three samples, which keeps growth and jumps."""
-        y = self.y.copy()
-        y[1:-1] = np.sort([self.y[:-2], self.y[1:-1], self.y[2:]], axis=0)[1]
-        return Series(self.x, y)
-
-    def without_jumps(self) -> "Series":
-        """Subtract the few rises that are far larger than all others."""
-        rises, widths = np.diff(self.y), np.diff(self.x)
-        usual = np.median(rises / widths) * widths
-        excess = rises - usual
-        # Among few samples, three would be most of the growth.
-        most = min(MAX_JUMPS, len(rises) // 6)
-        others = max(np.sort(np.abs(excess))[-most - 1], usual.max() / JUMP_FACTOR)
-        removed = np.where(excess > JUMP_FACTOR * others, excess, 0)
-        return Series(self.x, self.y - np.concatenate([[0], removed.cumsum()]))
-
-    def edges(self) -> "Series":
-        """Keep the samples that are nearest to the edges of equally long blocks."""
-        wanted = np.linspace(self.x[0], self.x[-1], min(EDGE_BLOCKS + 1, len(self)))
-        return self[np.unique(np.abs(self.x[:, None] - wanted).argmin(axis=0))]
-
-    def blocks(self, count: int = NOISY_BLOCKS) -> Iterator["Series"]:
-        """Yield so many equally long blocks."""
-        cuts = np.searchsorted(self.x, np.linspace(self.x[0], self.x[-1], count + 1)[1:-1])
-        return (self[a:b] for a, b in pairwise([0, *cuts.tolist(), len(self)]) if a < b)
-
-    def floors(self, count: int = NOISY_BLOCKS) -> "Series":
-        """Return each block's lowest value, which is least hidden by what comes and goes."""
-        return _of([(block.x.mean(), block.y.min()) for block in self.blocks(count)])
-
-    def ceilings(self, count: int = NOISY_BLOCKS) -> "Series":
-        """Return each block's highest value."""
-        return _of([(block.x.mean(), block.y.max()) for block in self.blocks(count)])
-
-    def medians(self) -> "Series":
-        """Return each block's median."""
-        return _of([(block.x.mean(), median(block.y.tolist())) for block in self.blocks()])
-
-    def troughs(self) -> "Series":
-        """Keep the samples that follow a deep fall, which start a sawtooth's cycles."""
-        return self[np.flatnonzero(np.diff(self.y) < -self.max_drawdown / 2) + 1]
-
-
-def _of(points: list[tuple[float, float]]) -> Series:
-    x, y = np.array(points, float).T
-    return Series(x, y)
+        Blocks are counted back from the last step. The slope since `start` is taken out first, or
+        the lowest level of a line would be that of its block's first sample.
+        """
+        numbers = (self.end - self.x) // width
+        firsts = np.flatnonzero(np.diff(numbers, prepend=np.inf))
+        x = np.add.reduceat(self.x, firsts) / np.diff(firsts, append=len(self))
+        rough = self[np.lexsort((self.y, -numbers))[firsts]]
+        slopes = rough.slopes[rough.x[:-1] >= start]
+        slope = float(np.median(slopes)) if len(slopes) else 0
+        return Series(x, np.minimum.reduceat(self.y - slope * self.x, firsts) + slope * x)

@@ -1,4 +1,4 @@
-"""Judge whether one counter grows without bound. Both a leak and its absence must be shown."""
+"""Judge one counter in all runs of an arm. Both steady growth and its absence must be shown."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,54 +6,38 @@ from collections.abc import Sequence
 import numpy as np
 
 from leaklab.counters import COUNTERS
-from leaklab.verdict.growth.intervals import Mean, mean_of, slowing_of
-from leaklab.verdict.growth.leaks import find_leak
-from leaklab.verdict.growth.plateaus import drift_of, find_plateau
+from leaklab.verdict.growth.intervals import mean_of
 from leaklab.verdict.growth.series import Series
-from leaklab.verdict.model import Estimate, Shape, Trend
+from leaklab.verdict.growth.shapes import fit
+from leaklab.verdict.model import GROWING, LEVEL, Estimate, Shape, Trend
 
-# With the first quarter left out as warm-up, fewer samples give too few blocks for an interval.
+# With the first quarter left out as warm-up, fewer samples give too few slopes for an interval.
 MIN_STEPS = 8
 
-
-@dataclasses.dataclass(frozen=True)
-class _Sizes:
-    smallest: float
-    """The least growth that is called a leak."""
-    ignored: float
-    """The most growth that is put down to settling in."""
-    late_onset_growth: float
-    """Growth that counts even if it began just before the end."""
-    negligible_rate: float = 0
-    """A pace so far below one allocation a step that slowing down to it counts as an end."""
-
-
-_HANDLES = _Sizes(3, 0, 64)
-_EXACT = _Sizes(1024, 4096, 2**29, 2)
-# Pages come and go with stacks, arenas and copy-on-write.
-_PAGES = _Sizes(2**18, 2**18, 2**29)
-_SIZES = {
-    "heap_bytes": _EXACT,
-    "python_bytes": _EXACT,
-    "other_mapped_bytes": _Sizes(4096, 4096, 2**29),
-    "gpu_allocated_bytes": _EXACT,
-    "arrow_bytes": _EXACT,
-    "python_blocks": _Sizes(16, 64, 2**23),
-    "uncollected_bytes": _EXACT,
-    "shared_bytes": _Sizes(3 * 4096, 4096, 2**29),
-    # The driver hands out device memory in pages of 2 MiB.
-    "gpu_other_bytes": _Sizes(2**22, 2**21, 2**29),
-    "file_mappings": _Sizes(6, 0, 2**10),
+# The precision of a counter is the most that it moves in a program that keeps nothing. Allocators
+# count to the byte, and only free lists blur that. Pages come and go with stacks, arenas and
+# copy-on-write, and the GPU's driver hands out 2 MiB at a time.
+EXACT_BYTES, PAGES_BYTES = 2**12, 2**18
+_PRECISIONS = {
+    **dict.fromkeys(("heap_bytes", "python_bytes", "arrow_bytes"), EXACT_BYTES),
+    **dict.fromkeys(("other_mapped_bytes", "uncollected_bytes", "shared_bytes"), EXACT_BYTES),
+    **{"gpu_allocated_bytes": EXACT_BYTES, "gpu_other_bytes": 2**21, "python_blocks": 64},
 }
+# This much for each step is within the margin too: a sixteenth of the smallest object.
+NEGLIGIBLE_BYTES = 1
 
 
-def judge_counter(counter: str, runs: Sequence[Series], measurement_error: float = 0) -> Trend:
-    """Judge each run, which has over MIN_STEPS samples from set-up on, and pool the trends.
+def judge_counter(
+    counter: str, runs: Sequence[Series], precision: float | None = None, error: float = 0
+) -> Trend:
+    """Judge each run, and pool the trends. `error` is what a measurement adds to the precision.
 
     Runs are never averaged first: one late jump in each, at different steps, would make a slope.
-    A rise of up to `error` may come from the measurement.
     """
-    trends = [_judge_run(counter, series, measurement_error) for series in runs]
+    unit = COUNTERS[counter].unit
+    if precision is None:
+        precision = _PRECISIONS.get(counter, PAGES_BYTES if unit == "bytes" else 0)
+    trends = [_judge_run(counter, series, max(precision, error)) for series in runs]
     leaks = [trend for trend in trends if trend.verdict == "leak"]
     clean = [trend for trend in trends if trend.verdict == "no-leak"]
     if len(clean) == len(trends):
@@ -64,36 +48,21 @@ def judge_counter(counter: str, runs: Sequence[Series], measurement_error: float
     return dataclasses.replace(_pooled(trends), verdict="inconclusive", shape=shape)
 
 
-def _judge_run(counter: str, series: Series, measurement_error: float) -> Trend:
+def _judge_run(counter: str, series: Series, precision: float) -> Trend:
     unit = COUNTERS[counter].unit
-    sizes = _SIZES.get(counter, _PAGES if unit == "bytes" else _HANDLES)
-    if measurement_error > sizes.smallest:
-        sizes = dataclasses.replace(
-            sizes, smallest=measurement_error, ignored=max(measurement_error, sizes.ignored)
-        )
-
-    def estimate(rate: Mean) -> Estimate:
-        return Estimate(rate.value, *rate.bounds(), unit)
-
+    least = (unit == "count") / series.since_share(1 / 4).span  # no handle leaks in part
     if not series.y.any():  # such as the memory of children, where there are none
-        detectable = sizes.smallest / series.end if unit == "count" else 0
-        return Trend(counter, "no-leak", "flat", Estimate(0, 0, 0, unit), detectable, settled=True)
-    if leak := find_leak(series, sizes.smallest, sizes.late_onset_growth):
-        rate = Estimate(leak.value, leak.low, leak.high, unit)
-        steps = min(leak.min_steps_to_detect, series.end * 3 / 4)
-        return Trend(counter, "leak", leak.shape, rate, leak.high, leak.settled, steps)
-    if plateau := find_plateau(series, sizes.smallest, sizes.ignored, sizes.negligible_rate):
-        late = series.since_share(1 / 2)
-        ended = plateau.shape == "levels-off" and late.rise > sizes.ignored + late.max_drawdown
-        rate = estimate(plateau.rate)
-        trend = Trend(counter, "no-leak", plateau.shape, rate, plateau.detectable, plateau.settled)
-        return dataclasses.replace(trend, ended_late=ended)
-    judged = series.since_share(1 / 4)
-    rate = estimate(drift_of(judged))
-    smooth = judged.rise > 4 * judged.max_drawdown and judged.effective_rises >= 4
-    smooth = smooth and len(judged.edges()) > 3
-    slows = smooth and slowing_of(judged.edges(), series.end).value > 0
-    return Trend(counter, "inconclusive", "slowing" if slows else "irregular", rate, rate.high)
+        return Trend(counter, "no-leak", "flat", Estimate(0, 0, 0, unit), least, settled=True)
+    found = fit(series, precision, NEGLIGIBLE_BYTES * (unit == "bytes"))
+    rate = Estimate(found.value, found.low, max(found.high, found.value), unit)
+    if found.shape in GROWING:
+        is_narrow = rate.high - rate.low < rate.value / 3
+        steps = found.min_steps_to_detect
+        return Trend(counter, "leak", found.shape, rate, rate.high, is_narrow, steps)
+    if found.shape in LEVEL:
+        settled = found.shape != "jump"
+        return Trend(counter, "no-leak", found.shape, rate, max(rate.high, least), settled)
+    return Trend(counter, "inconclusive", found.shape, rate, rate.high)
 
 
 def _pooled(trends: Sequence[Trend]) -> Trend:

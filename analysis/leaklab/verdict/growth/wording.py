@@ -3,10 +3,8 @@
 from leaklab.counters import COUNTED, COUNTERS, RESOURCES
 from leaklab.store.inspection import Drift
 from leaklab.units import StepWording, amount
-from leaklab.verdict.model import ArmVerdict, BoundedCache, Trend
+from leaklab.verdict.model import ArmVerdict, BoundedCache, Observations, Trend
 
-# A run of this many steps is past the size of ordinary caches, which fill at a steady pace too.
-PAST_ORDINARY_CACHES = 120_000
 # Less garbage for each step, and less growth of resident memory, are part of any program.
 NOTABLE_GARBAGE_BYTES, NOTABLE_RESIDENT_BYTES = 64 * 2**10, 8 * 2**20
 _NOUNS = {
@@ -22,6 +20,17 @@ _QUIET_SHAPES = {
     "jump": "jumps once and then stays level",
     "fragmentation": "only fragments its heap",
 }
+_UNDECIDED_SHAPES = {
+    "slowing": "grows ever more slowly",
+    "draining": "still gives memory back, which can hide a leak",
+}
+_WHY_NO_PROOF = {
+    "expires": "whose entries expire",
+    "trims": "which trims itself at a size that it counts",
+    "keeps": "whose keys may come up again",
+}
+# The scan's figure is a lower bound, so this share of the rate stands for all of it.
+ALL_SHARE = 0.9
 
 
 def reason_for(arm: ArmVerdict, wording: StepWording) -> str:
@@ -31,24 +40,36 @@ def reason_for(arm: ArmVerdict, wording: StepWording) -> str:
     for trend in others:
         is_drift = trend.counter == "references"
         reason += f", and {_drifts(arm, wording) if is_drift else _leaked(arm, trend, wording)}"
-    if arm.unseen:
-        labels = ", ".join(COUNTERS[name].noun for name in arm.unseen)
+    labels = ", ".join(COUNTERS[name].noun for name in arm.unseen)
+    if limits := "; ".join(filter(None, [not_scanned(arm), labels and f"not seen: {labels}"])):
         # Two pairs of brackets in a row would read badly.
         closes = reason.endswith(")") and f"({_DOWN_TO}" in reason[reason.rindex("(") :]
-        reason = f"{f'{reason[:-1]}; ' if closes else f'{reason} ('}not seen: {labels})"
+        reason = f"{f'{reason[:-1]}; ' if closes else f'{reason} ('}{limits})"
     return reason
+
+
+def not_scanned(arm: ArmVerdict) -> str:
+    """Say that a leak of memory rests on its curve alone, and why."""
+    if not any(trend.proof == "curve" for trend in arm.families):
+        return ""
+    why = arm.observed.why_not_scanned
+    return f"not scanned for lost memory{why and f', as {why}'}"
 
 
 def describe(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
     """Describe one family of an arm's counters."""
     if trend.counter == "references":
+        if trend.verdict == "inconclusive":
+            return (
+                f"has a reference count that falls, and needs more than {wording.span(arm.steps)}"
+            )
         return _drifts(arm, wording) or "shows no harmful drift in any reference count"
     described = _shape(arm, trend, wording)
     if not trend.is_host_memory:
         return described
     observed = arm.observed
-    if observed.held_by:
-        described += f", held by {observed.held_by}"
+    if trend.grows or trend.shape == "slight":
+        described += _lost_or_held(observed, trend, wording)
     if observed.caches:
         link = ": " if trend.verdict == "no-leak" else ", while "
         described += link + ", and ".join(map(_filling, observed.caches))
@@ -57,9 +78,30 @@ def describe(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
             described += f", but {_garbage(arm, wording)}"
         if has_resident_growth(arm):
             described += f", {'and' if has_garbage(arm) else 'but'} {_resident_growth(arm)}"
-        if harmless := [drift for drift in observed.references if drift.is_harmless]:
+        if harmless := [drift for drift in observed.references if drift.per_step > 0]:
             described += f"; it {_drift(harmless[0], wording)}"
     return described
+
+
+def _lost_or_held(observed: Observations, trend: Trend, wording: StepWording) -> str:
+    lost_bytes = observed.lost_bytes or 0
+    if trend.proof == "lost" and lost_bytes >= ALL_SHARE * trend.rate.value:
+        return ", all of it lost"
+    lost = f", of which at least {amount(lost_bytes * wording.per[1])} is lost"
+    held = f"held by {observed.held_by}" if observed.held_by else "still reachable"
+    if trend.proof == "lost":
+        return lost + (f" and the rest {held}" if observed.held_by else "")
+    if trend.proof == "curve":
+        return f", {held}" if observed.held_by else ""
+    if trend.proof == "holder":
+        return f", {held}, which is never trimmed"
+    if trend.proof:
+        return f", {held} and past the size of ordinary caches"
+    holder = observed.holder
+    why = holder and trend.grows and (holder.trimming != "keeps" or holder.may_be_a_cache)
+    if holder and why and holder.trimming in _WHY_NO_PROOF:
+        return f", {held}, {_WHY_NO_PROOF[holder.trimming]}"
+    return f", {held}" + ", so it may be a cache that is filling" * trend.grows
 
 
 def _shape(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
@@ -70,18 +112,17 @@ def _shape(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
         rate = f"about {rate}" if trend.shape == "staircase" else rate
         if trend.counter == "uncollected_bytes":
             return f"leaks {rate}, in cycles that the collector is off for or would reach too late"
-        is_short = arm.observed.counted and arm.steps < PAST_ORDINARY_CACHES
-        if is_short and trend.is_host_memory and trend.counter != "shared_bytes":
-            return f"grows by {rate} for all {seen}"
         return f"leaks {rate}"
+    if trend.grows:
+        return f"grows by {'about ' * (trend.shape == 'staircase')}{rate} for all {seen}"
     if trend.shape == "slight":
-        return f"grows by {rate}, which is too little to call a leak in {seen}"
+        return f"grows by {rate}, too little to call a leak in {seen}"
     if trend.shape == "unlike-declared":
         return f"grows by {rate}, which fits neither the declared caches nor a leak beside them"
     if trend.verdict == "inconclusive":
-        how = "ever more slowly" if trend.shape == "slowing" else "too unevenly to call it a leak"
+        how = _UNDECIDED_SHAPES.get(trend.shape, "grows too unevenly to call it a leak")
         label = RESOURCES[trend.counter].noun
-        return f"grows {how} ({label}, {rate} on average), and needs more than {seen} to decide"
+        return f"{how} ({label}, {rate} on average), and needs more than {seen} to decide"
     quiet = _QUIET_SHAPES.get(trend.shape, "shows no leak")
     return f"{quiet} in {seen} ({_DOWN_TO} {_rate(trend.detectable, trend, wording)})"
 
@@ -105,15 +146,13 @@ def _filling(cache: BoundedCache) -> str:
 
 
 def _drifts(arm: ArmVerdict, wording: StepWording) -> str:
-    return ", and ".join(_drift(d, wording) for d in arm.observed.references if not d.is_harmless)
+    return ", and ".join(_drift(d, wording) for d in arm.observed.references if d.per_step < 0)
 
 
 def _drift(drift: Drift, wording: StepWording) -> str:
     rate = wording.count_rate(abs(drift.per_step), "reference", f" to {drift.object}")
-    if drift.is_harmless:
-        return f"keeps {rate}, which costs no memory"
     if drift.per_step > 0:
-        return f"leaks {rate}"
+        return f"keeps {rate}, which costs no memory"
     return f"gives up {rate} that it does not own, which ends in a crash"
 
 

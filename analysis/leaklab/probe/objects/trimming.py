@@ -1,0 +1,254 @@
+"""Test whether the program would ever trim a growing container, without reading its code.
+
+Each trial runs in a copy of the process. It changes one thing, such as the container's length or
+the time, runs some steps, and sees whether the container still grows.
+"""
+
+import datetime
+import sys
+import threading
+import time
+import types
+import weakref
+from collections import deque
+from contextlib import suppress
+from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
+
+from .containers import newest, pad, shorten
+from .copies import Copy, advance_clocks
+from .walk import address, length, referents_of_all
+
+# Over twice the steps after which growth counts as a leak anyway.
+PADDED_LENGTH = 2**18
+# A trial goes on for up to this long, to meet trimming that comes only now and then.
+TRIAL_S = 0.3
+# After this long, no further trial is started that would only refine the answer.
+REFINING_S = 2.0
+YEAR_S, HUGE = 365 * 86400, 2**40
+# A bound that is tested for with `==` is jumped over by padding, unless it is one of these.
+ROUND_LENGTHS = sorted(
+    {2**power for power in range(4, 18)}
+    | {digits * 10**power for digits in (10, 15, 20, 25, 30, 40, 50, 60, 80) for power in range(4)}
+    | {10**5}
+)
+
+Trial = Callable[[], Iterator[int]]
+"""Runs in the copy, and yields each number of steps that is to be run."""
+
+
+class Candidate:
+    """A growing container, and what is known of it."""
+
+    def __init__(self, container: Any, name: str, entries_per_step: float, owners: List[Any]):
+        self.container, self.name, self.owners = container, name, owners
+        self.entries_per_step, self.bytes_per_step = entries_per_step, 0.0
+        self.trimming, self.bound = "untested", 0
+
+
+class TrimmingTest:
+    def __init__(
+        self,
+        candidates: List[Candidate],
+        steps: Tuple[int, int],
+        interval_s: float,
+        live_bytes: Callable[[], int],
+        has_ended: Callable[[], bool],
+    ) -> None:
+        """`steps` are those in which each candidate has grown, and the most of one trial."""
+        self._all, self._live_bytes = candidates, live_bytes
+        self._steps, self._most_steps = steps
+        self._has_ended = has_ended
+        self._patience_s = 1 + 2 * TRIAL_S + 3 * interval_s
+        self._deadline_s = time.monotonic() + REFINING_S
+        self._lengths: List[int] = []
+        self._references: List[int] = []
+        self._weights: List[float] = []
+        self._is_moved = False
+
+    def run(self) -> Any:
+        """Yield the batches that a copy is to run, and fill in each candidate's answer."""
+        control = yield from self._try(self._weigh)
+        if not (control and control["finished"]):
+            return
+        growing = [one for one, gain in zip(self._all, control["gains"]) if gain > 0]
+        for one, entry_bytes in zip(self._all, control["weights"]):
+            one.bytes_per_step = max(one.bytes_per_step, entry_bytes * one.entries_per_step)
+        for one in growing:
+            if one.trimming == "untested":
+                yield from self._by_length(one, growing)
+        for trimming, trial in (("expires", self._later), ("trims", self._with_large_counts)):
+            if any(one.trimming == "keeps" for one in growing):
+                for one in self._stopped((yield from self._try(trial))):
+                    one.trimming = trimming if one.trimming == "keeps" else one.trimming
+        for one in growing:
+            if one.trimming == "keeps" and _goes_by_itself(one.container):
+                one.trimming = "untested"
+
+    def _by_length(self, one: Candidate, growing: List[Candidate]) -> Any:
+        found = yield from self._try(lambda: self._padded(one, PADDED_LENGTH, self._most_steps))
+        if one in self._stopped(found):
+            one.bound = yield from self._bisect(one, found["steps"])
+        elif found and found["finished"]:
+            found = yield from self._try(lambda: self._at_round_lengths(one))
+            if one not in self._stopped(found):
+                one.trimming = "keeps"
+                return
+            one.bound = found["lengths"][self._all.index(one)] + 1
+        else:
+            return
+        # Entries that have only gone elsewhere are still held. A cache may have several tables.
+        for other in (other for other in self._stopped(found) if other in growing):
+            other.trimming = "untested" if found["moved"] else "trims"
+            share = other.entries_per_step / one.entries_per_step
+            other.bound = 0 if found["moved"] else round(one.bound * share)
+
+    def _bisect(self, one: Candidate, steps: int) -> Any:
+        """Return the least length at which it stops growing, or a greater one if time runs out."""
+        low, high = length(one.container), PADDED_LENGTH
+        few = max(1, round(1 / one.entries_per_step))
+        if one in self._stopped((yield from self._try(lambda: self._padded(one, high, few)))):
+            steps = few
+        while high - low > 1 and time.monotonic() < self._deadline_s:
+            middle = max(int((low * high) ** 0.5), low + 1)
+            found = yield from self._try(lambda m=middle: self._padded(one, m, steps))  # type: ignore[misc]
+            low, high = (low, middle) if one in self._stopped(found) else (middle, high)
+        return high
+
+    def _stopped(self, found: Optional[Dict[str, Any]]) -> List[Candidate]:
+        """After an exception, only a container that shrank tells anything."""
+        most = 0 if found and found["finished"] else -1
+        return [
+            one for one, gain in zip(self._all, found["gains"] if found else ()) if gain <= most
+        ]
+
+    def _try(self, trial: Trial) -> Any:
+        steps = 0
+
+        def outcome(finished: bool = False) -> Dict[str, Any]:
+            found = {"gains": self._gains(), "lengths": self._lengths, "weights": self._weights}
+            return dict(found, finished=finished, steps=steps, moved=self._is_moved)
+
+        copy = Copy(outcome)
+        if not copy.is_inside:
+            return copy.wait(self._patience_s)
+        self._mark()
+        try:
+            for count in trial():
+                yield count, float("inf"), False
+                if self._has_ended():
+                    copy.answer(None)
+                steps += count
+        except Exception:
+            copy.answer(None)
+        copy.answer(outcome(finished=True))
+
+    def _mark(self) -> None:
+        self._lengths = [length(one.container) for one in self._all]
+        self._references = [sys.getrefcount(one.container) for one in self._all]
+
+    def _gains(self) -> List[int]:
+        """One that has lost a reference was replaced by another, and counts as emptied."""
+        return [
+            (sys.getrefcount(one.container) >= references) * length(one.container) - before
+            for one, before, references in zip(self._all, self._lengths, self._references)
+        ]
+
+    def _weigh(self) -> Iterator[int]:
+        """Change nothing, and then see what each container's new entries hold."""
+        yield self._steps
+        gains = self._gains()
+        for at, (one, gain) in enumerate(zip(self._all, gains)):
+            before_bytes = self._live_bytes()
+            shorten(one.container, length(one.container) - max(gain, 0))
+            self._lengths[at] -= max(gain, 0)
+            self._weights.append((before_bytes - self._live_bytes()) / max(gain, 1))
+
+    def _padded(self, one: Candidate, wanted: int, most_steps: int) -> Iterator[int]:
+        value = pad(one.container, wanted)
+        self._mark()
+        references, last = sys.getrefcount(value), address(newest(one.container, 1)[0])
+        at, end_s = self._all.index(one), time.monotonic() + TRIAL_S
+        done, steps = 0, min(self._steps, most_steps)
+        while steps > 0:
+            began_s = time.monotonic()
+            yield steps
+            done, now_s = done + steps, time.monotonic()
+            if self._gains()[at] <= 0:
+                break
+            steps = min(done, most_steps - done, int((end_s - now_s) / (now_s - began_s) * steps))
+        if length(one.container) < wanted / 2 and not isinstance(one.container, (set, bytearray)):
+            self._is_moved = sys.getrefcount(value) >= references > wanted / 2 > 0 and (
+                references < 2**30  # else it is immortal, and has no count
+            )
+        elif length(one.container) == wanted and isinstance(one.container, (list, deque)):
+            self._is_moved = address(one.container[-1]) == last and references < 2**30
+
+    def _at_round_lengths(self, one: Candidate) -> Iterator[int]:
+        at, end_s = self._all.index(one), time.monotonic() + TRIAL_S
+        steps = self._steps if one.entries_per_step < 1 else 2
+        wanted_lengths = [n for n in ROUND_LENGTHS if n > length(one.container)]
+        for wanted in wanted_lengths[: self._most_steps // steps]:
+            if wanted > length(one.container) and time.monotonic() < end_s:
+                pad(one.container, wanted - 1)
+                self._mark()
+                yield steps
+                if self._gains()[at] < 0:
+                    return
+        self._lengths[at] = 0
+
+    def _later(self) -> Iterator[int]:
+        advance_clocks(YEAR_S)
+        yield self._steps
+
+    def _with_large_counts(self) -> Iterator[int]:
+        """A cache may go by a size that it counts itself, which padding does not change."""
+        owners = [owner for one in self._all for owner in one.owners]
+        before = {(address(table), key): value for table, key, value in _integers(owners)}
+        yield self._steps
+        for table, key, value in _integers(owners):
+            if value > before.get((address(table), key), value):
+                if key is None:
+                    table.cell_contents = value + HUGE
+                else:
+                    table[key] = value + HUGE
+        self._mark()
+        yield self._steps
+
+
+def _integers(owners: List[Any]) -> List[Tuple[Any, Any, int]]:
+    """List the ints beside a container: in its owners' attributes, items and closures."""
+    tables: List[Any] = []
+    for owner in owners:
+        tables += [owner, getattr(owner, "__dict__", None)]
+        tables += (owner.__closure__ or ()) if type(owner) is types.FunctionType else ()
+    tables += [v for table in tables if type(table) is dict for v in table.values()]
+    found: List[Any] = []
+    for table in tables:
+        if type(table) is dict or (type(table) is list and len(table) <= 4):
+            items = table.items() if type(table) is dict else enumerate(table)
+            found += [(table, key, value) for key, value in items if key is not None]
+        elif type(table).__name__ == "cell":
+            with suppress(ValueError):
+                found.append((table, None, table.cell_contents))
+    return [entry for entry in found if type(entry[2]) is int]
+
+
+def _goes_by_itself(container: Any) -> bool:
+    """Tell whether its entries may be removed in a way that no trial brings about.
+
+    Weak references go with their objects. A copy cannot set datetime's clock, and has no thread
+    that could sweep out old entries.
+    """
+    things = newest(container, 1)
+    if isinstance(container, dict):
+        things += [dict.__getitem__(container, key) for key in things]
+    if any(issubclass(type(thing), weakref.ref) for thing in things):
+        return True
+    for _ in range(2):
+        things += referents_of_all([t for t in things[:100] if not issubclass(type(t), type)])
+    clocks = (time.time(), time.monotonic()) if threading.active_count() > 1 else ()
+    return any(
+        issubclass(type(thing), datetime.datetime)
+        or (type(thing) in (int, float) and any(now - 60 < thing < now + 86400 for now in clocks))
+        for thing in things
+    )
