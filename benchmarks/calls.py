@@ -63,7 +63,9 @@ def leaklab(*arguments: object) -> Answer:
     return {**json.loads(done.stdout), "took_s": time.monotonic() - started_s}
 
 
-def on_program(command: str, name: str, seed: int, *flags: object, step_s: float = 0) -> Answer:
+def on_program(
+    command: str, name: str, seed: int, *flags: object, step_s: float | None = None
+) -> Answer:
     with scratch_folder() as scratch:
         script = scratch / f"{name}.py"
         script.write_text(f"import programs\n\nstep = programs.build({name!r}, {seed}, {step_s})\n")
@@ -71,17 +73,21 @@ def on_program(command: str, name: str, seed: int, *flags: object, step_s: float
         return leaklab(command, script, "--python", python(), path, *flags)
 
 
-def ask(tool: str, name: str, seed: int, *flags: object, step_s: float = 0) -> Answer:
+def ask(tool: str, name: str, seed: int, *flags: object, step_s: float | None = None) -> Answer:
     if tool == "leaklab":
         return on_program("check", name, seed, *flags, step_s=step_s)
     with scratch_folder() as scratch:
         variables = os.environ | {"TMPDIR": str(scratch), "PYTHONUNBUFFERED": "1"}
         variables["PYTHONPATH"] = import_path()
         variables["BENCHMARK_FILE_PREFIX"] = prefix = f"leaklab-benchmark-{uuid.uuid4().hex}"
-        if tool == "psleak":
+        if tool in ("psleak", "LeakSanitizer"):
             variables["PYTHONMALLOC"] = "malloc"
+        if tool == "LeakSanitizer":
+            variables |= {"LD_PRELOAD": "liblsan.so.0", "LSAN_OPTIONS": "leak_check_at_exit=0"}
         peer = Reproduction(HERE / "peers.py", (tool, name, str(seed), str(step_s)))
-        limits = RunLimits(PEER_BYTES, PEER_PROCESSES, PEER_S + PEER_STEPS * step_s)
+        limits = RunLimits(
+            PEER_BYTES, PEER_PROCESSES, PEER_S + PEER_STEPS * (0.1 if step_s is None else step_s)
+        )
         started_s = time.monotonic()
         outcome = supervise(Launch(peer, python(), scratch, variables, limits, None))
     for left in Path("/dev/shm").glob(f"{prefix}*"):

@@ -6,15 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
 import pandas as pd
 
 import leaklab
-import standard_model
 from leaklab.counters import COUNTERS
 from leaklab.store.samples import Sample
-from leaklab.verdict.growth import trend
 from leaklab.verdict.growth.question import judge_so_far
 from programs import PROGRAMS
 
@@ -115,10 +112,6 @@ def main() -> None:
     sources = {source: load(source) for source in ("archive", "published", "curves")}
     print("| judge | curves | right | misses | false alarms | undecided |\n" + "|---" * 6 + "|")
     _print_scores("leaklab's", sources, names=arguments.names)
-    with mock.patch.multiple(
-        trend, find_leak=standard_model.find_leak, find_plateau=standard_model.find_plateau
-    ):
-        _print_scores("standard pieces alone", sources, names=arguments.names)
 
 
 if __name__ == "__main__":

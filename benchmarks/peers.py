@@ -3,6 +3,8 @@
 The last line is its verdict. It runs in the benchmark's environment, which has the peers.
 """
 
+import ast
+import ctypes
 import gc
 import importlib
 import os
@@ -43,7 +45,7 @@ def repeat(step: Step, times: int) -> None:
     gc.collect()
 
 
-def psleak(name: str, seed: int, step_s: float) -> bool:
+def psleak(name: str, seed: int, step_s: float | None) -> bool:
     """With its defaults. Its docs ask for PYTHONMALLOC=malloc, which the caller sets."""
     module, step = importlib.import_module("psleak"), build(name, seed, step_s)
     step()  # its handle check has no warm-up of its own
@@ -54,7 +56,7 @@ def psleak(name: str, seed: int, step_s: float) -> bool:
     return False
 
 
-def memray(name: str, seed: int, step_s: float) -> bool:
+def memray(name: str, seed: int, step_s: float | None) -> bool:
     """The limit_leaks marker around a loop, as its docs advise, after a warm-up."""
     import pytest
 
@@ -82,22 +84,35 @@ def difference(step: Step, level: Callable[[], int]) -> int:
     return level() - before
 
 
-def traced(name: str, seed: int, step_s: float) -> bool:
+def traced(name: str, seed: int, step_s: float | None) -> bool:
     tracemalloc.start()
     growth = difference(build(name, seed, step_s), lambda: tracemalloc.get_traced_memory()[0])
     return growth > TRACED_LIMIT_BYTES
 
 
-def rss(name: str, seed: int, step_s: float) -> bool:
+def rss(name: str, seed: int, step_s: float | None) -> bool:
     def level() -> int:
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     return difference(build(name, seed, step_s), level) > RSS_LIMIT_BYTES
 
 
-PEERS = {"psleak": psleak, "pytest-memray": memray, "tracemalloc": traced, "RSS": rss}
+def leak_sanitizer(name: str, seed: int, step_s: float | None) -> bool:
+    """GCC's library, which the caller preloads. Any lost block counts, as in a plain run."""
+    step = build(name, seed, step_s)
+    repeat(step, WARM_UP)
+    return bool(ctypes.CDLL(None)["__lsan_do_recoverable_leak_check"]())
+
+
+PEERS = {
+    "psleak": psleak,
+    "LeakSanitizer": leak_sanitizer,
+    "pytest-memray": memray,
+    "tracemalloc": traced,
+    "RSS": rss,
+}
 
 if __name__ == "__main__":
-    leaks = PEERS[sys.argv[1]](sys.argv[2], int(sys.argv[3]), float(sys.argv[4]))
+    leaks = PEERS[sys.argv[1]](sys.argv[2], int(sys.argv[3]), ast.literal_eval(sys.argv[4]))
     print("\nleak" if leaks else "\nno-leak", flush=True)
     os._exit(0)  # leaked threads and children would hold up the exit

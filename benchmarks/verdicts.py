@@ -57,9 +57,13 @@ def print_tables(results: Sequence[Result]) -> None:
         )
     ours = [result for result in results if result.tool == "leaklab"]
     rates = [(r, r.answer["rate"], r.truth) for r in ours if r.truth and r.outcome == "right"]
-    far = [r.name for r, rate, truth in rates if abs(rate["per_step"] / truth - 1) > 0.1]
-    outside = [r.name for r, rate, truth in rates if not rate["low"] <= truth <= rate["high"]]
-    print()
+    far = [(r.name, r.seed) for r, rate, truth in rates if abs(rate["per_step"] / truth - 1) > 0.1]
+    outside = [
+        (r.name, r.seed) for r, rate, truth in rates if not rate["low"] <= truth <= rate["high"]
+    ]
+    missed = [r for r in ours if r.outcome == "miss"]
+    untrue = [(r.name, r.seed) for r in missed if (r.truth or 0) > r.answer["detectable_per_step"]]
+    print(f"\nOf {len(missed)} misses, {len(untrue)} lie above the stated resolution: {untrue}")
     if rates:
         print(f"Of {len(rates)} steady leaks found, the rate is over 10% off in {len(far)}: {far}")
         print(f"The 95% interval misses the truth in {len(outside)}: {outside}\n")
@@ -79,7 +83,8 @@ def main() -> None:
     add("--tools", nargs="+", choices=tools, default=tools)
     add("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
     add("--programs", nargs="+", choices=PROGRAMS, metavar="NAME", help="in place of whole groups")
-    add("--step-ms", type=float, default=0, help="the least time that a step takes")
+    add("--count", type=int, default=1, help="use so many seeds in a row, from each seed on")
+    add("--step-ms", type=float, help="the least time that a step takes")
     add("--jobs", type=int, default=1, help="programs at once")
     add("--apart", type=float, default=0, metavar="SECONDS", help="the time between two starts")
     add("--samples", type=Path, metavar="FOLDER", help="keep each answer, and leaklab's samples")
@@ -95,20 +100,23 @@ def main() -> None:
             time.sleep(arguments.apart)
         stem = arguments.samples and arguments.samples / "-".join(map(str, job))
         flags = ["--csv", f"{stem}.csv"] if stem else []
-        result = Result(*job, ask(*job, *flags, step_s=arguments.step_ms / 1000))
+        result = Result(
+            *job, ask(*job, *flags, step_s=arguments.step_ms and arguments.step_ms / 1000)
+        )
         if stem:
             stem.parent.mkdir(parents=True, exist_ok=True)
             stem.with_suffix(".json").write_text(json.dumps(result.answer))
         print(*job, result.outcome, f"{result.answer['took_s']:.1f} s", file=sys.stderr, flush=True)
         return result
 
-    jobs = [(t, n, s) for t in arguments.tools for s in arguments.seeds for n in names]
+    seeds = [first + offset for first in arguments.seeds for offset in range(arguments.count)]
+    jobs = [(t, n, s) for s in seeds for n in names for t in arguments.tools]
     with ThreadPoolExecutor(arguments.jobs) as pool:
         results = list(pool.map(run, jobs))
     for group, title in GROUPS.items():
         if own := [result for result in results if PROGRAMS[result.name].group == group]:
-            count = len({result.name for result in own})
-            print(f"\n{count} programs {title}; seeds {arguments.seeds}\n")
+            count = len({(result.name, result.seed) for result in own})
+            print(f"\n{count} programs {title}; {arguments.count} seeds from {arguments.seeds}\n")
             print_tables(own)
 
 

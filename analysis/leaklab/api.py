@@ -71,6 +71,8 @@ class Check:
     levels: Mapping[str, Sequence[float]] | None = field(default=None, hash=False)
     kept_files: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    proof: str | None = None
+    lost_per_step: float | None = None
 
 
 @dataclass(frozen=True)

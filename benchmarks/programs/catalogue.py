@@ -12,6 +12,7 @@ Step = Callable[[], object]
 GROUPS = {
     "curves": "written with the method: every shape of curve",
     "inside": "written with the method: what a curve cannot tell",
+    "exam": "put together from parts that a seed draws",
     "published": "written by others",
 }
 
@@ -32,6 +33,7 @@ class Draw:
         self.few = self.between(3, 16)
         self.many = self.between(100, 5000)
         self.noise = self.random.choice(["none", "none", "garbage", "buffers", "work", "thread"])
+        self.step_s = random.Random(f"pace {name} {seed}").choice([0, 0.001, 0.01, 0.01, 0.1])
 
     def between(self, low: int, high: int) -> int:
         return round(math.exp(self.random.uniform(math.log(low), math.log(high))))
@@ -85,13 +87,18 @@ def churn_in_a_thread(draw: Draw, slots: int, size: int) -> None:
     threading.Thread(target=churn, daemon=True).start()
 
 
-def build(name: str, seed: int, step_s: float = 0) -> Step:
-    """The program's step, with noise that leaks nothing. A wait makes it last `step_s`."""
+def build(name: str, seed: int, step_s: float | None = None) -> Step:
+    """The program's step, with noise that leaks nothing. A wait makes it last `step_s`.
+
+    With no `step_s`, a program of the exam draws its own, and any other runs at full speed.
+    """
     draw = Draw(name, seed)
     step = PROGRAMS[name].make(draw)
     held = [b""] * 8
     if PROGRAMS[name].group == "published":
         draw.noise = "none"
+    if step_s is None:
+        step_s = draw.step_s * (PROGRAMS[name].group == "exam")
     if draw.noise == "thread":
         churn_in_a_thread(draw, 8, 2**14)
 

@@ -64,7 +64,7 @@ class Bisection:
         if self.metric.kind != "growth":
             return "reduced"
         left = self.search.trend_in(self.measurements[high].verdict)
-        return "reduced" if left and left.verdict == "leak" else "fixed"
+        return "reduced" if left and left.grows else "fixed"
 
     @property
     def exit_code(self) -> int:

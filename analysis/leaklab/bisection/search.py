@@ -36,9 +36,9 @@ class Search:
 
     def trend_in(self, verdict: ArmVerdict) -> Trend | None:
         """Return an arm's trend in the resource in which the ends differ, or that leaks first."""
-        leaks = [v.families[0] for v in self.verdicts.values() if v.verdict == "leak"]
+        leaks = [v.families[0] for v in self.verdicts.values() if v.grows]
         if self.worse_end:
-            leaking = (trend for trend in self.worse_end.families if trend.verdict == "leak")
+            leaking = (trend for trend in self.worse_end.families if trend.grows)
             leaks = [trend for trend in leaking if curve_of(trend.counter) == self.ends.counter]
             leaks = leaks or [self.worse_end.memory]
         family = family_of(leaks[0]) if leaks else "memory"
@@ -54,12 +54,12 @@ class Search:
         if self.metric.kind != "growth":
             return self._is_nearer_to_the_worse(*ends, verdict)
         worse, better, own = (self.trend_in(one) for one in (*ends, verdict))
-        if not (worse and better and own) or own.verdict == "inconclusive":
+        if not (worse and better and own) or (own.verdict == "inconclusive" and not own.grows):
             return None
         if own.verdict == "no-leak":
             seen = own.detectable < worse.rate.low and verdict.steps >= worse.min_steps_to_detect
             return False if seen else None
-        if better.verdict != "leak":
+        if not better.grows:
             return True
         middle = math.sqrt(worse.rate.value * better.rate.value)
         return True if own.rate.low > middle else False if own.rate.high < middle else None

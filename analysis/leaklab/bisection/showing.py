@@ -46,7 +46,7 @@ def _size(search: Search, verdict: ArmVerdict) -> Estimate:
     if level := search.level_in(verdict):
         return Estimate(level.mean, min(level.runs), max(level.runs))
     trend = search.trend_in(verdict)
-    return trend.rate if trend and trend.verdict == "leak" else Estimate(0, 0, 0)
+    return trend.rate if trend and trend.grows else Estimate(0, 0, 0)
 
 
 def bisection_comment(result: Bisection) -> str:

@@ -20,7 +20,7 @@ from leaklab.verdict.growth.trend import EXACT_BYTES, MIN_STEPS, PAGES_BYTES
 from leaklab.verdict.judge import Judge
 from leaklab.verdict.model import ArmRuns, ArmVerdict
 
-MAX_SAMPLES, PAGE_BYTES = 2000, 4096
+MAX_SAMPLES = 2000
 RSS_ALONE = (
     "A curve of RSS alone cannot tell a leak from fragmentation or from a cache that is still "
     "filling, and hides a leak that reuses freed memory, is never touched or is swapped out."
@@ -49,7 +49,8 @@ def judge_files(paths: Sequence[Path], reading: ReadOptions) -> ScriptResult:
             "Record both the same way."
         )
     tick_s = float(f"{min(file.pace for file in files):.3g}") if files[0].curve.is_timed else None
-    wording, names = StepWording(tick_s=tick_s), ("before", "after") if paths[1:] else ("check",)
+    wording = StepWording(files[0].curve.step_name, tick_s)
+    names = ("before", "after") if paths[1:] else ("check",)
     judged = [_judge(file, name, wording, reading) for file, name in zip(files, names, strict=True)]
     arms = tuple(
         ScriptArm(arm.name if paths[1:] else path.name, arm.runs, verdict)
@@ -96,12 +97,11 @@ def _judge(
 
 
 def _precision_bytes(curve: Curve) -> float:
-    """Figures that move by whole pages are as coarse as RSS, whatever their digits say."""
+    """The kernel counts in KiB. Figures that move by less come from an allocator's own account."""
     values, rounding_bytes = curve.sizes.values, curve.sizes.resolution_bytes
     moves = np.diff(values[np.isfinite(values)])
-    off_a_page = np.abs((moves + PAGE_BYTES / 2) % PAGE_BYTES - PAGE_BYTES / 2)
-    # PSS, and RSS in a container's account, come in KiB.
-    is_exact = rounding_bytes < 1000 and (off_a_page > rounding_bytes + 1).mean() > 1 / 4
+    off_by_bytes = np.abs(moves - np.round(moves / 1024) * 1024)
+    is_exact = (off_by_bytes > 2 * rounding_bytes + 2).mean() > 1 / 4
     return EXACT_BYTES if is_exact else max(PAGES_BYTES, rounding_bytes)
 
 

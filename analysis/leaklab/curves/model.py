@@ -27,3 +27,4 @@ class Curve:
     """Then x is in seconds, and else in steps."""
     processes: tuple[str, ...] = ()
     """For each sample, what tells one process from the next."""
+    step_name: str = "step"

@@ -23,6 +23,9 @@ _UNIT_AFTER = re.compile(rf"\s*({UNIT})")
 _STAMP = re.compile(r"\W{0,2}((?:\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(?:[.,]\d+)?)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ABOUT_MEMORY = re.compile("mem|rss|resident|ram|heap|usage|used", re.IGNORECASE)
+# A size with such a word before it is not the level.
+_NO_LEVEL = re.compile("peak|max|hwm|limit|free|avail|virt|vms|vsz|delta|diff", re.IGNORECASE)
+_STEP_NUMBER = re.compile(r"\W*([A-Za-z]{2,12})[ =#:]{1,3}(\d{1,15})\b(?![.,]\d)")
 
 
 def read_curve(path: Path, reading: ReadOptions) -> Curve:
@@ -106,14 +109,34 @@ def _label(metric: dict[str, str]) -> str:
 
 
 def _from_log(lines: Sequence[str], reading: ReadOptions) -> Curve:
-    """Each line is a step, unless each has a time of its own."""
+    """Each line is a step, unless each has a time, or starts with a count such as 'batch 200'."""
     found = _matching(lines, reading.match) if reading.match else _with_a_size(lines)
     sizes = sizes_of([size for _, size in found], "its lines", reading.unit)
     stamps = [stamp[1] for line, _ in found if (stamp := _STAMP.match(line))]
     what = f"lines like {found[-1][0].strip()[:60]!r}"
     if len(set(stamps)) == len(found) > 1:
         return Curve(what, sizes, seconds_of([s.replace(",", ".") for s in stamps], ""), True)
+    counts = [count for line, _ in found if (count := _STEP_NUMBER.match(line))]
+    if len(counts) == len(found) > 1 and not any(map(_is_a_size, counts)):
+        numbers = np.array([count[2] for count in counts], float)
+        if (np.diff(numbers) > 0).mean() > 2 / 3:
+            return Curve(what, sizes, numbers, step_name=counts[0][1].lower())
     return Curve(what, sizes)
+
+
+def _is_a_size(count: re.Match[str]) -> bool:
+    is_the_only_number = len(re.findall(NUMBER, count.string)) == 1
+    return is_the_only_number or bool(_UNIT_AFTER.match(count.string, count.end()))
+
+
+def _levels_in(line: str) -> list[str]:
+    """List a line's sizes. Of several, a peak or a limit is left out."""
+    parts = _SIZE_IN_A_LINE.split(line)
+    sizes = parts[1::2]
+    levels = [
+        size for label, size in zip(parts[::2], sizes, strict=False) if not _NO_LEVEL.search(label)
+    ]
+    return levels or sizes
 
 
 def _matching(lines: Sequence[str], match: str) -> list[tuple[str, str]]:
@@ -148,7 +171,7 @@ def _with_a_size(lines: Sequence[str]) -> list[tuple[str, str]]:
     counts = Counter({form: len(found) for form, found in forms.items()})
     repeated = [form for form, count in counts.items() if count > 1]
     repeated = [form for form in repeated if _ABOUT_MEMORY.search(form)] or repeated
-    if len(repeated) != 1 or len(_SIZE_IN_A_LINE.findall(lines[forms[repeated[0]][0]])) > 1:
+    if len(repeated) != 1 or len(_levels_in(lines[forms[repeated[0]][0]])) > 1:
         nothing = "no table, and no repeated line with a size"
         cause = "several kinds of size" if repeated else nothing
         raise InputError(rf"has {cause}. Say where the number is, as in --match 'RSS: ([\d.]+)'.")
@@ -157,4 +180,4 @@ def _with_a_size(lines: Sequence[str]) -> list[tuple[str, str]]:
     earlier = [
         at[0] for form, at in forms.items() if form.split()[0] == first_word and at[0] < taken[0]
     ]
-    return [(lines[at], _SIZE_IN_A_LINE.findall(lines[at])[0]) for at in (*earlier[-1:], *taken)]
+    return [(lines[at], _levels_in(lines[at])[0]) for at in (*earlier[-1:], *taken)]

@@ -40,7 +40,7 @@ class Explanation:
         if self.trace.tool == "none" or not self.verdict.families:
             return None
         memory, stacks = self.verdict.memory, self.verdict.observed.stacks
-        if memory.verdict != "leak":
+        if not memory.grows:
             return None
         measured = stacks.resident if stacks else memory.rate.value
         return self.trace.bytes_per_step / measured if measured else None

@@ -1,6 +1,7 @@
 """Read all the counters that only the measured process itself can tell."""
 
 import sys
+from array import array
 from typing import Dict
 
 from .allocators import Malloc, PythonArenas, ThreadHeaps, read_arrow, sees_python_objects
@@ -18,6 +19,7 @@ class InsideCounters:
             lambda: {**self.malloc.read(), **self.arenas.read()}
         )
         self.collector = Collector(self.live_bytes)
+        self._own_bytes = {"heap_bytes": 0, "python_bytes": 0}
 
     def read(self, ends_step: bool = True) -> Dict[str, int]:
         """Collect garbage, and then return the accounts of the allocators and of the collector."""
@@ -31,10 +33,24 @@ class InsideCounters:
         counters.update(self.thread_heaps.read())
         counters.update(self.malloc.read())
         counters.update(self.arenas.read())
+        for name in self._own_bytes.keys() & counters.keys():
+            counters[name] -= self._own_bytes[name]
+        if "free_heap_bytes" in counters:  # the two add up to all that malloc has
+            counters["free_heap_bytes"] += self._own_bytes["heap_bytes"]
         if not self.knows_its_allocators:
             counters["allocator_unknown"] = 1
         counters.update(self.collector.read(ends_step))
         return counters
+
+    def weigh(self) -> "array[int]":
+        """Return the live bytes of malloc and of Python's arenas."""
+        counters = {**self.malloc.read(), **self.arenas.read()}
+        return array("q", [counters.get(name, 0) for name in self._own_bytes])
+
+    def leave_out(self, heap_bytes: int, python_bytes: int) -> None:
+        """Take what a census has left behind off all later readings."""
+        self._own_bytes["heap_bytes"] += heap_bytes
+        self._own_bytes["python_bytes"] += python_bytes
 
     def live_bytes(self) -> int:
         """Return the sum of the allocators' accounts, with no collection."""

@@ -147,7 +147,12 @@ class Stepper:
         self.reporter, self.digests = reporter, digests
         self.may_freeze = "freeze" in options and hasattr(gc, "freeze")
         self.exact = "exact" in options
-        self.inspection = Inspection(reporter.counters, reporter.threads, "caches" in options)
+        self.inspection = Inspection(
+            reporter.counters,
+            reporter.threads,
+            lambda found: reporter.send("counted", found=found),
+            "caches" in options,
+        )
         self.caches = self.inspection.caches
         self.frozen = False
         self.number = 0
@@ -208,11 +213,9 @@ class Stepper:
                 yield int(steps), monotonic() + float(seconds), len(answer) == 1
                 answer = self.sample("step")
             elif answer[0] == b"count":
-                found = yield from self.inspection.count(
+                yield from self.inspection.count(
                     step, lambda: bool(self.ending), *map(int, answer[1:])
                 )
-                self.reporter.send("counted", found=found)
-                del found
                 answer = self.sample("step")
             elif answer[0] == b"release":
                 answer = self._release(step, int(answer[1]), int(answer[2]))

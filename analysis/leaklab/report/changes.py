@@ -118,7 +118,7 @@ def figure_of(verdict: ArmVerdict) -> Estimate | None:
     """Return an arm's peak, its rate of leaking, or what it holds. A clean arm has no rate."""
     if peaks := verdict.peak_bytes:
         return Estimate(sum(peaks) / len(peaks), min(peaks), max(peaks))
-    if verdict.families and verdict.verdict == "leak":
+    if verdict.grows:
         return verdict.families[0].rate
     return verdict.held
 

@@ -196,7 +196,16 @@ class _Watch:
         reason += self._where() if reason and status != "refused" else ""
         found = self.sampler.findings()
         inside = (recorder.caches, found.census, found.scans, found.why_not_scanned, recorder.loop)
-        return Outcome(status, reason, log, recorder.steps_done, recorder.samples, recorder.outputs, *inside, near_limit)
+        return Outcome(
+            status,
+            reason,
+            log,
+            recorder.steps_done,
+            recorder.samples,
+            recorder.outputs,
+            *inside,
+            near_limit,
+        )
 
     def _follow(self, progress: Progress) -> Ending | None:
         """Return when the program must be ended, or with None when it has ended itself."""

@@ -5,6 +5,7 @@ import math
 from leaklab.runner.counters.host import usable_memory_bytes
 from leaklab.scripts.script import Script
 from leaklab.store.runs import Run, RunRecord
+from leaklab.verdict.growth.proof import steps_to_settle
 from leaklab.verdict.model import ArmVerdict
 
 # So many steps are nearly always enough for a verdict.
@@ -40,7 +41,20 @@ def advice_if_inconclusive(script: Script, run: Run, verdict: ArmVerdict) -> str
         return "Its loop ends too soon. Give it more to do, or name another with --loop LINE."
     if sampling and sampling.match and not record.ready:
         return f"No line of its output matched {sampling.match!r}. Check the pattern."
+    if verdict.grows and verdict.memory.grows:
+        return _advice_on_held_growth(script, run, verdict)
     return _advice_on_length(script, run)
+
+
+def _advice_on_held_growth(script: Script, run: Run, verdict: ArmVerdict) -> str:
+    steps = steps_to_settle(verdict)
+    if script.options.steps:
+        return f"A run of --steps {steps} would settle it."
+    stepping_s = run.step_samples[-1].time_s - run.step_samples[0].time_s
+    budget_s = math.ceil(1.1 * stepping_s * steps / verdict.steps)
+    holder = verdict.observed.holder
+    sooner = ", or one that outlasts its entries" if holder and holder.trimming == "expires" else ""
+    return f"A --budget of {budget_s} would settle it{sooner}."
 
 
 def _advice_on_length(script: Script, run: Run) -> str:

@@ -69,7 +69,8 @@ class Census(Strict):
     interval_steps: int
     holder: Holder | None
     drifts: tuple[Drift, ...]
-    objects_grow: bool
+    objects_grow: bool | None = None
+    """Only results from before the scan for lost memory have it, and no verdict reads it."""
 
 
 @dataclass(frozen=True)

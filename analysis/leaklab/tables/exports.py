@@ -32,14 +32,14 @@ class Benchmark:
 
 
 def benchmarks_of(judged: JudgedCell) -> Iterator[Benchmark]:
-    """Yield the figures of the decided arms. A tracker would trust an undecided one's too."""
+    """Yield the figures of the arms whose rate is known. A tracker would trust any other too."""
     arms = judged.verdicts.arms
-    leaking = {family_of(t) for one in arms.values() for t in one.families if t.verdict == "leak"}
+    leaking = {family_of(t) for one in arms.values() for t in one.families if t.grows}
     garbage = any(map(has_garbage, arms.values()))
     # What was only compiled must not continue the series of what ran on a GPU.
     key = [*judged.stored.key[:2], judged.stored.key[2] + "-compiled" * judged.stored.compiled_only]
     for arm, verdict in arms.items():
-        if verdict.verdict in ("leak", "no-leak"):
+        if verdict.verdict in ("leak", "no-leak") or verdict.grows:
             for measure, estimate in _figures(verdict, {"memory", *leaking}, garbage=garbage):
                 yield Benchmark("/".join([*key, arm]), measure, estimate, verdict.reason)
 
@@ -52,11 +52,11 @@ def _figures(
     if verdict.held:
         yield "held-bytes", verdict.held
     for trend in verdict.families:
-        if family_of(trend) in families and trend.verdict != "inconclusive":
+        if family_of(trend) in families and (trend.grows or trend.verdict == "no-leak"):
             what = "bytes" if trend.is_host_memory else trend.counter.replace("_", "-")
             # The rate of an arm with no leak is noise, which would set off alerts.
             clean = Estimate(0, 0, trend.detectable)
-            yield f"{what}-per-step", trend.rate if trend.verdict == "leak" else clean
+            yield f"{what}-per-step", trend.rate if trend.grows else clean
     if garbage and verdict.observed.garbage_bytes is not None:
         size = verdict.observed.garbage_bytes if has_garbage(verdict) else 0
         yield "garbage-bytes-per-step", Estimate(size, size, size)

@@ -83,11 +83,8 @@ class JudgedCell:
 
     @property
     def leaking(self) -> list[str]:
-        """List the compared arms that grow without bound."""
-        found = self.verdicts.arms
-        return [
-            a for a in self.case.compared_arms if found[a].verdict == "leak" and found[a].families
-        ]
+        """List the compared arms that grow steadily."""
+        return [arm for arm in self.case.compared_arms if self.verdicts.arms[arm].grows]
 
     def explanation_of(self, arm: str) -> Explanation | None:
         """Return the explanation of an arm that leaks and was traced."""

@@ -71,6 +71,8 @@ def growth_entry(verdict: ArmVerdict) -> Entry:
         "shape": trend and trend.shape,
         "rate": trend and estimate_entry(trend.rate, "per_step"),
         "detectable_per_step": _rounded(trend.detectable) if trend and clean else None,
+        "proof": trend and trend.proof,
+        "lost_per_step": None if observed.lost_bytes is None else _rounded(observed.lost_bytes),
         "held_by": observed.held_by,
         "caches": [asdict(cache) for cache in observed.caches],
         "references": [{"object": d.object, "per_step": d.per_step} for d in observed.references],

@@ -19,6 +19,8 @@ Shape = Literal[_OfALeak, _OfNoLeak, _OfNeither]
 GROWING, LEVEL = get_args(_OfALeak), get_args(_OfNoLeak)
 Proof = Literal["lost", "holder", "size", "steps", "curve"]
 """Why growth of memory is a leak. It is `curve` where the scan could not tell lost from held."""
+# Slow steps go past the time budget, to this many samples.
+LEAST_SAMPLES = 12
 Agreement = Literal["same", "different", "unsure", "unstable", "not-compared", "none"]
 
 
@@ -163,6 +165,8 @@ class Observations:
     holder: Holder | None = None
     """The container that accounts for the growth."""
     held_by: str | None = None
+    loop_ended: bool = False
+    """The script's loop had no more passes."""
     caches: tuple[BoundedCache, ...] = ()
     """Those that were still filling, and whose growth is left out of the trends."""
     references: tuple[Drift, ...] = ()

@@ -13,11 +13,9 @@ from leaklab.verdict.growth.proof import CACHE_STEPS
 from leaklab.verdict.growth.question import FINE_BYTES, judge_so_far
 from leaklab.verdict.growth.trend import PAGES_BYTES
 from leaklab.verdict.growth.wording import has_resident_growth
-from leaklab.verdict.model import ArmVerdict, RunSoFar
+from leaklab.verdict.model import LEAST_SAMPLES, ArmVerdict, RunSoFar
 
 LOOK_SHARES = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
-# Slow steps go past the budget, to this many samples.
-LEAST_SAMPLES = 12
 # No curve ends a run sooner. What comes in one step of 50 has shown by then, with a chance of 96%.
 LEAST_STEPS = 160
 # A container that is pruned now and then has shown that by so many steps.

@@ -29,6 +29,7 @@ from leaklab.store.reading import read_run
 from leaklab.store.runs import timestamp, write_record, write_run
 from leaklab.store.traces import Trace, TraceRecord
 from leaklab.units import counted
+from leaklab.verdict.model import GROWING
 from leaklab.watchdog import exit_with_parent
 from leaklab.workflow.locking import show, without_traceback
 from leaklab.workflow.replacing import copy_if_finished
@@ -148,7 +149,8 @@ def _trace(run: CaseRun, job: Namespace, display: CaseDisplay) -> None:
         display.say(f"{' '.join(run.request.key[:3])}: {line}")
 
     started, started_s, found = timestamp(), time.monotonic(), Trace("none", "it showed no leak")
-    if json.loads(job.verdicts.read_bytes())["arms"][run.arm]["verdict"] == "leak":
+    verdict = json.loads(job.verdicts.read_bytes())["arms"][run.arm]
+    if verdict["verdict"] == "leak" or any(t["shape"] in GROWING for t in verdict["families"]):
         say("tracing")
         workspace = run.source.workspace_of(run.request)
         found = make_trace(run.request, workspace, read_run(Path(job.run)), say)

@@ -52,9 +52,16 @@ def _is_steady(changes: Tuple[int, ...]) -> bool:
 
 class CensusTaker:
     def __init__(
-        self, step: object, bounded: List[int], settle: Callable[[], None], spare_bytes: int
+        self,
+        step: object,
+        bounded: List[int],
+        settle: Callable[[], None],
+        weigh: Callable[[], "array[int]"],
+        spare_bytes: int,
     ) -> None:
-        self.step, self.bounded, self.settle = step, set(bounded), settle
+        self.step, self.bounded, self.settle, self.weigh = step, set(bounded), settle, weigh
+        self.gained = array("q", [0] * len(weigh()))
+        """What the steps have added to the figures that `weigh` returns."""
         self.spare_bytes = spare_bytes
         self.counts: List[Count] = []  # a None in place of the first would count as a reference
         self.drifts: Dict[int, Tuple[int, ...]] = {}
@@ -66,16 +73,12 @@ class CensusTaker:
         self.drifting: List[Tuple[Any, str, float]] = []
         """Each object whose count drifts, with its name and the change for each step."""
 
-    @property
-    def objects_grow(self) -> bool:
-        return min(self.new_objects[:GROWTH_INTERVALS]) > 0
-
     def take(self, steps: int) -> Any:
         """Yield a batch of steps between counts, and return whether the counts could be made."""
-        self.settle()
+        batch = steps, float("inf"), False
         for interval in range(DRIFT_INTERVALS + 1):
             if interval:
-                yield from self._advance((steps, float("inf"), False))
+                yield from self._advance(batch)
             try:
                 if not self._count(interval, steps):
                     break
@@ -87,8 +90,10 @@ class CensusTaker:
     def _advance(self, batch: Any) -> Any:
         """Our own code moves the singletons' counts, so they are read right around the steps."""
         before = self._settled_singletons()
+        self.gained = array("q", map(operator.sub, self.gained, self.weigh()))
         yield batch
         changes = map(operator.sub, self._settled_singletons(), before)
+        self.gained = array("q", map(operator.add, self.gained, self.weigh()))
         self.singletons = dict(zip(map(address, _SINGLETONS), changes))
 
     def _settled_singletons(self) -> "array[int]":

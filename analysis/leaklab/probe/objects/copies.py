@@ -106,7 +106,9 @@ def _replace(builtin: Any, flags: int, function: Callable[[], Any]) -> None:
     body = signature(lambda *_: function())
     definition = ctypes.c_void_p.from_address(id(builtin) + object.__basicsize__)
     name = ctypes.c_size_t.from_address(definition.value or 0).value
-    replacement = (ctypes.c_size_t * 4)(name, ctypes.cast(body, ctypes.c_void_p).value or 0, flags, 0)
+    replacement = (ctypes.c_size_t * 4)(
+        name, ctypes.cast(body, ctypes.c_void_p).value or 0, flags, 0
+    )
     definition.value = ctypes.addressof(replacement)
     _KEPT_ALIVE.append((body, replacement))
 

@@ -16,8 +16,14 @@ COPY_WITHIN_S = 10
 
 
 class Inspection:
-    def __init__(self, counters: InsideCounters, threads: EndingThreads, follows: bool) -> None:
-        self._counters, self._threads = counters, threads
+    def __init__(
+        self,
+        counters: InsideCounters,
+        threads: EndingThreads,
+        tell: Callable[[Any], None],
+        follows: bool,
+    ) -> None:
+        self._counters, self._threads, self._tell = counters, threads, tell
         self.caches = Caches(follows)
 
     def count(
@@ -28,8 +34,12 @@ class Inspection:
         spare_bytes: int,
         trial_steps: int,
     ) -> Any:
-        """Yield the batches of a census and of its trials. Return the findings, or None."""
-        census, interval_s = CensusTaker(step, self.caches.tables(), self._settle, spare_bytes), 0.0
+        """Yield the batches of a census and of its trials. Then tell the findings, or None."""
+        self._settle()
+        before, interval_s = self._counters.weigh(), 0.0
+        census = CensusTaker(
+            step, self.caches.tables(), self._settle, self._counters.weigh, spare_bytes
+        )
         counting = census.take(steps)
         try:
             while True:
@@ -45,12 +55,17 @@ class Inspection:
             )
             yield from test.run()
             del test
-        found = self._follow(census) if is_whole else None
+        self._tell(self._follow(census) if is_whole else None)
+        gained = census.gained
         del census, counting
         self._settle()
+        left = (
+            now - was - by_steps
+            for now, was, by_steps in zip(self._counters.weigh(), before, gained)
+        )
+        self._counters.leave_out(*left)
         if hasattr(libc, "malloc_trim"):  # or the counts' pages would pass for the program's
             libc.malloc_trim(0)
-        return found
 
     def _follow(self, census: CensusTaker) -> Dict[str, Any]:
         holders = [
@@ -70,7 +85,7 @@ class Inspection:
             }
             for thing, name, rate in census.drifting
         ]
-        return {"holders": holders, "drifts": drifts, "objects_grow": census.objects_grow}
+        return {"holders": holders, "drifts": drifts}
 
     def release_in_a_copy(self, cache: Followed, length: int) -> Dict[str, Any]:
         """Return the counters without a container's newest entries, which the program keeps."""

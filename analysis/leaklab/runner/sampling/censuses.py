@@ -103,7 +103,7 @@ class Censuses:
             for d in self._found["drifts"]
         )
         holder = self._holder(step_samples)
-        return Census(self._interval_steps, holder, drifts, self._found["objects_grow"])
+        return Census(self._interval_steps, holder, drifts)
 
     def _history(self, one: Any, step_samples: Sequence[Sample]) -> tuple[tuple[int, int], ...]:
         return () if one["index"] is None else self._lengths.history(one["index"], step_samples)

@@ -79,5 +79,5 @@ def _together(trends: Sequence[Trend]) -> Trend:
     value, low, high = map(sum, zip(*((r.value, r.low, r.high) for r in rates), strict=True))
     rate = Estimate(value, low, high + doubt + noise)
     detectable = sum(trend.detectable for trend in trends)
-    settled = first.settled and doubt < rate.value / 4
+    settled = first.settled and doubt <= max(rate.value, 0) / 4
     return dataclasses.replace(first, rate=rate, detectable=detectable, settled=settled)

@@ -14,7 +14,7 @@ from leaklab.verdict.model import ArmVerdict, Estimate, PairOutcome, PairVerdict
 MARGIN = 0.1
 # Rates further apart than this are not called the same, however wide their intervals.
 ALIKE_FACTOR = 1.5
-# What is left of a leak counts as gone if it is not shown to be one, and is under this share.
+# Growth that slows, or that ends with its loop, counts as none if it is under this share of a leak.
 NEGLIGIBLE_SHARE = 0.001
 NOTABLE_JUMP_BYTES = 64 * 2**10
 _WORST_FIRST = ("regressed", "not-fixed", "inconclusive", "reduced", "fixed", "not-reproduced")
@@ -35,7 +35,7 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, wording: StepWording) 
     if any(trend.verdict != "no-leak" for name, trend in afters.items() if name not in befores):
         return PairVerdict("inconclusive", f"Before {before.reason}; after {after.reason}.")
     outcomes = [
-        (_outcome(was, now, after.steps), was, now)
+        (_outcome(was, now, after), was, now)
         for was, now in pairs
         # Doubt about before does not matter where after is clean and another leak reproduces.
         if now and not (before.grows and (_state(was), _state(now)) == ("unclear", "level"))
@@ -89,17 +89,15 @@ def _state(trend: Trend) -> str:
     return "grows" if trend.grows else "level" if trend.verdict == "no-leak" else "unclear"
 
 
-def _outcome(was: Trend, now: Trend, steps_after: int) -> PairOutcome:
-    is_negligible = (
-        now.verdict != "leak"
-        and max(now.rate.high, -now.rate.value) < NEGLIGIBLE_SHARE * was.rate.low
-    )
+def _outcome(was: Trend, now: Trend, after: ArmVerdict) -> PairOutcome:
+    has_an_end = now.shape == "slowing" or (after.observed.loop_ended and now.verdict != "leak")
+    is_negligible = has_an_end and now.rate.high < NEGLIGIBLE_SHARE * was.rate.low
     match _state(was), "level" if was.grows and is_negligible else _state(now):
         case "level", "level":
             return "not-reproduced"
         case "level", "grows" if now.rate.low > was.detectable:
             return "regressed"
-        case "grows", "level" if steps_after < was.min_steps_to_detect:
+        case "grows", "level" if after.steps < was.min_steps_to_detect:
             return "inconclusive"
         case "grows", "level" if now.detectable <= max_undetected_rate(was):
             return "fixed"

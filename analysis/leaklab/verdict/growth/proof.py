@@ -1,5 +1,6 @@
 """Find the reason why growing memory is a leak. With none, it may be a cache that is filling."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -11,7 +12,15 @@ from leaklab.store.inspection import Holder, Scan
 from leaklab.verdict.growth.series import Series
 from leaklab.verdict.growth.shapes import fit
 from leaklab.verdict.growth.trend import MIN_STEPS
-from leaklab.verdict.model import GROWING, Estimate, Findings, Observations, Proof, Trend
+from leaklab.verdict.model import (
+    GROWING,
+    ArmVerdict,
+    Estimate,
+    Findings,
+    Observations,
+    Proof,
+    Trend,
+)
 
 # Growth that has passed either of these is beyond ordinary caches, which fill steadily too.
 CACHE_STEPS, CACHE_BYTES = 120_000, 512 * 2**20
@@ -19,7 +28,6 @@ CACHE_STEPS, CACHE_BYTES = 120_000, 512 * 2**20
 LEAST_BLOCKS, LEAST_PACE = 3, 1 / 4
 # A container accounts for the growth if its new entries come to this share of the rate.
 HOLDER_SHARE = 1 / 2
-NATIVE = "native code"
 _SCANNED = ("heap_bytes", "python_bytes")
 
 
@@ -44,7 +52,7 @@ def with_proof(
     if is_scanned and not (is_lost or is_kept) and memory.counter not in _SCANNED:
         is_scanned, lost_bytes, why_not = False, None, _outside(memory.counter)
     if memory.grows:
-        has_a_limit = bool(holder and holder.trimming in ("trims", "expires"))
+        has_a_limit = _has_a_limit(holder)
         proofs: dict[Proof, bool] = {
             "lost": is_lost,
             "holder": is_kept,
@@ -57,10 +65,17 @@ def with_proof(
     elif memory.verdict == "no-leak":
         memory = _unless_in_doubt(memory, findings, holder)
     held_by = holder.name if holder and memory.verdict != "no-leak" else None
-    is_native = all(one.census and not one.census.objects_grow for one in findings)
-    if not held_by and is_native and is_scanned and memory.grows and not (is_lost or is_kept):
-        held_by = NATIVE
     return memory, Observations(lost_bytes, why_not, holder, held_by)
+
+
+def steps_to_settle(verdict: ArmVerdict) -> int:
+    """Return the steps by which held growth has either stopped, or passed ordinary caches."""
+    by_size = math.ceil(CACHE_BYTES / verdict.memory.rate.value)
+    return by_size if _has_a_limit(verdict.observed.holder) else min(by_size, CACHE_STEPS)
+
+
+def _has_a_limit(holder: Holder | None) -> bool:
+    return bool(holder and holder.trimming in ("trims", "expires"))
 
 
 def _outside(counter: str) -> str:

@@ -42,7 +42,11 @@ def judge_growth(
     curves = _Curves(runs, filling, _error_bytes(arm.runs[0].step_samples), arm.precision_bytes)
     findings = [Findings(r.scans, r.why_not_scanned, r.census) for r in arm.records]
     is_full = any(r.near_limit and r.near_limit.name == "memory" for r in arm.records)
-    return _judge(curves, findings, declared, arm.steps, wording, arm.on_gpu, is_full)
+    verdict = _judge(curves, findings, declared, arm.steps, wording, arm.on_gpu, is_full)
+    loop_ended = any(record.loop and record.loop.ended for record in arm.records)
+    return dataclasses.replace(
+        verdict, observed=dataclasses.replace(verdict.observed, loop_ended=loop_ended)
+    )
 
 
 def judge_so_far(step_samples: Sequence[Sample], findings: Findings | None = None) -> ArmVerdict:

@@ -18,6 +18,8 @@ HISTORY = 1 / 16
 BLOCKS, LEAST_SLOPES = 13, 6
 # The chance that a random walk passes the test for growth in one window.
 ALPHA = 0.001
+# Growth must be this many times what has come and gone before.
+CYCLE_FACTOR = 1.5
 # Growth slows if its pace goes with a lower power of the step. A logarithm has -1, and a line 0.
 SLOWING_POWER = -0.25
 # Growth has stopped after a pause this many times longer than any before it.
@@ -72,7 +74,9 @@ def fit(series: Series, precision: float, negligible_rate: float = 0) -> Fit:
     """Apply the rules in their order. `precision` is the most that a level moves by itself."""
     windows = [_Window.of(series, share) for share in WINDOWS]
     windows = [window for window in windows if len(window.floors) > 2] or windows[:1]
-    found = next(filter(None, (_line(w, precision, w is windows[0]) for w in windows)), None)
+    found = next(
+        filter(None, (_line(w, precision, w is windows[0], negligible_rate) for w in windows)), None
+    )
     found = found or _staircase(series, precision)
     found = found or next(
         filter(None, (_level(w, precision, negligible_rate) for w in windows)), None
@@ -89,10 +93,12 @@ def fit(series: Series, precision: float, negligible_rate: float = 0) -> Fit:
     return Fit(shape, first.rate.value, low, max(high, first.floors.run_up / first.floors.span))
 
 
-def _line(window: _Window, precision: float, is_widest: bool) -> Fit | None:
+def _line(window: _Window, precision: float, is_widest: bool, negligible_rate: float) -> Fit | None:
     floors, rate, samples = window.floors, window.rate, window.whole.since(window.start)
     # Within one cycle, a sawtooth is a perfect line.
-    if not window.moves(1, precision) or rate.value * floors.span <= window.history.prominence:
+    if not window.moves(1, precision) or floors.run_up <= CYCLE_FACTOR * window.history.prominence:
+        return None
+    if rate.value < negligible_rate and not is_widest:
         return None
     # A short window may lie on the flat end of a curve that slows, so it gets no benefit of doubt.
     earlier, later = (trimmed_mean_of(half) for half in np.array_split(floors.slopes, 2))
@@ -106,8 +112,11 @@ def _line(window: _Window, precision: float, is_widest: bool) -> Fit | None:
     if samples.max_drawdown < samples.rise and pause >= PAUSE_FACTOR * _longest_gap(samples, rises):
         return None
     low, high = rate.interval()
-    everywhere = window.whole.since(1).rises(rate.value / 10)
-    wait = np.diff(everywhere, prepend=0).max(initial=0) if is_widest else window.whole.end
+    # Another run rules out this leak in five times its longest pause, or its wait to begin.
+    whole = window.whole.since(1)
+    is_idle = whole.new_highs <= rate.value / 10 * np.diff(whole.x)
+    wait = np.bincount(np.cumsum(~is_idle), np.diff(whole.x) * is_idle).max()
+    wait = wait if is_widest else whole.end
     low, high = (
         max(low, float(floors.slopes.min()) * (1 - PRECISION)),
         max(high, floors.rise / floors.span),
@@ -125,8 +134,8 @@ def _staircase(series: Series, precision: float) -> Fit | None:
     """Jumps that are each used up by the next: a buffer that doubles, or a rare regular leak."""
     window = series.since_share(HISTORY / 2)
     highs = window.new_highs
-    at = np.flatnonzero(highs > max(highs.max() / 20, window.prominence))
-    if len(at) < 4 or highs[at[-1]] < precision / 4 or at[-1] - at[-2] == 1:
+    at = np.flatnonzero(highs > max(highs.max() / 20, window.prominence))[-4:]
+    if len(at) < 3 or highs[at[-1]] < precision / 4 or at[-1] - at[-2] == 1:
         return None
     sizes, places = highs[at], (window.x[at] + window.x[at + 1] + 1) / 2
     rates = sizes[:-1] / np.diff(places)
@@ -134,8 +143,11 @@ def _staircase(series: Series, precision: float) -> Fit | None:
     is_overdue = (series.end - places[-1]) * rates.min() > 1.15 * sizes[-1]
     if not is_even or is_overdue or sizes.sum() < window.rise / 2:
         return None
-    rate = float(sizes[:-1].sum() / (places[-1] - places[0]))
     doubles = sizes[-1] > STAIRCASE_FACTOR * sizes[0]
+    # Three one-time jumps can line up by chance, but hardly with sizes in one ratio.
+    if len(at) == 3 and not (doubles and abs(sizes[1] ** 2 / sizes[0] / sizes[2] - 1) < 0.15):
+        return None
+    rate = float(sizes[:-1].sum() / (places[-1] - places[0]))
     factor = STAIRCASE_FACTOR if doubles else 1 + PRECISION
     low, high = min(rate / factor, rates.min()), max(rate * factor, rates.max())
     return Fit("staircase", rate, low, high, series.end * 3 / 4)

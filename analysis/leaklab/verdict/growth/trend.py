@@ -30,14 +30,17 @@ NEGLIGIBLE_BYTES = 1
 def judge_counter(
     counter: str, runs: Sequence[Series], precision: float | None = None, error: float = 0
 ) -> Trend:
-    """Judge each run, and pool the trends. `error` is what a measurement adds to the precision.
+    """Judge each run, and pool the trends. A rise up to `error` may be the measurement's.
 
+    A `precision` is that of a curve that another tool has recorded.
     Runs are never averaged first: one late jump in each, at different steps, would make a slope.
     """
     unit = COUNTERS[counter].unit
     if precision is None:
         precision = _PRECISIONS.get(counter, PAGES_BYTES if unit == "bytes" else 0)
-    trends = [_judge_run(counter, series, max(precision, error)) for series in runs]
+    else:
+        error = max(precision, error)
+    trends = [_judge_run(counter, series, max(precision, error), error) for series in runs]
     leaks = [trend for trend in trends if trend.verdict == "leak"]
     clean = [trend for trend in trends if trend.verdict == "no-leak"]
     if len(clean) == len(trends):
@@ -48,7 +51,7 @@ def judge_counter(
     return dataclasses.replace(_pooled(trends), verdict="inconclusive", shape=shape)
 
 
-def _judge_run(counter: str, series: Series, precision: float) -> Trend:
+def _judge_run(counter: str, series: Series, precision: float, error: float) -> Trend:
     unit = COUNTERS[counter].unit
     least = (unit == "count") / series.since_share(1 / 4).span  # no handle leaks in part
     if not series.y.any():  # such as the memory of children, where there are none
@@ -61,7 +64,14 @@ def _judge_run(counter: str, series: Series, precision: float) -> Trend:
         return Trend(counter, "leak", found.shape, rate, rate.high, is_narrow, steps)
     if found.shape in LEVEL:
         settled = found.shape != "jump"
-        return Trend(counter, "no-leak", found.shape, rate, max(rate.high, least), settled)
+        return Trend(
+            counter,
+            "no-leak",
+            found.shape,
+            rate,
+            max(rate.high + error / series.span, least),
+            settled,
+        )
     return Trend(counter, "inconclusive", found.shape, rate, rate.high)
 
 
