@@ -12,6 +12,8 @@ Step = Callable[[], object]
 GROUPS = {
     "curves": "written with the method: every shape of curve",
     "inside": "written with the method: what a curve cannot tell",
+    "mixed": "written with the method: a leak beside something harmless, and hand-made caches",
+    "unknown": "written with the method: bounded, but at 10 ms a step perhaps not yet shown to be",
     "exam": "put together from parts that a seed draws",
     "published": "written by others",
 }

@@ -140,7 +140,7 @@ def _cache(d: Draw) -> Step:
         free(slots[n % len(slots)])
         slots[n % len(slots)] = malloc(size)
 
-    declared = [
+    declared: list[Callable[[int], object]] = [
         functools.lru_cache(entries)(lambda _: b"x" * size),
         lambda _: ring.append(bytes(size)),
     ]

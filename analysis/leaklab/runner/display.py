@@ -9,8 +9,33 @@ from leaklab.runner.request import RunKey
 from leaklab.store.runs import Run
 from leaklab.store.samples import Progress, Sample, Stall
 from leaklab.units import StepWording, amount
+from leaklab.verdict.model import LEAST_SAMPLES
 
 LINE_S, STALLED_LINE_S = 5, 60
+
+
+@dataclass
+class Delays:
+    """Says why a run takes far longer than its time budget, if it has one."""
+
+    time_budget_s: float | None
+    _elapsed_s: float = 0
+    _is_told: bool = False
+
+    def new_reason(self, step_samples: Sequence[Sample], elapsed_s: float) -> str:
+        """Return a sentence the first time that there is one to say."""
+        earlier_s, self._elapsed_s = self._elapsed_s, elapsed_s
+        if elapsed_s < earlier_s:
+            self._is_told = False
+            return "starts again, because garbage hung from objects that sampling had frozen."
+        stepping_s = elapsed_s - step_samples[0].time_s if step_samples else 0
+        if self._is_told or not self.time_budget_s or stepping_s < 2 * self.time_budget_s:
+            return ""
+        self._is_told = True
+        late = f"is past twice its budget of {self.time_budget_s:g} s, because"
+        if len(step_samples) <= LEAST_SAMPLES:
+            return f"{late} its steps are slow, and a verdict needs {LEAST_SAMPLES} samples."
+        return f"{late} the search for lost memory and for its holder takes time of its own."
 
 
 @dataclass

@@ -9,14 +9,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from leaklab.runner.display import Display
+from leaklab.runner.display import Delays, Display
 from leaklab.runner.process import cgroup
 from leaklab.runner.request import RunKey, RunRequest
 from leaklab.runner.run import make_run
 from leaklab.runner.setup.workspace import Workspace
 from leaklab.store.runs import Run
 from leaklab.store.samples import Sample, Stall
-from leaklab.verdict.model import LEAST_SAMPLES
 
 # If this variable names a file, a line of JSON is added to it as each run starts.
 RUN_LOG_VARIABLE = "LEAKLAB_RUN_LOG"
@@ -62,14 +61,11 @@ class LocalExecutor:
         def progress(step_samples: Sequence[Sample], elapsed_s: float, stall: Stall | None) -> None:
             if cancelled.is_set():
                 raise CancelledError
-            nonlocal is_in_time
-            if is_in_time and (reason := _why_late(request, step_samples, elapsed_s)):
-                is_in_time = False
+            if reason := delays.new_reason(step_samples, elapsed_s):
                 self.display.say(f"{self.display.label(request.key)}: {reason}")
             show(step_samples, elapsed_s, stall)
 
-        is_in_time = True
-
+        delays = Delays(None if request.steps else request.experiment.stopping.time_budget_s)
         if (log := os.environ.get(RUN_LOG_VARIABLE)) and not request.arm.skip_reason:
             with Path(log).open("a") as stream:
                 stream.write(f"{json.dumps(request.describe())}\n")
@@ -79,14 +75,3 @@ class LocalExecutor:
         unfinished.remove(request.key)
         self.display.tell_of_run(request.key, run, request.experiment.metric.wording)
         self.on_finished(request, run)
-
-
-def _why_late(request: RunRequest, step_samples: Sequence[Sample], elapsed_s: float) -> str:
-    """Say why a run that stops by itself goes on beyond twice its time budget."""
-    time_budget_s = request.experiment.stopping.time_budget_s
-    if request.steps or not step_samples or elapsed_s - step_samples[0].time_s < 2 * time_budget_s:
-        return ""
-    late = f"is past twice its budget of {time_budget_s:g} s"
-    if len(step_samples) <= LEAST_SAMPLES:
-        return f"{late}, because its steps are slow and a verdict needs {LEAST_SAMPLES} samples."
-    return f"{late}, because it is being searched for lost memory and for what holds the rest."

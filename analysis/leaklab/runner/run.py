@@ -62,7 +62,9 @@ def _pace(request: RunRequest, baselines: Baselines) -> Pace | None:
         return Pace(rule=lambda run: run.stepping_s >= seconds and len(run.step_samples) > least)
     from leaklab.verdict.stopping import StopWhenClear
 
-    return Pace(rule=StopWhenClear(stopping.time_budget_s, baselines))
+    return Pace(
+        rule=StopWhenClear(stopping.time_budget_s, baselines), time_budget_s=stopping.time_budget_s
+    )
 
 
 def _record(request: RunRequest, outcome: Outcome, started: str, duration_s: float) -> RunRecord:

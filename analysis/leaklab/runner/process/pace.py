@@ -43,6 +43,7 @@ class Pace:
     rule: StopRule | None = None
     every_step: bool = False
     """Sample each step and each phase, whatever that costs."""
+    time_budget_s: float = math.inf
 
 
 @dataclass(frozen=True)

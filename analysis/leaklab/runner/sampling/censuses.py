@@ -20,6 +20,8 @@ LEAST_GROWTH_BYTES = 256
 AGAIN_FACTOR, MOST_CENSUSES = 6, 3
 # A trial in a copy runs at most so many steps, and keeps at most so much.
 TRIAL_STEPS, TRIAL_BYTES = 1024, 32 * 2**20
+# A census takes about this long for each object, and may take half of the time budget.
+SECONDS_PER_OBJECT = 5e-6
 COPY_BYTES = 96 * 2**20
 _BEST_FIRST = ("keeps", "expires", "trims", "untested")
 
@@ -38,6 +40,7 @@ class Censuses:
     def __init__(self, launch: Launch, lengths: CacheLengths, pacer: Pacer) -> None:
         self._is_wanted = bool(launch.looks_inside and launch.pace and not launch.pace.every_step)
         self._steps, self._limits = launch.pace and launch.pace.steps, launch.limits
+        self._most_s = launch.pace.time_budget_s / 2 if launch.pace else 0
         self._lengths, self._pacer = lengths, pacer
         self._taken_at: list[int] = []
         self._interval_steps = 0
@@ -50,6 +53,8 @@ class Censuses:
         """Return the census to take after the last sample, if it is time and there is room."""
         last = step_samples[-1]
         if not (self._is_wanted and self._is_time(step_samples, stepping_s, is_stopping)):
+            return None
+        if last.counters.get("python_blocks", 0) * SECONDS_PER_OBJECT > self._most_s:
             return None
         interval = max(1, int(last.step * INTERVAL_SHARE))
         rate = max(_growth_bytes(step_samples) / last.step * 2, 1)

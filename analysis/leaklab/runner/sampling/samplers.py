@@ -127,7 +127,7 @@ class Sampler:
         """A run ends with a recent scan, whose findings may still keep it going."""
         step_samples, scanner = self._recorder.step_samples, self._scanner
         self._inspected_s = scanner.spent_s + self._counting_s
-        if scanner.is_due(step_samples[-1], self.stepping_s):
+        if scanner.is_due(step_samples, self.stepping_s):
             scanner.scan(step_samples[-1])
         so_far = RunSoFar(step_samples, self.stepping_s, False, self.fills_a_cache, self.findings)
         batch = self._pacer.next_batch(so_far, work_s, cost_s)

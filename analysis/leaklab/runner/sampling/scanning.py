@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from itertools import pairwise
 
 from leaklab.runner.process.launch import Launch
 from leaklab.store.inspection import Scan
@@ -35,8 +36,9 @@ class Scanner:
         self.spent_s = 0.0
         self._pid, self._steps = pid, launch.pace and launch.pace.steps
 
-    def is_due(self, last: Sample, stepping_s: float) -> bool:
+    def is_due(self, step_samples: Sequence[Sample], stepping_s: float) -> bool:
         """Tell whether to scan after this sample. A run of N steps does from N/4 on at least."""
+        last = step_samples[-1]
         if self.why_not or last.step < 2 or self._has_scanned(last.step, within=2):
             return False
         if self._steps and LAST_FACTOR * last.step > self._steps:
@@ -45,7 +47,10 @@ class Scanner:
         if self._steps:
             return last.step >= self._steps // (8 if cost_s < 4 * FREE_S else 4)
         is_losing = len(self.scans) > 1 and self.scans[-1].lost_bytes > self.scans[-2].lost_bytes
-        return is_losing or self.spent_s + cost_s <= FREE_S + TIME_SHARE * stepping_s
+        # A loop may end at any pass, and growth needs two scans before the last.
+        is_rising = all(a.live_bytes < b.live_bytes for a, b in pairwise(step_samples[-3:]))
+        is_needed = is_losing or (is_rising and last.step > 2 and len(self.scans) < 2)
+        return is_needed or self.spent_s + cost_s <= FREE_S + TIME_SHARE * stepping_s
 
     def scan_at_the_end(self, last: Sample) -> bool:
         """Scan unless the last scan is recent, and tell whether that has added one."""
