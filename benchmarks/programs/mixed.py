@@ -32,10 +32,14 @@ def beside_one_release(d: Draw) -> Step:
 def beside_a_flushed_batch(d: Draw) -> Step:
     keep, length = _keeping(d, d.small + 48), d.between(50, 700)
     batch: list[bytes] = []
-    return lambda: (
-        batch.clear() if len(batch) == length else batch.append(bytes(d.medium)),
-        keep(),
-    )
+
+    def step() -> None:
+        batch.append(bytes(d.medium))
+        if len(batch) == length:
+            batch.clear()
+        keep()
+
+    return step
 
 
 @leak(lambda d: chunk(200), group="mixed")

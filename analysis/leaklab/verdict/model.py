@@ -165,6 +165,8 @@ class Observations:
     holder: Holder | None = None
     """The container that accounts for the growth."""
     held_by: str | None = None
+    is_hidden: bool = False
+    """The curve does not show the leak, so its rate is the scan's and the holder's lower bound."""
     loop_ended: bool = False
     """The script's loop had no more passes."""
     caches: tuple[BoundedCache, ...] = ()

@@ -13,6 +13,8 @@ from .copies import Copy
 from .trimming import TrimmingTest
 
 COPY_WITHIN_S = 10
+# More freed memory is given back after a census, or it would pass for the program's own.
+NOTABLE_BYTES = 4 * 2**20
 
 
 class Inspection:
@@ -36,6 +38,7 @@ class Inspection:
     ) -> Any:
         """Yield the batches of a census and of its trials. Then tell the findings, or None."""
         self._settle()
+        free_bytes = self._free_bytes()
         before, interval_s = self._counters.weigh(), 0.0
         census = CensusTaker(
             step, self.caches.tables(), self._settle, self._counters.weigh, spare_bytes
@@ -64,7 +67,7 @@ class Inspection:
             for now, was, by_steps in zip(self._counters.weigh(), before, gained)
         )
         self._counters.leave_out(*left)
-        if hasattr(libc, "malloc_trim"):  # or the counts' pages would pass for the program's
+        if hasattr(libc, "malloc_trim") and self._free_bytes() - free_bytes > NOTABLE_BYTES:
             libc.malloc_trim(0)
 
     def _follow(self, census: CensusTaker) -> Dict[str, Any]:
@@ -97,6 +100,9 @@ class Inspection:
                     one.release(one.wanted, None)
             copy.answer(dict(cache.describe(), counters=self._counters.read()))
         return dict(copy.wait(COPY_WITHIN_S) or dict(cache.describe(), counters={}), in_a_copy=True)
+
+    def _free_bytes(self) -> int:
+        return self._counters.malloc.read().get("free_heap_bytes", 0)
 
     def _settle(self) -> None:
         self._threads.wait()

@@ -103,7 +103,7 @@ class TrimmingTest:
             other.bound = 0 if found["moved"] else round(one.bound * share)
 
     def _bisect(self, one: Candidate, steps: int) -> Any:
-        """Return the least length at which it stops growing, or a greater one if time runs out."""
+        """Return the most entries that it keeps, or a greater number if time runs out."""
         low, high = length(one.container), PADDED_LENGTH
         few = max(1, round(1 / one.entries_per_step))
         if one in self._stopped((yield from self._try(lambda: self._padded(one, high, few)))):
@@ -112,7 +112,7 @@ class TrimmingTest:
             middle = max(int((low * high) ** 0.5), low + 1)
             found = yield from self._try(lambda m=middle: self._padded(one, m, steps))  # type: ignore[misc]
             low, high = (low, middle) if one in self._stopped(found) else (middle, high)
-        return high
+        return high + round(one.entries_per_step * steps) * (steps > few)
 
     def _stopped(self, found: Optional[Dict[str, Any]]) -> List[Candidate]:
         """After an exception, only a container that shrank tells anything."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.runner.scan.blocks import malloc_blocks, python_blocks
+from leaklab.runner.scan.blocks import CHUNK_HEADER_BYTES, malloc_blocks, python_blocks
 from leaklab.runner.scan.memory import WORD_BYTES, Addresses, Pointers, ProcessMemory, Ranges
 
 # With fewer blocks to follow, a plain loop is faster than NumPy. A linked list has one at a time.
@@ -48,9 +48,16 @@ def find_lost(pid: int, types: PythonTypes | None) -> Totals:
     values = np.append(pointers.values[holds], snapshot.in_integers.values)
     del snapshot, pointers
     targets = live.index(values)
-    places, targets = places[targets >= 0], targets[targets >= 0]
+    places, values, targets = (column[targets >= 0] for column in (places, values, targets))
+    sources = live.index(places)
+    # A chunk that was free still points to its own header, which is the end of the block before.
+    sources[
+        (sources >= 0)
+        & (values == live.starts[sources] - WORD_BYTES)
+        & (values % CHUNK_HEADER_BYTES == 0)
+    ] = -1
     is_root = Ranges.of([malloc.managed, python.managed]).index(places) < 0
-    is_lost = ~_reachable(len(live.starts), targets[is_root], live.index(places), targets)
+    is_lost = ~_reachable(len(live.starts), targets[is_root], sources, targets)
     lost_bytes = (live.ends - live.starts)[is_lost].sum()
     malloc_bytes = (malloc.live.ends - malloc.live.starts).sum()
     return Totals(int(lost_bytes), int(is_lost.sum()), int(malloc_bytes))

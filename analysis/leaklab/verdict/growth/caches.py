@@ -59,6 +59,8 @@ def table_error_bytes(caches: Sequence[FillingCache]) -> float:
 
 def describe_caches(caches: Sequence[FillingCache]) -> tuple[BoundedCache, ...]:
     """Describe the caches that hold a notable share, the largest first."""
+    # One that is pruned after so many steps may have passed the length at which it was tried.
+    caches = [dataclasses.replace(c, bound=max(c.bound, *c.entries)) for c in caches]
     held = [(cache, _held_bytes(cache)) for cache in caches]
     total = sum(series.rise for _, series in held)
     found = [

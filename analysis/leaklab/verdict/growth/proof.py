@@ -43,7 +43,7 @@ def with_proof(
     is_kept = bool(holder and holder.trimming == "keeps" and not holder.may_be_a_cache)
     shown = (lost_bytes or 0) * is_lost + (holder.bytes_per_step if holder and is_kept else 0)
     # Noise, a fall or a flush can hide from the curve what the scan and the holder show.
-    if shown and not (memory.grows and memory.rate.high >= shown * HOLDER_SHARE):
+    if is_hidden := bool(shown) and not (memory.grows and memory.rate.high >= 0.9 * shown):
         memory = _at_rate(memory, shown, steps)
     if holder and memory.grows and holder.bytes_per_step < HOLDER_SHARE * memory.rate.value:
         holder = None
@@ -65,7 +65,7 @@ def with_proof(
     elif memory.verdict == "no-leak":
         memory = _unless_in_doubt(memory, findings, holder)
     held_by = holder.name if holder and memory.verdict != "no-leak" else None
-    return memory, Observations(lost_bytes, why_not, holder, held_by)
+    return memory, Observations(lost_bytes, why_not, holder, held_by, is_hidden)
 
 
 def steps_to_settle(verdict: ArmVerdict) -> int:

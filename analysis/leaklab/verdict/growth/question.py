@@ -21,7 +21,7 @@ from leaklab.verdict.growth import caches, observations, proof, references
 from leaklab.verdict.growth.few_steps import judge_few_steps
 from leaklab.verdict.growth.memory import CLEAREST_FIRST, as_inconclusive, judge_memory
 from leaklab.verdict.growth.series import Series
-from leaklab.verdict.growth.trend import MIN_STEPS, judge_counter
+from leaklab.verdict.growth.trend import MIN_STEPS, PAGES_BYTES, judge_counter
 from leaklab.verdict.growth.wording import reason_for
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Findings, Trend
 
@@ -78,7 +78,9 @@ class _Curves:
         trend = judge_counter(counter, seen, self.precision_bytes, error)
         if trend.verdict != "no-leak" or trend.detectable > FINE_BYTES:
             trend = self._without_caches(trend, seen)
-        if counter == "other_resident_bytes" and trend.verdict == "leak":
+        if counter == "other_resident_bytes" and trend.verdict != "no-leak":
+            if all(map(_follows_the_heap, self.runs)):
+                return dataclasses.replace(trend, verdict="no-leak", shape="flat", settled=False)
             return trend if all(map(_outgrows_the_heap, self.runs)) else as_inconclusive(trend)
         return trend
 
@@ -202,6 +204,16 @@ def _by_pages(memory: Trend, curves: _Curves, *, hides_objects: bool) -> Trend:
         room = max(np.nanmax(run["tree_memory_bytes"]) / run["step"][-1] for run in curves.runs)
         hidden = float(room) if memory.verdict == "no-leak" else 0
     return dataclasses.replace(memory, detectable=memory.detectable + hidden)
+
+
+def _follows_the_heap(run: Columns) -> bool:
+    """Live blocks touch the free pages that they are given, which looks like other growth."""
+    late = run["step"] >= run["step"][-1] / 4
+    other, live = (
+        Series(run["step"][late], run[name][late])
+        for name in ("other_resident_bytes", "heap_bytes")
+    )
+    return other.run_up <= live.run_up + PAGES_BYTES
 
 
 def _outgrows_the_heap(run: Columns) -> bool:

@@ -110,6 +110,7 @@ def _shape(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
         if trend.is_host_memory and arm.observed.stacks:
             return f"leaks {_leaked(arm, trend, wording)}"
         rate = f"about {rate}" if trend.shape == "staircase" else rate
+        rate = f"at least {rate}" if trend.is_host_memory and arm.observed.is_hidden else rate
         if trend.counter == "uncollected_bytes":
             return f"leaks {rate}, in cycles that the collector is off for or would reach too late"
         return f"leaks {rate}"
