@@ -56,7 +56,8 @@ def print_tables(results: Sequence[Result]) -> None:
             f"| {outcomes.count('undecided')} | {' | '.join(times)} |"
         )
     ours = [result for result in results if result.tool == "leaklab"]
-    rates = [(r, r.answer["rate"], r.truth) for r in ours if r.truth and r.outcome == "right"]
+    alone = [r for r in ours if PROGRAMS[r.name].group in ("curves", "inside")]
+    rates = [(r, r.answer["rate"], r.truth) for r in alone if r.truth and r.outcome == "right"]
     far = [(r.name, r.seed) for r, rate, truth in rates if abs(rate["per_step"] / truth - 1) > 0.1]
     outside = [
         (r.name, r.seed) for r, rate, truth in rates if not rate["low"] <= truth <= rate["high"]

@@ -35,6 +35,8 @@ class Scan(Strict):
     step: int
     lost_bytes: int
     lost_blocks: int
+    child_bytes: int | None = None
+    """What the live blocks of its children have gained, if all of them were scanned too."""
 
 
 @dataclass(frozen=True)

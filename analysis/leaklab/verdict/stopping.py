@@ -24,6 +24,7 @@ HOLDER_STEPS = 1024
 ENOUGH_BYTES = 16 * 2**20
 # From this share of the budget on, a leak needs neither proof nor a narrow interval to end a run.
 PATIENT_SHARE = 1 / 4
+COARSE_BYTES = 1024
 
 
 class _Baselines:
@@ -36,7 +37,7 @@ class _Baselines:
         steps += [v.steps for v in verdicts if not v.grows and has_resident_growth(v)]
         rates = (max_undetected_rate(v.memory) / 2 for v in leaks if v.memory.grows)
         self.least_steps = max(steps, default=0)
-        self.detectable_bytes = min([FINE_BYTES, *rates])
+        self.detectable_bytes = min([COARSE_BYTES, *rates])
 
 
 class StopWhenClear:
@@ -66,7 +67,7 @@ class StopWhenClear:
         if verdict.verdict == "leak":
             self._has_said_stop = _is_clearly_a_leak(verdict, so_far, share, is_a_look)
         else:
-            is_clear = _is_clearly_no_leak(verdict, so_far, self._baselines)
+            is_clear = _is_clearly_no_leak(verdict, so_far, share, self._baselines)
             self._has_said_stop = is_a_look and is_clear
         return self._has_said_stop
 
@@ -80,7 +81,8 @@ def _is_clearly_a_leak(
     has_enough = share >= LOOK_SHARES[0] or trend.rate.value * verdict.steps >= ENOUGH_BYTES
     match trend.proof:
         case "lost":
-            return has_enough and (share >= PATIENT_SHARE or not so_far.fills_a_cache)
+            has_scans = len(so_far.findings().scans) > 3
+            return has_enough and (has_scans and share >= PATIENT_SHARE or not so_far.fills_a_cache)
         case "holder":
             return has_enough and verdict.steps >= HOLDER_STEPS
         case None:  # handles, and a GPU's memory
@@ -89,11 +91,16 @@ def _is_clearly_a_leak(
     return not so_far.fills_a_cache and (trend.proof == "size" or is_past_caches)
 
 
-def _is_clearly_no_leak(verdict: ArmVerdict, so_far: RunSoFar, baselines: _Baselines) -> bool:
+def _is_clearly_no_leak(
+    verdict: ArmVerdict, so_far: RunSoFar, share: float, baselines: _Baselines
+) -> bool:
     if verdict.verdict != "no-leak" or not all(trend.settled for trend in verdict.families):
         return False
     is_settled = all(trend.settled for trend in verdict.counters)
-    is_fine = verdict.memory.detectable <= baselines.detectable_bytes
+    # Noise hides neither lost blocks nor a container, so a scanned run needs less resolution.
+    is_patient = share >= PATIENT_SHARE and len(so_far.findings().scans) > 3
+    finest_bytes = min(COARSE_BYTES if is_patient else FINE_BYTES, baselines.detectable_bytes)
+    is_fine = verdict.memory.detectable <= finest_bytes
     return is_settled and is_fine and not _gains_pages(so_far.step_samples)
 
 

@@ -14,7 +14,7 @@ from .holders import Holders, frame_locals, size_of
 from .trimming import Candidate
 from .walk import CONTAINERS, Objects, address, all_objects, instances, length, referents_of_all
 
-# A drift must show in this many intervals in a row, and a container must grow in the second number.
+# A drift must show in this many intervals in a row. A container is watched for the second number.
 DRIFT_INTERVALS, GROWTH_INTERVALS = 4, 2
 # A count takes about a second for each million objects. Larger heaps are not counted.
 MAX_OBJECTS, MAX_REFERENCES = 1_500_000, 20_000_000
@@ -138,25 +138,33 @@ class CensusTaker:
             if unaccounted[k] * changed[k] > 0
         }
         self.drifts = {key: changes for key, changes in drifts.items() if _is_steady(changes)}
-        grown = _changes(now.containers, now.lengths, before.containers, before.lengths)
+        grown = dict.fromkeys(self.growths.keys() & set(now.containers), 0)
+        grown.update(_changes(now.containers, now.lengths, before.containers, before.lengths))
         self.growths = {
             key: (*self.growths.get(key, ()), change)
             for key, change in grown.items()
-            if change > 0 and key not in self.bounded and (first or key in self.growths)
+            if (
+                change > 0 and key not in self.bounded
+                if first
+                else change >= 0 and key in self.growths
+            )
         }
         self.new_objects += (len(now.addresses) - len(before.addresses),)
 
     def _candidates(self, objects: Objects, old: Set[int], steps: int) -> List[Candidate]:
-        keys = sorted(self.growths, key=self.growths.__getitem__)[-64:]
+        keys = sorted(self.growths, key=lambda key: sum(self.growths[key]))[-64:]
         sizes = {key: _new_bytes(objects[key], self.growths[key][-1], old) for key in keys}
-        keys = sorted(keys, key=sizes.__getitem__, reverse=True)[:MOST_CANDIDATES]
+        keys = sorted(keys, key=lambda key: (sizes[key], self.growths[key]), reverse=True)[
+            :MOST_CANDIDATES
+        ]
         holders = Holders.from_step(self.step, [objects[key] for key in keys])
         found = []
         for key in keys:
             entries_per_step = sum(self.growths[key]) / GROWTH_INTERVALS / steps
             name, owners = holders.name(objects[key]), holders.owners(objects[key])
             found.append(Candidate(objects[key], name, entries_per_step, owners))
-            found[-1].bytes_per_step = sizes[key] / steps
+            found[-1].bytes_per_step = sizes[key] / max(self.growths[key][-1], 1) * entries_per_step
+            found[-1].is_growing = self.growths[key][-1] > 0
         return found
 
     def _drifting(self, objects: Objects, steps: int) -> List[Tuple[Any, str, float]]:

@@ -78,6 +78,7 @@ class Inspection:
                 **{key: value for key, value in vars(one).items() if key not in _NOT_SENT},
             }
             for one in census.candidates
+            if one.is_growing
         ]
         drifts = [
             {

@@ -43,6 +43,7 @@ class Candidate:
         self.container, self.name, self.owners = container, name, owners
         self.entries_per_step, self.bytes_per_step = entries_per_step, 0.0
         self.trimming, self.bound = "untested", 0
+        self.is_growing = False
 
 
 class TrimmingTest:
@@ -70,10 +71,12 @@ class TrimmingTest:
         control = yield from self._try(self._weigh)
         if not (control and control["finished"]):
             return
+        self._steps = control["needed"]
         growing = [one for one, gain in zip(self._all, control["gains"]) if gain > 0]
         for one, entry_bytes in zip(self._all, control["weights"]):
             one.bytes_per_step = max(one.bytes_per_step, entry_bytes * one.entries_per_step)
         for one in growing:
+            one.is_growing = True
             if one.trimming == "untested":
                 yield from self._by_length(one, growing)
         for trimming, trial in (("expires", self._later), ("trims", self._with_large_counts)):
@@ -126,7 +129,9 @@ class TrimmingTest:
 
         def outcome(finished: bool = False) -> Dict[str, Any]:
             found = {"gains": self._gains(), "lengths": self._lengths, "weights": self._weights}
-            return dict(found, finished=finished, steps=steps, moved=self._is_moved)
+            return dict(
+                found, finished=finished, steps=steps, moved=self._is_moved, needed=self._steps
+            )
 
         copy = Copy(outcome)
         if not copy.is_inside:
@@ -154,8 +159,14 @@ class TrimmingTest:
         ]
 
     def _weigh(self) -> Iterator[int]:
-        """Change nothing, and then see what each container's new entries hold."""
-        yield self._steps
+        """Change nothing, find the steps in which each gains, and see what its new entries hold."""
+        done, end_s = self._steps, time.monotonic() + TRIAL_S
+        yield done
+        while 0 in self._gains() and 2 * done <= self._most_steps and time.monotonic() < end_s:
+            waiting = self._gains().count(0)
+            yield done
+            done *= 2
+            self._steps = self._steps if self._gains().count(0) == waiting else 2 * done
         gains = self._gains()
         for at, (one, gain) in enumerate(zip(self._all, gains)):
             before_bytes = self._live_bytes()

@@ -61,6 +61,10 @@ class ProcessTree:
                 del counters[name]
         return poll, counters | (self._shared.read() if self._shared else {})
 
+    def child_pids(self) -> list[int]:
+        """List the living processes other than the main one."""
+        return [pid for pid in self._statuses()[0] if pid != self.main_pid]
+
     def _statuses(self, *, with_pss: bool = False) -> tuple[dict[int, dict[str, int]], int]:
         """Return the status of each living process, and the number of all, zombies included."""
         statuses = {}

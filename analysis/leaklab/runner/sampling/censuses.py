@@ -12,12 +12,12 @@ from leaklab.store.inspection import Census, Drift, Holder
 from leaklab.store.samples import Sample
 
 # The counts are this share of the steps so far apart.
-INTERVAL_SHARE = 1 / 16
+INTERVAL_SHARE = 1 / 8
 # A run that grows gets a census from so many steps on, once it has had the time or has grown so.
 FIRST_STEP, FIRST_S, FIRST_BYTES = 8, 0.3, 2**20
 LEAST_GROWTH_BYTES = 256
 # While no holder is found, another follows each time that the steps have grown by this factor.
-AGAIN_FACTOR, MOST_CENSUSES = 6, 3
+AGAIN_FACTOR, MOST_CENSUSES = 4, 3
 # A trial in a copy runs at most so many steps, and keeps at most so much.
 TRIAL_STEPS, TRIAL_BYTES = 1024, 32 * 2**20
 # A census takes about this long for each object, and may take half of the time budget.
@@ -83,6 +83,8 @@ class Censuses:
             return False
         growth_bytes = _growth_bytes(step_samples)
         is_worth_it = stepping_s >= FIRST_S or growth_bytes >= FIRST_BYTES or bool(self._steps)
+        if self._taken_at and stepping_s > self._most_s:
+            return False
         is_growing = growth_bytes >= LEAST_GROWTH_BYTES and not is_stopping
         return is_growing and is_worth_it and len(self._taken_at) < MOST_CENSUSES
 

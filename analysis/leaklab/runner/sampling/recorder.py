@@ -32,15 +32,11 @@ class Recorder:
         """What a look inside takes is no part of a curve."""
         self.caches: tuple[FillingCache, ...] = ()
         self.loop: Loop | None = None
-        self._tree, self._threads = tree, threads
+        self.tree, self._threads = tree, threads
         self._every_pss, self._next_pss_s = every_pss, 0.0
         self._started = time.monotonic()
         self._peak: Sample | None = None
         self._window_start_s = 0.0
-
-    @property
-    def pid(self) -> int:
-        return self._tree.main_pid
 
     @property
     def elapsed_s(self) -> float:
@@ -77,7 +73,7 @@ class Recorder:
             self._next_pss_s = self.elapsed_s * (1 + PSS_SHARE)
         if self._threads:
             self._threads.wait()
-        poll, expensive = self._tree.inspect(with_pss=with_pss)
+        poll, expensive = self.tree.inspect(with_pss=with_pss)
         step = self.steps_done if kind == "step" else self.current_step
         self.note(poll, step)
         self.close_window()
@@ -93,7 +89,7 @@ class Recorder:
 
     def read(self, inside: Mapping[str, int]) -> dict[str, int]:
         """Return the counters of a sample that is not kept."""
-        poll, expensive = self._tree.inspect(with_pss=False)
+        poll, expensive = self.tree.inspect(with_pss=False)
         return combine_counters(inside, poll | expensive)
 
     def drop_teardown(self) -> None:

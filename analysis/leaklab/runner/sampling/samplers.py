@@ -50,7 +50,7 @@ class Sampler:
         pace = launch.pace or Pace()
         self._every_step, self._limits = pace.every_step, launch.limits
         self._pacer = Pacer(pace, launch.limits, may_end_itself=self.may_end_itself)
-        self._scanner = Scanner(launch, recorder.pid)
+        self._scanner = Scanner(launch, recorder.tree)
         self._counting_s = self._inspected_s = 0.0
         self._released_s = self._deadline_s = 0.0
         self._due = 1

@@ -1,17 +1,25 @@
 """Decide when a waiting program is scanned for lost memory, and keep what the scans find."""
 
+from __future__ import annotations
+
 import os
 import platform
 import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from leaklab.runner.counters.proc import ProcessTree
 from leaklab.runner.process.launch import Launch
 from leaklab.store.inspection import Scan
 from leaklab.store.samples import Sample
+
+if TYPE_CHECKING:
+    from leaklab.runner.scan.lost import Totals
 
 # Freed chunks in malloc's thread cache and fast bins look live, and nothing points to them.
 TUNABLES = {"glibc.malloc.tcache_count": "0", "glibc.malloc.mxfast": "0"}
@@ -21,6 +29,7 @@ SECONDS_PER_BYTE, LEAST_S, MOST_BYTES = 5 / 2**30, 0.015, 4 * 2**30
 FREE_S, TIME_SHARE = 0.05, 1 / 4
 # A shorter interval than this, as a factor of the steps, could miss a leak that is rare.
 LAST_FACTOR = 1.5
+MOST_CHILDREN = 8
 # The walk must find this share of what malloc itself calls live.
 LEAST_FOUND_SHARE = 0.9
 
@@ -28,13 +37,15 @@ LEAST_FOUND_SHARE = 0.9
 class Scanner:
     """Scans each time that the steps have doubled, as far as the time allows."""
 
-    def __init__(self, launch: Launch, pid: int) -> None:
+    def __init__(self, launch: Launch, tree: ProcessTree) -> None:
         self.scans: tuple[Scan, ...] = ()
         self.why_not = _why_not(launch)
         self.types: Sequence[int] = ()
         """The addresses of `type` and `list`, if it is Python's probe that runs the program."""
         self.spent_s = 0.0
-        self._pid, self._steps = pid, launch.pace and launch.pace.steps
+        self._tree, self._steps = tree, launch.pace and launch.pace.steps
+        self._children: dict[int, Totals] = {}
+        """What the first scan of each has found."""
 
     def is_due(self, step_samples: Sequence[Sample], stepping_s: float) -> bool:
         """Tell whether to scan after this sample. A run of N steps does from N/4 on at least."""
@@ -43,7 +54,7 @@ class Scanner:
             return False
         if self._steps and LAST_FACTOR * last.step > self._steps:
             return False  # the scan after the last step comes next
-        cost_s = LEAST_S + SECONDS_PER_BYTE * last.counters.get("anon_resident_bytes", 0)
+        cost_s = LEAST_S + SECONDS_PER_BYTE * last.counters.get("tree_memory_bytes", 0)
         if self._steps:
             return last.step >= self._steps // (8 if cost_s < 4 * FREE_S else 4)
         is_losing = len(self.scans) > 1 and self.scans[-1].lost_bytes > self.scans[-2].lost_bytes
@@ -68,23 +79,52 @@ class Scanner:
         counters, began_s = last.counters, time.monotonic()
         if counters.get("allocator_unknown"):
             self.why_not = self.why_not or "it has an allocator that the scan does not know"
-        if self.why_not or counters.get("anon_resident_bytes", 0) > MOST_BYTES:
+        if self.why_not or counters.get("tree_memory_bytes", 0) > MOST_BYTES:
             self.why_not = self.why_not or ("" if self.scans else "it has over 4 GiB in RAM")
             return
-        from leaklab.runner.scan.lost import PythonTypes, find_lost
-
         try:
-            with _stopped(self._pid, has_threads=bool(counters.get("threads"))):
-                totals = find_lost(self._pid, PythonTypes(*self.types) if self.types else None)
-        except (OSError, ValueError, IndexError):  # the last two, if it has just ended
+            main = self._totals(self._tree.main_pid)
+        except OSError:
             self.why_not = "" if self.scans else "its memory cannot be read here"
             return
-        finally:
-            self.spent_s += time.monotonic() - began_s
-        if totals.malloc_bytes <= LEAST_FOUND_SHARE * counters.get("heap_bytes", 0):
+        if main.malloc_bytes <= LEAST_FOUND_SHARE * counters.get("heap_bytes", 0):
             self.scans, self.why_not = (), "its malloc is not glibc's"
-        else:
-            self.scans += (Scan(last.step, totals.lost_bytes, totals.lost_blocks),)
+            return
+        pids = self._tree.child_pids() if counters.get("children") else []
+        gains = [*self._gains_of(pids)] if len(pids) <= MOST_CHILDREN else []
+        lost_bytes, lost_blocks, live_bytes = map(
+            sum, zip((main.lost_bytes, main.lost_blocks, 0), *gains, strict=True)
+        )
+        child_bytes = live_bytes if len(gains) == len(pids) else None
+        self.scans += (Scan(last.step, lost_bytes, lost_blocks, child_bytes),)
+        self.spent_s += time.monotonic() - began_s
+
+    def _gains_of(self, pids: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+        """Since each child's first scan, so that one that comes or goes changes nothing."""
+        for pid in pids:
+            with suppress(OSError):
+                variables = Path(f"/proc/{pid}/environ").read_bytes()
+                if all(f"{name}={value}".encode() in variables for name, value in TUNABLES.items()):
+                    now = self._totals(pid)
+                    was = self._children.setdefault(pid, now)
+                    if now.malloc_bytes:
+                        lost = now.lost_bytes - was.lost_bytes, now.lost_blocks - was.lost_blocks
+                        yield *lost, now.live_bytes - was.live_bytes
+
+    def _totals(self, pid: int) -> Totals:
+        """A running thread would move pointers from what has not been read yet to what has."""
+        from leaklab.runner.scan.lost import PythonTypes, find_lost  # a bundle may lack NumPy
+
+        runs = pid != self._tree.main_pid or Path(f"/proc/{pid}/task").stat().st_nlink > 3
+        try:
+            if runs:
+                os.kill(pid, signal.SIGSTOP)
+            return find_lost(pid, PythonTypes(*self.types) if self.types else None)
+        except (ValueError, IndexError) as error:
+            raise ProcessLookupError from error  # it has ended in the middle
+        finally:
+            if runs:
+                os.kill(pid, signal.SIGCONT)
 
 
 def _why_not(launch: Launch) -> str:
@@ -104,16 +144,3 @@ def _why_not(launch: Launch) -> str:
 def _tunables(variables: Mapping[str, str]) -> dict[str, str]:
     settings = variables.get("GLIBC_TUNABLES", "").split(":")
     return dict(setting.partition("=")[::2] for setting in settings)
-
-
-@contextmanager
-def _stopped(pid: int, *, has_threads: bool) -> Iterator[None]:
-    """Other threads would move pointers from what has not been read yet to what has."""
-    if has_threads:
-        os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        if has_threads:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGCONT)

@@ -29,6 +29,7 @@ class PythonTypes:
 class Totals:
     lost_bytes: int
     lost_blocks: int
+    live_bytes: int
     malloc_bytes: int
     """All of malloc's live blocks, to be checked against its own account."""
 
@@ -60,7 +61,9 @@ def find_lost(pid: int, types: PythonTypes | None) -> Totals:
     is_lost = ~_reachable(len(live.starts), targets[is_root], sources, targets)
     lost_bytes = (live.ends - live.starts)[is_lost].sum()
     malloc_bytes = (malloc.live.ends - malloc.live.starts).sum()
-    return Totals(int(lost_bytes), int(is_lost.sum()), int(malloc_bytes))
+    return Totals(
+        int(lost_bytes), int(is_lost.sum()), int((live.ends - live.starts).sum()), int(malloc_bytes)
+    )
 
 
 def _links_of_the_collector(pointers: Pointers, types: PythonTypes) -> Addresses:

@@ -11,7 +11,7 @@ import numpy as np
 from leaklab.store.inspection import Holder, Scan
 from leaklab.verdict.growth.series import Series
 from leaklab.verdict.growth.shapes import fit
-from leaklab.verdict.growth.trend import MIN_STEPS
+from leaklab.verdict.growth.trend import EXACT_BYTES, MIN_STEPS
 from leaklab.verdict.model import (
     GROWING,
     ArmVerdict,
@@ -28,7 +28,9 @@ CACHE_STEPS, CACHE_BYTES = 120_000, 512 * 2**20
 LEAST_BLOCKS, LEAST_PACE = 3, 1 / 4
 # A container accounts for the growth if its new entries come to this share of the rate.
 HOLDER_SHARE = 1 / 2
-_SCANNED = ("heap_bytes", "python_bytes")
+# The scan's figure is a lower bound, so this share of the rate stands for all of it.
+ALL_SHARE = 0.9
+_SCANNED, _OF_CHILDREN = ("heap_bytes", "python_bytes"), "child_memory_bytes"
 
 
 def with_proof(
@@ -43,13 +45,15 @@ def with_proof(
     is_kept = bool(holder and holder.trimming == "keeps" and not holder.may_be_a_cache)
     shown = (lost_bytes or 0) * is_lost + (holder.bytes_per_step if holder and is_kept else 0)
     # Noise, a fall or a flush can hide from the curve what the scan and the holder show.
-    if is_hidden := bool(shown) and not (memory.grows and memory.rate.high >= 0.9 * shown):
+    if is_hidden := bool(shown) and not (memory.grows and memory.rate.high >= ALL_SHARE * shown):
         memory = _at_rate(memory, shown, steps)
-    if holder and memory.grows and holder.bytes_per_step < HOLDER_SHARE * memory.rate.value:
+    elif not memory.grows and scans and (rate := min(map(_children_per_step, scans))):
+        memory, is_hidden = replace(_at_rate(memory, rate, steps), counter=_OF_CHILDREN), True
+    if holder and not is_kept and holder.bytes_per_step < HOLDER_SHARE * memory.rate.value:
         holder = None
     why_not = next(filter(None, (one.why_not_scanned for one in findings)), "")
     is_scanned = any(len(one.scans) > 1 for one in findings)
-    if is_scanned and not (is_lost or is_kept) and memory.counter not in _SCANNED:
+    if is_scanned and not shown and not _is_in_reach(memory.counter, findings):
         is_scanned, lost_bytes, why_not = False, None, _outside(memory.counter)
     if memory.grows:
         has_a_limit = _has_a_limit(holder)
@@ -62,9 +66,12 @@ def with_proof(
         }
         proof = next((name for name, holds in proofs.items() if holds), None)
         memory = replace(memory, verdict="leak" if proof else "inconclusive", proof=proof)
+        if 0 < shown < HOLDER_SHARE * memory.rate.value:  # the rest may be a warm-up, and end
+            memory = replace(memory, settled=False)
     elif memory.verdict == "no-leak":
         memory = _unless_in_doubt(memory, findings, holder)
-    held_by = holder.name if holder and memory.verdict != "no-leak" else None
+    accounts = holder and holder.bytes_per_step >= HOLDER_SHARE * memory.rate.value
+    held_by = holder.name if holder and accounts else None
     return memory, Observations(lost_bytes, why_not, holder, held_by, is_hidden)
 
 
@@ -76,6 +83,23 @@ def steps_to_settle(verdict: ArmVerdict) -> int:
 
 def _has_a_limit(holder: Holder | None) -> bool:
     return bool(holder and holder.trimming in ("trims", "expires"))
+
+
+def _is_in_reach(counter: str, findings: Sequence[Findings]) -> bool:
+    if counter == _OF_CHILDREN:
+        return all(_children_per_step(one.scans) for one in findings)
+    return counter in _SCANNED
+
+
+def _children_per_step(scans: Sequence[Scan]) -> float:
+    """The steady growth of their live blocks, which pages show only once the free ones are full."""
+    sizes = [(scan.step, scan.child_bytes) for scan in scans[-4:] if scan.child_bytes is not None]
+    return _steady_pace(sizes) if len(sizes) > 2 and sizes[-1][1] > EXACT_BYTES else 0
+
+
+def _steady_pace(sizes: Sequence[tuple[int, int]]) -> float:
+    paces = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(sizes)]
+    return paces[-1] if min(paces) > LEAST_PACE * max(paces) > 0 else 0
 
 
 def _outside(counter: str) -> str:
@@ -90,9 +114,9 @@ def _keeps_losing(scans: Sequence[Scan], curve_grows: bool) -> bool:
     """In each of the last three intervals, or in two if the curve grows as well."""
     wanted = 3 if curve_grows else 4
     last = scans[-wanted:]
-    paces = [(b.lost_bytes - a.lost_bytes) / (b.step - a.step) for a, b in pairwise(last)]
     has_blocks = last[-1].lost_blocks - last[0].lost_blocks >= LEAST_BLOCKS
-    return len(last) == wanted and has_blocks and min(paces) > LEAST_PACE * max(paces) > 0
+    sizes = [(scan.step, scan.lost_bytes) for scan in last]
+    return len(last) == wanted and has_blocks and _steady_pace(sizes) > 0
 
 
 def _keeps_growing(holder: Holder, memory: Trend) -> bool:

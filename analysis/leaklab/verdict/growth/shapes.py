@@ -158,17 +158,20 @@ def _level(window: _Window, precision: float, negligible_rate: float) -> Fit | N
     series, floors, history = window.whole, window.floors, window.history
     noise = history.since_share(WINDOWS[0]).noise
     margin = precision + NOISE_FACTOR * noise + negligible_rate * floors.span
-    # A fall can hide a leak of its own size, so a steady one is no more level than a rise.
-    is_steady = any(
-        window.moves(direction, 4 * (precision + negligible_rate * floors.span))
-        for direction in (1, -1)
-    )
-    if floors.run_up > margin or is_steady or _drifts(series.since(window.start), precision):
+    # A fall can hide a leak of its own size, so only one is allowed: that of a freed buffer.
+    moves = np.diff(floors.y, prepend=floors.y[0])
+    moves[moves.argmin()] = 0
+    if max(floors.run_up, Series(floors.x, moves.cumsum()).max_drawdown) > margin:
+        return None
+    if window.moves(1, 4 * (margin - NOISE_FACTOR * noise)) or _drifts(
+        series.since(window.start), precision
+    ):
         return None
     # The last block's floor does not show what has just begun.
-    if series.y[-2:].min() > series.since_share(HISTORY).y[:-2].max(initial=0) + margin:
-        return None
-    if series.y[-1] > series.y[:-1].max() + margin and not series.since(window.start).max_drawdown:
+    if (
+        series.y[-1]
+        > floors.y.max() + margin + NOISE_FACTOR * series.since_share(HISTORY).prominence
+    ):
         return None
     resolution = (floors.run_up + 2 * noise + precision / 4) / floors.span
     steps = history.x[1:][history.new_highs > precision + NOISE_FACTOR * noise]

@@ -40,6 +40,8 @@ def judge_counter(
         precision = _PRECISIONS.get(counter, PAGES_BYTES if unit == "bytes" else 0)
     else:
         error = max(precision, error)
+    if counter == "child_memory_bytes":  # a leak first fills the pages that a child has already
+        error = max(precision, error)
     trends = [_judge_run(counter, series, max(precision, error), error) for series in runs]
     leaks = [trend for trend in trends if trend.verdict == "leak"]
     clean = [trend for trend in trends if trend.verdict == "no-leak"]

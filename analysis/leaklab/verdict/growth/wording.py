@@ -3,6 +3,7 @@
 from leaklab.counters import COUNTED, COUNTERS, RESOURCES
 from leaklab.store.inspection import Drift
 from leaklab.units import StepWording, amount
+from leaklab.verdict.growth.proof import ALL_SHARE
 from leaklab.verdict.model import ArmVerdict, BoundedCache, Observations, Trend
 
 # Less garbage for each step, and less growth of resident memory, are part of any program.
@@ -29,8 +30,6 @@ _WHY_NO_PROOF = {
     "trims": "which trims itself at a size that it counts",
     "keeps": "whose keys may come up again",
 }
-# The scan's figure is a lower bound, so this share of the rate stands for all of it.
-ALL_SHARE = 0.9
 
 
 def reason_for(arm: ArmVerdict, wording: StepWording) -> str:
@@ -94,6 +93,9 @@ def _lost_or_held(observed: Observations, trend: Trend, wording: StepWording) ->
     if trend.proof == "curve":
         return f", {held}" if observed.held_by else ""
     if trend.proof == "holder":
+        if observed.holder and not observed.held_by:
+            part = amount(observed.holder.bytes_per_step * wording.per[1])
+            return f", of which {part} goes into a container that is never trimmed"
         return f", {held}, which is never trimmed"
     if trend.proof:
         return f", {held} and past the size of ordinary caches"
