@@ -9,6 +9,7 @@ from leaklab.counters import COUNTED, LIVE_GPU_MEMORY
 from leaklab.explain.ranking import LEAST_SHARE
 from leaklab.store.traces import AllocationSite, GrowingHandle, GrowingType, Trace
 from leaklab.units import StepWording, share
+from leaklab.verdict.growth.wording import lost_or_held
 from leaklab.verdict.model import ArmVerdict
 
 # Outside these shares of the measured rate, the stacks are not to be taken for the leak.
@@ -84,6 +85,7 @@ class Explanation:
                 + (" of resident memory." if self.verdict.observed.stacks else ".")
             )
             yield from self._doubts(part)
+            yield lost_or_held(self.verdict, self.wording)
         elif self.sites:
             yield f"No leak of memory is shown, but these grew over {span} under {trace.tool}."
         elif not self.handles:

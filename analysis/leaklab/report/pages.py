@@ -29,6 +29,7 @@ from leaklab.store.layout import CHART_LIBRARY, GENERATOR
 from leaklab.store.store import Cell
 from leaklab.tables.caveats import other_versions
 from leaklab.tables.findings import Finding, JudgedCell
+from leaklab.verdict.growth.wording import lost_or_held
 
 # By case, target and arm: a scale at which its leak is traced, and the name of that page.
 TracedPages = dict[tuple[str, str, str], tuple[str, str]]
@@ -119,6 +120,7 @@ def templates() -> jinja2.Environment:
     environment.filters |= {
         "amount": units.amount,
         "counted": units.counted,
+        "lost_or_held": lost_or_held,
         "highlight": _highlight,
         "named": labels.name_of,
         "prose": _prose,

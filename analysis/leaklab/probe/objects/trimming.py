@@ -4,6 +4,7 @@ Each trial runs in a copy of the process. It changes one thing, such as the cont
 the time, runs some steps, and sees whether the container still grows.
 """
 
+import builtins
 import datetime
 import sys
 import threading
@@ -12,11 +13,11 @@ import types
 import weakref
 from collections import deque
 from contextlib import suppress
-from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Set, Tuple
 
 from .containers import newest, pad, shorten
 from .copies import Copy, advance_clocks
-from .walk import address, length, referents_of_all
+from .walk import address, length, referents, referents_of_all
 
 # Over twice the steps after which growth counts as a leak anyway.
 PADDED_LENGTH = 2**18
@@ -25,12 +26,7 @@ TRIAL_S = 0.3
 # After this long, no further trial is started that would only refine the answer.
 REFINING_S = 2.0
 YEAR_S, HUGE = 365 * 86400, 2**40
-# A bound that is tested for with `==` is jumped over by padding, unless it is one of these.
-ROUND_LENGTHS = sorted(
-    {2**power for power in range(4, 18)}
-    | {digits * 10**power for digits in (10, 15, 20, 25, 30, 40, 50, 60, 80) for power in range(4)}
-    | {10**5}
-)
+MOST_NEARBY = 5000
 
 Trial = Callable[[], Iterator[int]]
 """Runs in the copy, and yields each number of steps that is to be run."""
@@ -92,7 +88,7 @@ class TrimmingTest:
         if one in self._stopped(found):
             one.bound = yield from self._bisect(one, found["steps"])
         elif found and found["finished"]:
-            found = yield from self._try(lambda: self._at_round_lengths(one))
+            found = yield from self._try(lambda: self._at_likely_bounds(one))
             if one not in self._stopped(found):
                 one.trimming = "keeps"
                 return
@@ -194,10 +190,12 @@ class TrimmingTest:
         elif length(one.container) == wanted and isinstance(one.container, (list, deque)):
             self._is_moved = address(one.container[-1]) == last and references < 2**30
 
-    def _at_round_lengths(self, one: Candidate) -> Iterator[int]:
+    def _at_likely_bounds(self, one: Candidate) -> Iterator[int]:
         at, end_s = self._all.index(one), time.monotonic() + TRIAL_S
-        steps = self._steps if one.entries_per_step < 1 else 2
-        wanted_lengths = [n for n in ROUND_LENGTHS if n > length(one.container)]
+        steps = self._steps if one.entries_per_step < 1 else 3
+        wanted_lengths = sorted(
+            n for n in _likely_bounds(one.owners) if length(one.container) < n < PADDED_LENGTH
+        )
         for wanted in wanted_lengths[: self._most_steps // steps]:
             if wanted > length(one.container) and time.monotonic() < end_s:
                 pad(one.container, wanted - 1)
@@ -205,7 +203,7 @@ class TrimmingTest:
                 yield steps
                 if self._gains()[at] < 0:
                     return
-        self._lengths[at] = 0
+        self._lengths = [-1] * len(self._all)  # so that none counts as stopped
 
     def _later(self) -> Iterator[int]:
         advance_clocks(YEAR_S)
@@ -224,6 +222,25 @@ class TrimmingTest:
                     table[key] = value + HUGE
         self._mark()
         yield self._steps
+
+
+def _likely_bounds(owners: List[Any]) -> Set[int]:
+    """Padding jumps over a bound that is tested for with `==`. Find the ints that it may be."""
+    seen: Dict[int, Any] = {}
+    pending = deque(owners)
+    while pending and len(seen) < MOST_NEARBY:
+        thing = pending.popleft()
+        if address(thing) not in seen and _is_nearby(thing, owners):
+            seen[address(thing)] = thing
+            pending += thing.co_consts if type(thing) is types.CodeType else referents(thing)[:200]
+    found = {thing for thing in seen.values() if type(thing) is int}
+    return found | {2**power for power in range(18)} | {10**power for power in range(6)}
+
+
+def _is_nearby(thing: Any, owners: List[Any]) -> bool:
+    """Other modules, and the built-in names, lead to everything."""
+    is_a_module = issubclass(type(thing), types.ModuleType) or thing is vars(builtins)
+    return not is_a_module or any(thing is owner for owner in owners)
 
 
 def _integers(owners: List[Any]) -> List[Tuple[Any, Any, int]]:

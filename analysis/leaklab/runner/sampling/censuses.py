@@ -8,6 +8,7 @@ from leaklab.probe.objects.census import DRIFT_INTERVALS
 from leaklab.runner.process.launch import Launch
 from leaklab.runner.process.pace import Pacer
 from leaklab.runner.sampling.caches import CacheLengths
+from leaklab.runner.sampling.scanning import Scanner
 from leaklab.store.inspection import Census, Drift, Holder
 from leaklab.store.samples import Sample
 
@@ -37,11 +38,13 @@ class CensusOrder(NamedTuple):
 
 
 class Censuses:
-    def __init__(self, launch: Launch, lengths: CacheLengths, pacer: Pacer) -> None:
+    def __init__(
+        self, launch: Launch, lengths: CacheLengths, pacer: Pacer, scanner: Scanner
+    ) -> None:
         self._is_wanted = bool(launch.looks_inside and launch.pace and not launch.pace.every_step)
         self._steps, self._limits = launch.pace and launch.pace.steps, launch.limits
         self._most_s = launch.pace.time_budget_s / 2 if launch.pace else 0
-        self._lengths, self._pacer = lengths, pacer
+        self._lengths, self._pacer, self._scanner = lengths, pacer, scanner
         self._taken_at: list[int] = []
         self._interval_steps = 0
         self._found: Any = None
@@ -55,6 +58,8 @@ class Censuses:
         if not (self._is_wanted and self._is_time(step_samples, stepping_s, is_stopping)):
             return None
         if last.counters.get("python_blocks", 0) * SECONDS_PER_OBJECT > self._most_s:
+            return None
+        if self._scanner.explains(step_samples):
             return None
         interval = max(1, int(last.step * INTERVAL_SHARE))
         rate = max(_growth_bytes(step_samples) / last.step * 2, 1)

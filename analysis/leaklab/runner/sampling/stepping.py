@@ -33,7 +33,7 @@ class StepSampler(Sampler):
         super().__init__(launch, recorder, say)
         self._effects = effects
         self._lengths = CacheLengths()
-        self._censuses = Censuses(launch, self._lengths, self._pacer)
+        self._censuses = Censuses(launch, self._lengths, self._pacer, self._scanner)
         self._was_stopping = False
         self._closing: Conversation | None = None
         self._has_no_more_steps = False

@@ -100,12 +100,17 @@ def _line(window: _Window, precision: float, is_widest: bool, negligible_rate: f
         return None
     if rate.value < negligible_rate and not is_widest:
         return None
-    # A short window may lie on the flat end of a curve that slows, so it gets no benefit of doubt.
+    # A curve that has slowed before the window must show that it no longer does.
     earlier, later = (trimmed_mean_of(half) for half in np.array_split(floors.slopes, 2))
     middles = np.quantile(floors.x, [1 / 4, 3 / 4])
     least = earlier.value * (middles[1] / middles[0]) ** SLOWING_POWER
     doubt = 2 * float(np.hypot(earlier.standard_error, later.standard_error))
-    if later.value + (doubt if is_widest else -doubt / 2) < least:
+    before = window.history[: len(window.history) - len(floors) + 1]
+    has_slowed = (
+        not is_widest
+        or before.rise > CYCLE_FACTOR * rate.value * before.span + window.history.noise
+    )
+    if later.value + (-doubt / 2 if has_slowed else doubt) < least:
         return None
     rises = samples.rises(rate.value / 10)
     pause = samples.end - rises[-1] if len(rises) else samples.span

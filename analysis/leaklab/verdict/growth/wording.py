@@ -55,6 +55,29 @@ def not_scanned(arm: ArmVerdict) -> str:
     return f"not scanned for lost memory{why and f', as {why}'}"
 
 
+def lost_or_held(arm: ArmVerdict, wording: StepWording) -> str:
+    """Say in a sentence how much of an arm's growth is lost and how much is held, if it grows."""
+    if arm.levels:
+        return (
+            "Lost or held is not told: the scan finds what each step loses for good, and this is a "
+            "level at one moment."
+        )
+    if not (arm.grows and arm.memory.grows):
+        return ""
+    observed, rate = arm.observed, arm.memory.rate.value
+    if observed.lost_bytes is None:
+        why = observed.why_not_scanned or "the run has too few scans for lost memory, or none"
+        return f"Lost or held is not known, as {why}."
+    lost_bytes = min(observed.lost_bytes, rate) * (arm.memory.proof == "lost")
+    if lost_bytes >= ALL_SHARE * rate:
+        return "All of it is lost: nothing points to it."
+    holder = f", by {observed.held_by}" if observed.held_by else ""
+    if not lost_bytes:
+        return f"None of it is shown to be lost. It is held{holder}."
+    lost, held = wording.rate(lost_bytes), wording.rate(rate - lost_bytes)
+    return f"At least {lost} is lost, and at most {held} is held{holder}."
+
+
 def describe(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
     """Describe one family of an arm's counters."""
     if trend.counter == "references":
@@ -68,7 +91,7 @@ def describe(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
         return described
     observed = arm.observed
     if trend.grows or trend.shape == "slight":
-        described += _lost_or_held(observed, trend, wording)
+        described += _where_it_goes(observed, trend, wording)
     if observed.caches:
         link = ": " if trend.verdict == "no-leak" else ", while "
         described += link + ", and ".join(map(_filling, observed.caches))
@@ -82,7 +105,7 @@ def describe(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
     return described
 
 
-def _lost_or_held(observed: Observations, trend: Trend, wording: StepWording) -> str:
+def _where_it_goes(observed: Observations, trend: Trend, wording: StepWording) -> str:
     lost_bytes = observed.lost_bytes or 0
     if trend.proof == "lost" and lost_bytes >= ALL_SHARE * trend.rate.value:
         return ", all of it lost"
