@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from made_up_runs import arm, steady
 
 from leaklab.units import StepWording
-from leaklab.verdict.growth.intervals import rate_of
 from leaklab.verdict.growth.question import judge_growth
 from leaklab.verdict.growth.series import Series
+from leaklab.verdict.intervals import rate_of
 
 MB = 1_000_000
 

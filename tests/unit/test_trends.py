@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import stdtrit
 
-from leaklab.verdict.growth.intervals import t_quantile
 from leaklab.verdict.growth.series import Series
 from leaklab.verdict.growth.trend import judge_counter
+from leaklab.verdict.intervals import t_quantile
 
 STEPS, RATE, DRAWS = 3000, 1000, 30
 n = np.arange(STEPS + 1)

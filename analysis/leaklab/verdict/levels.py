@@ -14,8 +14,8 @@ from leaklab.store.runs import Run
 from leaklab.store.samples import phase_label
 from leaklab.units import amount, as_shown, counted, share
 from leaklab.verdict.columns import columns_of, gpu_counters, is_gpu_unknown, memory_counters
-from leaklab.verdict.growth.intervals import Mean, mean_of
 from leaklab.verdict.growth.series import Floats
+from leaklab.verdict.intervals import Mean, mean_of
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, Level, PairOutcome, PairVerdict
 
 # A smaller difference is none: other versions of the same code differ by as much.

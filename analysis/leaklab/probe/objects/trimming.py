@@ -35,7 +35,9 @@ Trial = Callable[[], Iterator[int]]
 class Candidate:
     """A growing container, and what is known of it."""
 
-    def __init__(self, container: Any, name: str, entries_per_step: float, owners: List[Any]):
+    def __init__(
+        self, container: Any, name: str, entries_per_step: float, owners: List[Any]
+    ) -> None:
         self.container, self.name, self.owners = container, name, owners
         self.entries_per_step, self.bytes_per_step = entries_per_step, 0.0
         self.trimming, self.bound = "untested", 0

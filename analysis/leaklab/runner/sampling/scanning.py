@@ -17,6 +17,7 @@ from leaklab.runner.counters.proc import ProcessTree
 from leaklab.runner.process.launch import Launch
 from leaklab.store.inspection import Scan
 from leaklab.store.samples import Sample
+from leaklab.verdict.scans import has_just_lost, keeps_losing
 
 if TYPE_CHECKING:
     from leaklab.runner.scan.lost import Totals
@@ -57,23 +58,15 @@ class Scanner:
         cost_s = LEAST_S + SECONDS_PER_BYTE * last.counters.get("tree_memory_bytes", 0)
         if self._steps:
             return last.step >= self._steps // (8 if cost_s < 4 * FREE_S else 4)
-        is_losing = self._gains()[-1:] == [True] and not self.has_proof
+        is_losing = has_just_lost(self.scans) and not keeps_losing(self.scans)
         # A loop may end at any pass, and growth needs two scans before the last.
         is_rising = all(a.live_bytes < b.live_bytes for a, b in pairwise(step_samples[-3:]))
         is_needed = is_losing or (is_rising and last.step > 2 and len(self.scans) < 2)
         return is_needed or self.spent_s + cost_s <= FREE_S + TIME_SHARE * stepping_s
 
-    @property
-    def has_proof(self) -> bool:
-        """Tell whether more was lost in each of the last three intervals."""
-        return self._gains()[-3:] == [True] * 3
-
-    def _gains(self) -> list[bool]:
-        return [now.lost_bytes > was.lost_bytes for was, now in pairwise(self.scans)]
-
     def explains(self, step_samples: Sequence[Sample]) -> bool:
         """Tell whether most of the growth between the last two scans is lost."""
-        if not self.has_proof:
+        if not keeps_losing(self.scans):
             return False
         was, now = self.scans[-2:]
         live = {sample.step: sample.live_bytes for sample in step_samples}

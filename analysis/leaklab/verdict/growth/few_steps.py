@@ -5,7 +5,7 @@ import numpy as np
 from leaklab.store.runs import Run
 from leaklab.units import StepWording
 from leaklab.verdict.columns import columns_of, memory_counters
-from leaklab.verdict.growth.intervals import mean_of
+from leaklab.verdict.intervals import mean_of
 from leaklab.verdict.model import ArmRuns, ArmVerdict, Estimate, Trend
 
 # So many steps after the first must each keep the same, to within this share.

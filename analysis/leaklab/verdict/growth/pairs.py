@@ -55,11 +55,13 @@ def compare_growth(before: ArmVerdict, after: ArmVerdict, wording: StepWording) 
         verdict, reason = pair.verdict, pair.reason
         removed, counter = pair.share_removed, pair.counter
     reason += _first_jump(before, after, was) if removed else ""
-    if limit := not_scanned(before) or not_scanned(after):
-        reason += f" It was {limit}."
-    if unseen := dict.fromkeys([*before.unseen, *after.unseen]):
-        reason += f" Not seen: {', '.join(COUNTERS[name].noun for name in unseen)}."
-    return PairVerdict(verdict, reason, removed, counter)
+    return PairVerdict(verdict, reason + _limits(before, after), removed, counter)
+
+
+def _limits(before: ArmVerdict, after: ArmVerdict) -> str:
+    limit = not_scanned(before) or not_scanned(after)
+    unseen = ", ".join(COUNTERS[n].noun for n in dict.fromkeys([*before.unseen, *after.unseen]))
+    return (limit and f" It was {limit}.") + (unseen and f" Not seen: {unseen}.")
 
 
 def _share_shown(was: Estimate, now: Estimate) -> float:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from leaklab.counters import COUNTERS
-from leaklab.verdict.growth.intervals import mean_of
 from leaklab.verdict.growth.series import Series
 from leaklab.verdict.growth.shapes import fit
+from leaklab.verdict.intervals import mean_of
 from leaklab.verdict.model import GROWING, LEVEL, Estimate, Shape, Trend
 
 # With the first quarter left out as warm-up, fewer samples give too few slopes for an interval.

@@ -5,8 +5,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from leaklab.verdict.growth.series import Floats
+Floats = NDArray[np.float64]
 
 CONFIDENCE = 0.95
 # No stated interval is narrower: malloc's headers and rounding are of this order.
@@ -62,7 +63,7 @@ def mean_of(values: Floats) -> Mean:
 
 
 def trimmed_mean_of(values: Floats) -> Mean:
-    """Return the mean without the highest and the lowest sixth, with Tukey and McLaughlin's error."""
+    """Return the mean without the top and the bottom sixth, with Tukey and McLaughlin's error."""
     count, cut = len(values), len(values) // 6
     kept = np.sort(values)[cut : count - cut]
     spread = float(np.clip(values, kept[0], kept[-1]).std(ddof=1)) if count > 1 else 0

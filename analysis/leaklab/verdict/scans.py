@@ -1,0 +1,44 @@
+"""Tell from the scans of one run whether it keeps losing memory, and how fast."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from leaklab.store.inspection import Scan
+
+# The scans must find so many more lost blocks. Each interval must have this share of the best pace.
+LEAST_BLOCKS, LEAST_PACE = 3, 1 / 4
+# Less growth of the children's live blocks may be their free lists.
+LEAST_CHILD_BYTES = 4096
+
+
+def lost_per_step(scans: Sequence[Scan]) -> float:
+    """Return the growth of lost memory over the last two intervals."""
+    return max(0, (scans[-1].lost_bytes - scans[-3].lost_bytes) / (scans[-1].step - scans[-3].step))
+
+
+def keeps_losing(scans: Sequence[Scan], intervals: int = 3) -> bool:
+    """Tell whether it has lost memory at a like pace in each of the last so many intervals."""
+    last = scans[-intervals - 1 :]
+    if len(last) <= intervals or last[-1].lost_blocks - last[0].lost_blocks < LEAST_BLOCKS:
+        return False
+    return _steady_pace([(scan.step, scan.lost_bytes) for scan in last]) > 0
+
+
+def has_just_lost(scans: Sequence[Scan]) -> bool:
+    """Tell whether the last interval has lost blocks, which may be the start of a leak."""
+    return (
+        len(scans) > 1
+        and scans[-1].lost_blocks > scans[-2].lost_blocks
+        and scans[-1].lost_bytes > scans[-2].lost_bytes
+    )
+
+
+def children_per_step(scans: Sequence[Scan]) -> float:
+    """Return the steady growth of their live blocks. Pages show it only once they are full."""
+    sizes = [(scan.step, scan.child_bytes) for scan in scans[-4:] if scan.child_bytes is not None]
+    return _steady_pace(sizes) if len(sizes) > 2 and sizes[-1][1] > LEAST_CHILD_BYTES else 0
+
+
+def _steady_pace(sizes: Sequence[tuple[int, int]]) -> float:
+    paces = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(sizes)]
+    return paces[-1] if min(paces) > LEAST_PACE * max(paces) > 0 else 0
