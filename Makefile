@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: report site gpu-bundle test test-all test-slow test-cluster bytecode lint locks docs
-.PHONY: bench bench-verdicts bench-curves bench-loops
+.PHONY: bench bench-verdicts bench-curves bench-loops bench-error-rates bench-archive
 .PHONY: bench-kills bench-speed bench-explain bench-plugin bench-targets bench-workflow
 
 report: .venv/.installed
@@ -63,6 +63,12 @@ bench-verdicts: .venv/.installed
 
 bench-curves: .venv/.installed
 	$(BIN)/python benchmarks/curves.py $(ARGS)
+
+bench-error-rates: .venv/.installed
+	$(BIN)/python benchmarks/error_rates.py $(ARGS)
+
+bench-archive: .venv/.installed
+	$(BIN)/python benchmarks/archive.py $(ARGS)
 
 bench-loops: .venv/.installed
 	$(BIN)/python benchmarks/loops.py $(ARGS)

@@ -90,12 +90,12 @@ def store(folders: Sequence[Path]) -> None:
             table.to_csv(FOLDER / f"{source}.csv.xz")
 
 
-def _print_scores(judge: str, sources: Mapping[str, Sequence[Curve]], *, names: bool) -> None:
+def _print_scores(sources: Mapping[str, Sequence[Curve]], *, names: bool) -> None:
     for source, curves in sources.items():
         outcomes = [curve.outcome() for curve in curves]
         counts = Counter(outcomes)
         cells = [counts[word] for word in ("right", "miss", "false alarm", "undecided")]
-        print("|", " | ".join(map(str, [judge, source, *cells])), "|")
+        print("|", " | ".join(map(str, [source, *cells])), "|")
         for curve, outcome in zip(curves, outcomes, strict=True):
             if names and outcome != "right":
                 print(f"    {outcome}: {curve.name}")
@@ -110,8 +110,8 @@ def main() -> None:
     if arguments.store:
         store(arguments.store)
     sources = {source: load(source) for source in ("archive", "published", "curves")}
-    print("| judge | curves | right | misses | false alarms | undecided |\n" + "|---" * 6 + "|")
-    _print_scores("leaklab's", sources, names=arguments.names)
+    print("| curves | right | misses | false alarms | undecided |\n" + "|---" * 5 + "|")
+    _print_scores(sources, names=arguments.names)
 
 
 if __name__ == "__main__":

@@ -33,8 +33,8 @@ BOUNDED: dict[str, Callable[[Random], Floats]] = {
     "a sawtooth of up to 400 steps": lambda r: STEP % r.integers(2, 400) / 10,
     "one rise": lambda r: (r.integers(STEPS) < STEP) * 100.0,
     "one fall": lambda r: (r.integers(STEPS) > STEP) * 100.0,
-    "a warm-up in the first half": lambda r: np.minimum(STEP, r.integers(STEPS / 2)) / 10,
-    "a backlog that drains": lambda r: -np.minimum(STEP, r.integers(STEPS / 2)) / 10,
+    "a warm-up in the first half": lambda r: np.minimum(STEP, r.integers(STEPS // 2)) / 10,
+    "a backlog that drains": lambda r: -np.minimum(STEP, r.integers(STEPS // 2)) / 10,
     "a cache of random keys": _random_keys,
 }
 UNBOUNDED: dict[str, Callable[[Random], Floats]] = {

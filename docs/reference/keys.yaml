@@ -125,10 +125,12 @@ json:
         keys:
           steps: Every run finished this many steps.
           resource: This is the [counter](#tables) that grows most, without its `_bytes`, or else `references`.
-          shape: This is the [shape of its curve](../concepts/method.md#growth), such as `linear` or `flat`.
+          shape: This is the [shape of its curve](../concepts/method.md#the-shape-of-a-curve), such as `linear` or `flat`.
           rate: This has the growth `per_step`, its 95% interval from `low` to `high`, and its `unit`, which is `bytes` or `count`. A rate of memory is the sum over the counters that leak.
           detectable_per_step: After `no-leak`, this is the smallest leak that would have shown.
-          held_by: This names [what holds](../concepts/method.md#looking-inside) the growing memory.
+          proof: This is [why growth of memory is a leak](../concepts/method.md#why-growth-is-a-leak), such as `lost` or `holder`.
+          lost_per_step: At least this much of the growth is [lost](../concepts/method.md#lost-or-held), and the rest is held. It is null where the scan could not tell.
+          held_by: This names the [container that holds](../concepts/method.md#looking-inside) the growing memory.
           caches: Each bounded cache that was still filling has its `holder`, `entries`, `bound` and `full_bytes`.
           references: Each reference count that drifts has its `object` and its change `per_step`.
           garbage_per_step: A step leaves this much for the garbage collector.

@@ -35,7 +35,7 @@ def test_a_leak_has_the_documented_json(check):
     found = check("def step(): libc.malloc(24)")
     assert (found["exit"], found["shape"], found["format"]) == (1, "linear", 1)
     assert found["rate"] == {"per_step": 32, "low": 31.68, "high": 32.32, "unit": "bytes"}
-    assert found["reason"] == "repro.py leaks 32 bytes per step."
+    assert found["reason"] == "repro.py leaks 32 bytes per step, all of it lost."
 
 
 def test_a_cache_is_run_until_it_is_full_and_the_answer_is_one_sentence(tmp_path):
@@ -260,7 +260,7 @@ def test_a_terminal_gets_a_live_curve(tmp_path):
     subprocess.run(command, cwd=tmp_path, stdout=theirs, stderr=theirs, env=variables)
     screen = os.read(ours, 2**16).decode()
     assert "▁▁▂" in screen
-    assert screen.endswith("Leak: repro.py grows by 4 KiB per step for all 2,000 steps.\r\n")
+    assert screen.endswith("Leak: repro.py leaks 4 KiB per step, all of it lost.\r\n")
 
 
 def test_the_api_gives_typed_results_and_raises_for_bad_input(tmp_path):

@@ -65,9 +65,10 @@ def test_only_what_the_cache_explains_is_subtracted(check, kind, source):
     assert found["rate"]["per_step"] == pytest.approx(212, rel=0.1)
 
 
-def test_entries_that_keep_getting_larger_are_a_leak(check):
+def test_entries_that_keep_getting_larger_are_not_taken_for_bounded(check):
     source = "ring = collections.deque(maxlen=5000)\ndef step(): ring.append(bytes(99 * next(n)))"
-    assert check(source)["verdict"] == "leak"
+    found = check(source)
+    assert (found["shape"], found["caches"]) == ("linear", [])
 
 
 def test_the_standard_librarys_patterns_are_a_cache(check):
@@ -76,15 +77,10 @@ def test_the_standard_librarys_patterns_are_a_cache(check):
     assert [cache["bound"] for cache in found["caches"] if "re._cache " in cache["holder"]] == [512]
 
 
-def test_a_short_run_says_what_it_saw_and_who_holds_it(check):
-    found = check("def step(): kept.append(bytes(4000))")
-    assert (found["verdict"], found["held_by"]) == ("leak", "repro.kept (list)")
-    assert found["reason"].endswith(" per step for all 200 steps, held by repro.kept (list).")
-
-
-def test_a_rise_too_small_to_judge_is_not_cleared_while_a_list_grows(check):
+def test_a_list_shows_a_leak_that_is_too_small_for_the_curve(check):
     found = check("def step(): kept.append(object())", steps=("--steps", 36))
-    assert (found["verdict"], found["shape"]) == ("inconclusive", "slight")
+    assert (found["verdict"], found["held_by"]) == ("leak", "repro.kept (list)")
+    assert " leaks at least " in found["reason"]
 
 
 @pytest.mark.workflow
@@ -165,7 +161,8 @@ def test_a_reference_that_is_given_up_is_named_with_its_rate(check):
 @pytest.mark.network
 def test_none_is_counted_in_an_old_python(check):
     found = check(drift("Py_IncRef", "None"), "--python", "3.6", steps=("--steps", 40))
-    assert found["reason"] == "repro.py leaks 1 reference to None per step."
+    assert found["verdict"] == "no-leak"
+    assert "keeps 1 reference to None per step, which costs no memory" in found["reason"]
 
 
 def test_references_to_a_class_are_named_and_are_no_leak(check):
@@ -175,9 +172,7 @@ def test_references_to_a_class_are_named_and_are_no_leak(check):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("body", "verdict"), [("pass", "no-leak"), ("kept.append(bytes(1024))", "leak")]
-)
+@pytest.mark.parametrize(("body", "verdict"), [("pass", "no-leak"), ("libc.malloc(1024)", "leak")])
 def test_slow_steps_stop_on_evidence_far_short_of_the_budget(check, body, verdict):
     found = check(f"def step(): time.sleep(0.01); {body}", steps=())
     assert found["verdict"] == verdict

@@ -112,6 +112,15 @@ def test_a_pattern_picks_one_of_a_logs_sizes(judge, match):
     assert judge(log, match=match)["rate"]["per_step"] == pytest.approx(MIB, rel=0.01)
 
 
+@pytest.mark.parametrize("match", [None, "now ([0-9.]+)"])
+def test_an_exact_log_is_judged_at_its_own_precision_and_its_peak_is_passed_over(judge, match):
+    log = [
+        f"epoch {n}: peak {4 + n / 9e4:.6f}MB now {1 + n / 9e4:.6f}MB" for n in range(0, 700, 50)
+    ]
+    found = judge("\n".join(log), match=match)
+    assert "leaks 11.1 bytes per epoch" in found["reason"]
+
+
 def table(points):
     return lines("seconds,RSS MiB", lambda t, m: f"{t},{m:.2f}", points)
 

@@ -8,8 +8,7 @@ from made_up_runs import arm, steady
 
 from leaklab.units import StepWording
 from leaklab.verdict.growth.question import judge_growth
-from leaklab.verdict.growth.series import Series
-from leaklab.verdict.intervals import rate_of
+from leaklab.verdict.intervals import trimmed_mean_of
 
 MB = 1_000_000
 
@@ -88,7 +87,8 @@ def test_a_handle_is_named_before_the_memory_it_brings():
 def test_without_mallinfo_mappings_are_judged_and_the_gap_is_stated():
     runs = steady(MB, counter="anon_mapped_bytes", heap_bytes=[math.nan] * 25)
     assert (
-        judge_growth(runs, StepWording()).reason == "leaks 977 KiB per step (not seen: live heap)"
+        judge_growth(runs, StepWording()).reason
+        == "leaks 977 KiB per step (not scanned for lost memory; not seen: live heap)"
     )
 
 
@@ -111,6 +111,6 @@ def test_the_interval_holds_the_true_rate_when_steps_are_correlated():
     held = 0
     for _ in range(400):
         rises = 1000 + np.convolve(random.normal(0, 500, 63), np.ones(4), "valid")
-        low, high = rate_of(Series(np.arange(61.0), np.cumsum([0, *rises])).edges()).bounds()
+        low, high = trimmed_mean_of(rises.reshape(12, 5).mean(axis=1)).bounds()
         held += low <= 1000 <= high
     assert held >= 0.9 * 400

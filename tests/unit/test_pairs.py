@@ -73,6 +73,7 @@ def test_runs_that_leak_at_unlike_rates_still_leak_more_than_a_small_remainder()
 def test_reduced_gives_the_share_removed_and_the_rate_left():
     assert growth(steady(4 * 2**20), steady(2**20)).reason == (
         "Before leaks 4 MiB per step; after leaks 1 MiB per step. That removes 75% of the leak."
+        " It was not scanned for lost memory."
     )
 
 

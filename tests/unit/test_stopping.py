@@ -4,13 +4,13 @@ import functools
 import sys
 from pathlib import Path
 
-import pytest
 from small_cases import ROOT
 
 from leaklab.store.samples import at_steps, read_samples_csv
+from leaklab.verdict.growth.proof import CACHE_STEPS
 from leaklab.verdict.growth.question import judge_so_far
-from leaklab.verdict.model import RunSoFar
-from leaklab.verdict.stopping import LEAST_SAMPLES, StopWhenClear
+from leaklab.verdict.model import LEAST_SAMPLES, RunSoFar
+from leaklab.verdict.stopping import StopWhenClear
 
 RESULTS = ROOT / "reports/published/results"
 
@@ -26,21 +26,25 @@ def replay(samples, budget_share, baselines=lambda: ()):
     rule = StopWhenClear(1, baselines)
     for end in range(2, len(samples) + 1):
         stepping_s = budget_share * samples[end - 1].step / samples[-1].step
-        if rule(RunSoFar(samples[:end], stepping_s, False, False, False)):
+        if rule(RunSoFar(samples[:end], stepping_s)):
             return samples[:end]
     return None
 
 
-@pytest.mark.parametrize(("arm", "verdict"), [("before", "leak"), ("after", "no-leak")])
-def test_a_clear_run_stops_long_before_its_budget(arm, verdict):
-    samples = recorded("ujson-big-integers", arm)
+def test_a_clean_run_stops_long_before_its_budget():
+    samples = recorded("ujson-big-integers", "after")
     stopped = replay(samples, 0.5)
-    assert judge_so_far(stopped).verdict == verdict
-    assert samples[-1].step / 5 <= stopped[-1].step < samples[-1].step
+    assert judge_so_far(stopped).verdict == "no-leak"
+    assert samples[-1].step / 16 <= stopped[-1].step < samples[-1].step / 4
 
 
-def test_no_run_stops_in_the_first_tenth_of_its_budget():
-    assert replay(recorded("ujson-big-integers", "before"), 0.09) is None
+def test_growth_with_no_proof_does_not_stop_early():
+    samples = [s for s in recorded("ujson-big-integers", "before") if s.step < CACHE_STEPS]
+    assert replay(samples, 0.9) is None
+
+
+def test_no_curve_ends_a_run_before_the_first_look():
+    assert replay(recorded("ujson-big-integers", "after"), 0.03) is None
 
 
 def test_slow_steps_go_past_the_budget_until_there_are_enough_samples():
