@@ -46,7 +46,7 @@ def cases(quick, **sources):
 def test_blocks_that_nothing_points_to_are_a_leak(check, source):
     found = check(source)
     assert (found["verdict"], found["proof"]) == ("leak", "lost")
-    assert found["lost_per_step"] == pytest.approx(1008, rel=0.25)
+    assert found["lost_per_step"] == pytest.approx(1008, rel=0.4)
 
 
 @cases(

@@ -34,7 +34,7 @@ def judge(level, steps=32, **options):
         (lambda n: MB * math.log(n + 1), "inconclusive", "slowing"),
         (lambda n: MB * min(n, 22), "no-leak", "levels-off"),
         (lambda n: MB * min(n, 29), "inconclusive", "slowing"),
-        (lambda n: MB * (n % 5) + 20_000 * n, "leak", "linear"),
+        (lambda n: MB * (n % 5) + 20_000 * n, "inconclusive", "irregular"),
     ],
 )
 def test_each_shape_gets_its_verdict(level, verdict, shape):

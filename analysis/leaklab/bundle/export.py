@@ -28,7 +28,7 @@ from leaklab.workflow.plan import Plan, PlannedCell
 _CODE = (
     *("*.py", "bundle/*.py", "experiment/*.py", "runner/**/*.py", "store/*.py", "verdict/**/*.py"),
     *("environments/__init__.py", "environments/cache.py", "environments/copies.py"),
-    "environments/patches.py",
+    *("environments/patches.py", "runner/scan/*.[ch]"),
     *("probe/*.py", "probe/commands/*.*", "probe/objects/*.py", "probe/script/*.py"),
 )
 _FIRST_LINE = b"#!/usr/bin/env python3\n"

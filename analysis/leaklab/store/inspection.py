@@ -71,6 +71,8 @@ class Census(Strict):
     interval_steps: int
     holder: Holder | None
     drifts: tuple[Drift, ...]
+    resident_bytes: int = 0
+    """What the counting itself has added to resident memory."""
     objects_grow: bool | None = None
     """Only results from before the scan for lost memory have it, and no verdict reads it."""
 

@@ -117,6 +117,8 @@ class Trend:
     min_steps_to_detect: float = 0
     """The steps that another run needs, if it is to show that it has no such leak."""
     proof: Proof | None = None
+    ended_late: bool = False
+    """It grew steadily, and stopped within the later half of the run."""
 
     @property
     def grows(self) -> bool:

@@ -12,8 +12,9 @@ LEAST_CHILD_BYTES = 4096
 
 
 def lost_per_step(scans: Sequence[Scan]) -> float:
-    """Return the growth of lost memory over the last two intervals."""
-    return max(0, (scans[-1].lost_bytes - scans[-3].lost_bytes) / (scans[-1].step - scans[-3].step))
+    """Return the growth of lost memory over the last two intervals, but not over set-up."""
+    first, last = scans[-3] if scans[-3].step else scans[-2], scans[-1]
+    return max(0, (last.lost_bytes - first.lost_bytes) / (last.step - first.step))
 
 
 def keeps_losing(scans: Sequence[Scan], intervals: int = 3) -> bool:

@@ -82,9 +82,9 @@ def _is_clearly_a_leak(
     match trend.proof:
         case "lost":
             has_scans = len(so_far.findings().scans) > 3
-            return has_enough and (
-                (has_scans and share >= PATIENT_SHARE) or not so_far.fills_a_cache
-            )
+            has_steps = verdict.steps >= LEAST_STEPS or share >= LOOK_SHARES[2]
+            is_patient = has_scans and share >= PATIENT_SHARE
+            return is_patient or (has_enough and has_steps and not so_far.fills_a_cache)
         case "holder":
             return has_enough and verdict.steps >= HOLDER_STEPS
         case None:  # handles, and a GPU's memory

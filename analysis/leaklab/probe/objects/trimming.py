@@ -79,7 +79,8 @@ class TrimmingTest:
                 yield from self._by_length(one, growing)
         for trimming, trial in (("expires", self._later), ("trims", self._with_large_counts)):
             if any(one.trimming == "keeps" for one in growing):
-                for one in self._stopped((yield from self._try(trial))):
+                found = yield from self._try(trial)
+                for one in self._stopped(found, must_shrink=trimming == "trims"):
                     one.trimming = trimming if one.trimming == "keeps" else one.trimming
         for one in growing:
             if one.trimming == "keeps" and _goes_by_itself(one.container):
@@ -87,6 +88,11 @@ class TrimmingTest:
 
     def _by_length(self, one: Candidate, growing: List[Candidate]) -> Any:
         found = yield from self._try(lambda: self._padded(one, PADDED_LENGTH, self._most_steps))
+        if found and found["steps"] and not (found["finished"] or one in self._stopped(found)):
+            # The program may have run out of work, which is no answer to the padding.
+            plain = yield from self._try(lambda: iter([2 * found["steps"]]))
+            if plain and not plain["finished"]:
+                found["finished"], self._most_steps = True, found["steps"]
         if one in self._stopped(found):
             one.bound = yield from self._bisect(one, found["steps"])
         elif found and found["finished"]:
@@ -115,9 +121,11 @@ class TrimmingTest:
             low, high = (low, middle) if one in self._stopped(found) else (middle, high)
         return high + round(one.entries_per_step * steps) * (steps > few)
 
-    def _stopped(self, found: Optional[Dict[str, Any]]) -> List[Candidate]:
+    def _stopped(
+        self, found: Optional[Dict[str, Any]], must_shrink: bool = False
+    ) -> List[Candidate]:
         """After an exception, only a container that shrank tells anything."""
-        most = 0 if found and found["finished"] else -1
+        most = 0 if found and found["finished"] and not must_shrink else -1
         return [
             one for one, gain in zip(self._all, found["gains"] if found else ()) if gain <= most
         ]
@@ -139,7 +147,7 @@ class TrimmingTest:
             for count in trial():
                 yield count, float("inf"), False
                 if self._has_ended():
-                    copy.answer(None)
+                    copy.answer(outcome())
                 steps += count
         except Exception:
             copy.answer(None)

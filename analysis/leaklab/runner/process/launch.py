@@ -51,7 +51,11 @@ class Launch:
     """None for a program that is not sampled, and ends by itself."""
     may_freeze: bool = True
     looks_inside: bool = False
-    """Its caches are followed, and its objects counted after the last sample."""
+    """It is scanned for lost memory, its objects are counted, and its caches followed."""
+    is_a_repeat: bool = False
+    """Another run of its arm is scanned, so this one is only where that is cheap."""
+    cache_root: Path | None = None
+    """Where the scan's program is kept, if not in the user's cache."""
     runs_whole: bool = False
     """A script with no step() is one step, from its first line to its last."""
     probe: Literal["malloc", "node"] | None = None

@@ -22,7 +22,7 @@ AGAIN_FACTOR, MOST_CENSUSES = 4, 3
 # A trial in a copy runs at most so many steps, and keeps at most so much.
 TRIAL_STEPS, TRIAL_BYTES = 1024, 32 * 2**20
 # A census takes about this long for each object, and may take half of the time budget.
-SECONDS_PER_OBJECT = 5e-6
+SECONDS_PER_OBJECT, DEAR_S = 5e-6, 0.75
 COPY_BYTES = 96 * 2**20
 _BEST_FIRST = ("keeps", "expires", "trims", "untested")
 
@@ -48,6 +48,7 @@ class Censuses:
         self._taken_at: list[int] = []
         self._interval_steps = 0
         self._found: Any = None
+        self._resident_bytes = 0
         self._holders: list[Any] = []
 
     def due(
@@ -57,7 +58,10 @@ class Censuses:
         last = step_samples[-1]
         if not (self._is_wanted and self._is_time(step_samples, stepping_s, is_stopping)):
             return None
-        if last.counters.get("python_blocks", 0) * SECONDS_PER_OBJECT > self._most_s:
+        cost_s = last.counters.get("python_blocks", 0) * SECONDS_PER_OBJECT
+        if cost_s > self._most_s:
+            return None
+        if self._taken_at and self._steps and cost_s > DEAR_S:  # one is enough for a set length
             return None
         if self._scanner.explains(step_samples):
             return None
@@ -106,6 +110,11 @@ class Censuses:
         self._holders += [holder for holder in found["holders"] if not holder["bound"]]
         return bool(found["holders"] or falling)
 
+    def note_pages(self, before: Sample, after: Sample) -> None:
+        """Take the samples on each side of a census, which leaves freed pages in RAM."""
+        was, now = (one.counters.get("anon_resident_bytes", 0) for one in (before, after))
+        self._resident_bytes += max(now - was - max(after.live_bytes - before.live_bytes, 0), 0)
+
     def result(self, step_samples: Sequence[Sample]) -> Census | None:
         """Return what the censuses have found, with what has become of it since."""
         if self._found is None:
@@ -115,7 +124,7 @@ class Censuses:
             for d in self._found["drifts"]
         )
         holder = self._holder(step_samples)
-        return Census(self._interval_steps, holder, drifts)
+        return Census(self._interval_steps, holder, drifts, self._resident_bytes)
 
     def _history(self, one: Any, step_samples: Sequence[Sample]) -> tuple[tuple[int, int], ...]:
         return () if one["index"] is None else self._lengths.history(one["index"], step_samples)

@@ -131,7 +131,7 @@ class Sampler:
             scanner.scan(step_samples[-1])
         so_far = RunSoFar(step_samples, self.stepping_s, False, self.fills_a_cache, self.findings)
         batch = self._pacer.next_batch(so_far, work_s, cost_s)
-        if batch is None and scanner.scan_at_the_end(step_samples[-1]):
+        if batch is None and scanner.scan_at_the_end(step_samples):
             return self._pacer.next_batch(so_far, work_s, cost_s)
         return batch
 

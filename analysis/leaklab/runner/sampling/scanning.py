@@ -1,33 +1,29 @@
 """Decide when a waiting program is scanned for lost memory, and keep what the scans find."""
 
-from __future__ import annotations
-
 import os
 import platform
 import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from leaklab.runner.counters.proc import ProcessTree
 from leaklab.runner.process.launch import Launch
+from leaklab.runner.scan import Totals, find_lost, scanner
 from leaklab.store.inspection import Scan
 from leaklab.store.samples import Sample
 from leaklab.verdict.scans import has_just_lost, keeps_losing
 
-if TYPE_CHECKING:
-    from leaklab.runner.scan.lost import Totals
-
 # Freed chunks in malloc's thread cache and fast bins look live, and nothing points to them.
 TUNABLES = {"glibc.malloc.tcache_count": "0", "glibc.malloc.mxfast": "0"}
-# The scan takes about 5 s for each GiB, and needs a third as much memory as it reads.
-SECONDS_PER_BYTE, LEAST_S, MOST_BYTES = 5 / 2**30, 0.015, 4 * 2**30
-# Beyond the first instant, scans take at most this share of the time.
-FREE_S, TIME_SHARE = 0.05, 1 / 4
+# A scan takes about 3 s for each GiB, and needs as much memory as it reads.
+SECONDS_PER_BYTE, LEAST_S, MOST_BYTES = 3 / 2**30, 0.002, 4 * 2**30
+# Beyond the first instant, scans take at most this share of the time. One that takes longer than
+# the third number is dear.
+FREE_S, TIME_SHARE, DEAR_S = 0.06, 1 / 4, 0.2
+LEAST_MOVE_BYTES = 4096
 # A shorter interval than this, as a factor of the steps, could miss a leak that is rare.
 LAST_FACTOR = 1.5
 MOST_CHILDREN = 8
@@ -40,7 +36,7 @@ class Scanner:
 
     def __init__(self, launch: Launch, tree: ProcessTree) -> None:
         self.scans: tuple[Scan, ...] = ()
-        self.why_not = _why_not(launch)
+        self.why_not, self._launch = _why_not(launch), launch
         self.types: Sequence[int] = ()
         """The addresses of `type` and `list`, if it is Python's probe that runs the program."""
         self.spent_s = 0.0
@@ -49,20 +45,27 @@ class Scanner:
         """What the first scan of each has found."""
 
     def is_due(self, step_samples: Sequence[Sample], stepping_s: float) -> bool:
-        """Tell whether to scan after this sample. A run of N steps does from N/4 on at least."""
+        """Tell whether to scan after this sample."""
         last = step_samples[-1]
         if self.why_not or last.step < 2 or self._has_scanned(last.step, within=2):
             return False
-        if self._steps and LAST_FACTOR * last.step > self._steps:
-            return False  # the scan after the last step comes next
-        cost_s = LEAST_S + SECONDS_PER_BYTE * last.counters.get("tree_memory_bytes", 0)
         if self._steps:
-            return last.step >= self._steps // (8 if cost_s < 4 * FREE_S else 4)
+            first = self._steps // (2 if _cost_s(last) > DEAR_S else 8)
+            is_time = first <= last.step <= self._steps / LAST_FACTOR
+            return is_time and self._is_worth_it(step_samples)
         is_losing = has_just_lost(self.scans) and not keeps_losing(self.scans)
         # A loop may end at any pass, and growth needs two scans before the last.
         is_rising = all(a.live_bytes < b.live_bytes for a, b in pairwise(step_samples[-3:]))
         is_needed = is_losing or (is_rising and last.step > 2 and len(self.scans) < 2)
-        return is_needed or self.spent_s + cost_s <= FREE_S + TIME_SHARE * stepping_s
+        return is_needed or self.spent_s + _cost_s(last) <= FREE_S + TIME_SHARE * stepping_s
+
+    def _is_worth_it(self, step_samples: Sequence[Sample]) -> bool:
+        """In a run of set length, a dear scan is for an arm's first run, and for memory that moves."""
+        last = step_samples[-1]
+        if self.scans or not self._steps or _cost_s(last) <= DEAR_S:
+            return True
+        sizes = [sample.live_bytes for sample in step_samples if sample.step >= last.step / 4]
+        return not self._launch.is_a_repeat and max(sizes) - min(sizes) > LEAST_MOVE_BYTES
 
     def explains(self, step_samples: Sequence[Sample]) -> bool:
         """Tell whether most of the growth between the last two scans is lost."""
@@ -72,10 +75,11 @@ class Scanner:
         live = {sample.step: sample.live_bytes for sample in step_samples}
         return now.lost_bytes - was.lost_bytes > 3 / 4 * abs(live[now.step] - live[was.step])
 
-    def scan_at_the_end(self, last: Sample) -> bool:
+    def scan_at_the_end(self, step_samples: Sequence[Sample]) -> bool:
         """Scan unless the last scan is recent, and tell whether that has added one."""
-        count = len(self.scans)
-        if last.step >= 2 and not self._has_scanned(last.step, within=LAST_FACTOR):
+        count, last = len(self.scans), step_samples[-1]
+        is_stale = last.step >= 2 and not self._has_scanned(last.step, within=LAST_FACTOR)
+        if is_stale and self._is_worth_it(step_samples):
             self.scan(last)
         return len(self.scans) > count
 
@@ -91,8 +95,11 @@ class Scanner:
         if self.why_not or counters.get("tree_memory_bytes", 0) > MOST_BYTES:
             self.why_not = self.why_not or ("" if self.scans else "it has over 4 GiB in RAM")
             return
+        if (program := scanner(self._launch.cache_root)) is None:
+            self.why_not = "the scan needs a C compiler, and a cache to compile into"
+            return
         try:
-            main = self._totals(self._tree.main_pid)
+            main = self._totals(program, self._tree.main_pid)
         except OSError:
             self.why_not = "" if self.scans else "its memory cannot be read here"
             return
@@ -100,7 +107,7 @@ class Scanner:
             self.scans, self.why_not = (), "its malloc is not glibc's"
             return
         pids = self._tree.child_pids() if counters.get("children") else []
-        gains = [*self._gains_of(pids)] if len(pids) <= MOST_CHILDREN else []
+        gains = [*self._gains_of(program, pids)] if len(pids) <= MOST_CHILDREN else []
         lost_bytes, lost_blocks, live_bytes = map(
             sum, zip((main.lost_bytes, main.lost_blocks, 0), *gains, strict=True)
         )
@@ -108,32 +115,32 @@ class Scanner:
         self.scans += (Scan(last.step, lost_bytes, lost_blocks, child_bytes),)
         self.spent_s += time.monotonic() - began_s
 
-    def _gains_of(self, pids: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    def _gains_of(self, program: Path, pids: Sequence[int]) -> Iterator[tuple[int, int, int]]:
         """Since each child's first scan, so that one that comes or goes changes nothing."""
         for pid in pids:
             with suppress(OSError):
                 variables = Path(f"/proc/{pid}/environ").read_bytes()
                 if all(f"{name}={value}".encode() in variables for name, value in TUNABLES.items()):
-                    now = self._totals(pid)
+                    now = self._totals(program, pid)
                     was = self._children.setdefault(pid, now)
                     if now.malloc_bytes:
                         lost = now.lost_bytes - was.lost_bytes, now.lost_blocks - was.lost_blocks
                         yield *lost, now.live_bytes - was.live_bytes
 
-    def _totals(self, pid: int) -> Totals:
+    def _totals(self, program: Path, pid: int) -> Totals:
         """A running thread would move pointers from what has not been read yet to what has."""
-        from leaklab.runner.scan.lost import PythonTypes, find_lost  # a bundle may lack NumPy
-
         runs = pid != self._tree.main_pid or Path(f"/proc/{pid}/task").stat().st_nlink > 3
         try:
             if runs:
                 os.kill(pid, signal.SIGSTOP)
-            return find_lost(pid, PythonTypes(*self.types) if self.types else None)
-        except (ValueError, IndexError) as error:
-            raise ProcessLookupError from error  # it has ended in the middle
+            return find_lost(program, pid, self.types)
         finally:
             if runs:
                 os.kill(pid, signal.SIGCONT)
+
+
+def _cost_s(last: Sample) -> float:
+    return LEAST_S + SECONDS_PER_BYTE * last.counters.get("tree_memory_bytes", 0)
 
 
 def _why_not(launch: Launch) -> str:
@@ -143,8 +150,8 @@ def _why_not(launch: Launch) -> str:
     if sampling and not sampling.protocol:
         return "it does not wait between its steps"
     is_recent = library == "glibc" and [*map(int, version.split(".")[:2])] >= [2, 31]
-    if not (is_recent and platform.machine() == "x86_64" and find_spec("numpy")):
-        return "the scan needs x86-64, glibc 2.31 and NumPy"
+    if not (is_recent and platform.machine() == "x86_64"):
+        return "the scan needs x86-64 and glibc 2.31"
     return (
         "" if TUNABLES.items() <= _tunables(launch.variables).items() else "it sets GLIBC_TUNABLES"
     )

@@ -89,19 +89,21 @@ class StepSampler(Sampler):
         if self._was_stopping:  # the census has found nothing that is worth more steps
             self._begin_closing(message)
             return
-        if recorder.paused:
+        if has_counted := recorder.paused:
             recorder.read({})  # which takes the census's peak with it
             recorder.paused = False
         recorder.steps_done = message["number"]
         if message["ending"] != "cut":  # which may have freed what the loop had kept
             recorder.sample(message["event"], message["counters"])
+            if has_counted:
+                self._censuses.note_pages(*recorder.step_samples[-2:])
         self._lengths.note(recorder.steps_done, message["caches"])
         batch = None if self._has_no_more_steps else self._plan(began_s)
         if self.ending:
             return
         if self._has_no_more_steps:
             if message["ending"] != "cut" and recorder.step_samples:
-                self._scanner.scan_at_the_end(recorder.step_samples[-1])
+                self._scanner.scan_at_the_end(recorder.step_samples)
         elif census := self._censuses.due(recorder.step_samples, self.stepping_s, not batch):
             self._was_stopping, self.stopped, recorder.paused = not batch, False, True
             self._due = recorder.steps_done + census.most_steps

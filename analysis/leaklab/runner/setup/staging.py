@@ -86,6 +86,8 @@ def staged(
             program.limits,
             may_freeze=request.asks_growth,
             looks_inside=request.asks_growth,
+            is_a_repeat=request.repeat > 1,
+            cache_root=workspace.cache_root,
             runs_whole=request.runs_whole,
             gpus=(gpu,) if gpu else all_gpus() if chooses else (),
             shares_gpu=request.shares_gpu,

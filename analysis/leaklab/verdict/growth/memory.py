@@ -56,7 +56,7 @@ def _sees_more(second: Trend, first: Trend, exact: Sequence[Trend]) -> bool:
 
 def _downgrade_idle_tables(parts: Sequence[Trend]) -> list[Trend]:
     """A table doubles on schedule until its entries stop, and only they show when that is."""
-    ending = any(trend.shape == "slowing" for trend in parts)
+    ending = any(trend.shape == "slowing" or trend.ended_late for trend in parts)
     return [
         as_inconclusive(trend) if ending and trend.shape == "staircase" else trend
         for trend in parts

@@ -39,16 +39,20 @@ def thread_stack_growth(
     return Stacks(reserved, max(resident, 0)) if resident < reserved / 2 else None
 
 
-def resident_growth(runs: Sequence[Columns]) -> Estimate | None:
-    """Return how far resident memory outgrows live memory, from step 2 to the last quarter."""
+def resident_growth(runs: Sequence[Columns], own_bytes: Sequence[int]) -> Estimate | None:
+    """Return how far resident memory outgrows live memory, from step 2 to the last quarter.
+
+    `own_bytes` is what each run's censuses have added.
+    """
     ranges = []
-    for run in runs:
+    for run, by_censuses in zip(runs, own_bytes, strict=True):
         resident = run["anon_resident_bytes"]
         live = np.nansum([run[name] for name in _LIVE_PAGES], axis=0)
         if np.isnan(resident).any() or np.isnan(run["heap_bytes"]).any():
             return None
         late = run["step"] >= run["step"][-1] * 3 / 4
         gained = resident[late] - resident[1:3].max() - np.maximum(live[late] - live[1:3].min(), 0)
+        gained -= by_censuses
         ranges.append(np.maximum([np.median(gained), gained.min(), gained.max()], 0))
     values, lows, highs = np.array(ranges).T
     return Estimate(fmean(values), float(lows.min()), float(highs.max()))

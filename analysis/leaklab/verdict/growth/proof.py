@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from leaklab.store.inspection import Holder
+from leaklab.store.inspection import Holder, Scan
 from leaklab.verdict.growth.series import Series
 from leaklab.verdict.growth.shapes import fit
 from leaklab.verdict.growth.trend import MIN_STEPS
@@ -36,7 +36,8 @@ def with_proof(
     memory: Trend, findings: Sequence[Findings], steps: int, has_filled_memory: bool
 ) -> tuple[Trend, Observations]:
     """Return the trend of host memory with its verdict, and what is known of where it goes."""
-    scans = [one.scans for one in findings if len(one.scans) > 2]
+    # Where there was time for two scans only, all that was lost before the first is an interval.
+    scans = [(Scan(0, 0, 0),) * (len(f.scans) == 2) + f.scans for f in findings if len(f.scans) > 1]
     lost_bytes = fmean(map(lost_per_step, scans)) if scans else None
     # A curve that grows too stands in for the third interval.
     is_lost = bool(scans) and all(keeps_losing(one, 2 if memory.grows else 3) for one in scans)
@@ -55,7 +56,7 @@ def with_proof(
     accounts = bool(holder and holder.bytes_per_step >= HOLDER_SHARE * memory.rate.value)
     holder = holder if accounts or is_kept else None
     why_not = next(filter(None, (one.why_not_scanned for one in findings)), "")
-    is_scanned = any(len(one.scans) > 1 for one in findings)
+    is_scanned = bool(scans)
     is_in_reach = memory.counter in _SCANNED or (memory.counter == _OF_CHILDREN and of_children)
     if is_scanned and not (proven or is_in_reach):
         place = "in a child process" if "child" in memory.counter else "outside malloc"

@@ -186,7 +186,9 @@ def _judge(
         caches=bounded,
         references=drifts,
         garbage_bytes=observations.garbage_per_step(runs),
-        resident=observations.resident_growth(runs),
+        resident=observations.resident_growth(
+            runs, [f.census.resident_bytes if f.census else 0 for f in findings]
+        ),
         first_rise_bytes=observations.first_rise(runs, needed),
         stacks=stacks,
     )

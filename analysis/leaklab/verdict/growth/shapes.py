@@ -43,6 +43,7 @@ class Fit:
     high: float
     """For a level curve, the growth per step that it rules out."""
     min_steps_to_detect: float = 0
+    ended_late: bool = False
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,8 @@ def _level(window: _Window, precision: float, negligible_rate: float) -> Fit | N
     if 0 < len(jumps) <= 2 and history.new_highs.max() > history.run_up / 3:
         # One jump is no leak, but it is also all that would show of a leak that is this rare.
         shape, resolution = "jump", max(resolution, history.new_highs.max() / series.end)
-    return Fit(shape, window.rate.value, window.rate.bounds()[0], resolution)
+    ended_late = shape == "levels-off" and len(jumps) > 0 and jumps[-1] > series.end / 2
+    return Fit(shape, window.rate.value, window.rate.bounds()[0], resolution, 0, ended_late)
 
 
 def _drifts(samples: Series, precision: float) -> bool:
@@ -197,4 +199,4 @@ def _drifts(samples: Series, precision: float) -> bool:
     thirds = np.array_split(samples.y, 3)
     lows, highs = np.diff([[part.min(), part.max()] for part in thirds], axis=0).T
     is_even = lows.max() < NOISE_FACTOR * lows.min()
-    return bool(len(samples) >= 2 * BLOCKS and is_even and min(*lows, *highs) > precision)
+    return bool(len(samples) > 1.5 * BLOCKS and is_even and min(*lows, *highs) > precision)

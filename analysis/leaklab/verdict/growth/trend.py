@@ -65,14 +65,9 @@ def _judge_run(counter: str, series: Series, precision: float, error: float) -> 
         steps = found.min_steps_to_detect
         return Trend(counter, "leak", found.shape, rate, rate.high, is_narrow, steps)
     if found.shape in LEVEL:
-        settled = found.shape != "jump"
+        detectable, settled = max(rate.high + error / series.span, least), found.shape != "jump"
         return Trend(
-            counter,
-            "no-leak",
-            found.shape,
-            rate,
-            max(rate.high + error / series.span, least),
-            settled,
+            counter, "no-leak", found.shape, rate, detectable, settled, ended_late=found.ended_late
         )
     return Trend(counter, "inconclusive", found.shape, rate, rate.high)
 

@@ -142,7 +142,7 @@ def _shape(arm: ArmVerdict, trend: Trend, wording: StepWording) -> str:
     if trend.grows:
         return f"grows by {'about ' * (trend.shape == 'staircase')}{rate} for all {seen}"
     if trend.shape == "slight":
-        return f"grows by {rate}, too little to call a leak in {seen}"
+        return f"may grow by {rate}, which its curve does not show in {seen}"
     if trend.shape == "unlike-declared":
         return f"grows by {rate}, which fits neither the declared caches nor a leak beside them"
     if trend.verdict == "inconclusive":
