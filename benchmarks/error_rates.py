@@ -17,7 +17,8 @@ Random = np.random.Generator
 
 def _correlated(random: Random) -> Floats:
     """The last 2 to 100 entries, of random sizes."""
-    return np.convolve(random.random(STEPS + 1), np.ones(random.integers(2, 100)))[: STEPS + 1]
+    sizes: Floats = np.convolve(random.random(STEPS + 1), np.ones(random.integers(2, 100)))
+    return sizes[: STEPS + 1]
 
 
 def _random_keys(random: Random) -> Floats:

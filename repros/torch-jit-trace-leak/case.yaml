@@ -85,7 +85,7 @@ scales:
   quick:
     description: A BERT of the size that the transformers tests use.
     steps: 24
-    repeats: 2
+    repeats: 1
   faithful:
     description: The same BERT, for longer. The pull request names no model and no count.
     steps: 64

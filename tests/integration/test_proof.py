@@ -38,7 +38,8 @@ def cases(quick, **sources):
     while_a_backlog_drains="kept += [bytes(975) for _ in range(900)]\n"
     "def step(): kept.pop(); libc.malloc(1000)",
     a_tracked_object="def step(): never_free([bytes(900)])",
-    in_a_thread="def step(): t = threading.Thread(target=libc.malloc, args=[1000]); t.start(); t.join()",
+    in_a_thread="def step():\n t = threading.Thread(target=libc.malloc, args=[1000])\n"
+    " t.start(); t.join()",
     in_a_child="asks, answers = os.pipe(), os.pipe()\nif not os.fork():\n"
     " while os.read(asks[0], 1): libc.malloc(1000); os.write(answers[1], b'.')\n"
     "def step(): os.write(asks[1], b'.'); os.read(answers[0], 1)",
@@ -54,7 +55,8 @@ def test_blocks_that_nothing_points_to_are_a_leak(check, source):
     in_python_ints="slots = [None] * 5000\ndef step(): slots[next(n)] = libc.malloc(1000)",
     in_sqlite="db = sqlite3.connect(':memory:'); db.execute('create table t (b)')\n"
     "def step(): db.execute('insert into t values (?)', [bytes(4000)])",
-    in_a_c_array="slots = (ctypes.c_void_p * 5000)()\ndef step(): slots[next(n)] = libc.malloc(1000)",
+    in_a_c_array="slots = (ctypes.c_void_p * 5000)()\n"
+    "def step(): slots[next(n)] = libc.malloc(1000)",
     by_weak_references="slots, seen = [None] * 5000, weakref.WeakSet()\nclass A: pass\n"
     "def step(): a = slots[next(n)] = A(); seen.add(a)",
 )
@@ -77,7 +79,8 @@ def test_reachable_growth_is_a_leak_once_it_is_past_ordinary_caches(check):
     " cache[str(next(n))] = bytes(1000)",
     equal="def step():\n kept.append(bytes(1000))\n if len(kept) == 4321: kept.clear()",
     sliced="def step(): kept.append(bytes(1000)); del kept[:-4321]",
-    replaced="def step():\n global kept\n kept.append(bytes(1000))\n if len(kept) > 4321: kept = []",
+    replaced="def step():\n global kept\n kept.append(bytes(1000))\n"
+    " if len(kept) > 4321: kept = []",
     two_tables="cache, order = {}, collections.deque()\ndef step():\n order.append(next(n))\n"
     " cache[order[-1]] = bytes(1000)\n if len(order) > 4321: del cache[order.popleft()]",
 )
@@ -89,7 +92,8 @@ def test_a_hand_made_cache_is_found_with_its_bound(check, source):
 
 @cases(
     2,
-    by_an_alias="from time import monotonic as now\ndef step():\n kept.append((now(), bytes(1000)))\n"
+    by_an_alias="from time import monotonic as now\n"
+    "def step():\n kept.append((now(), bytes(1000)))\n"
     " while kept[0][0] < now() - 60: del kept[0]",
     by_a_size_that_it_counts="total = 0\ndef step():\n global total\n kept.append(bytes(1000))\n"
     " total += 1000\n while total > 10**7: total -= len(kept.pop(0))",

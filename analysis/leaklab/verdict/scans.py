@@ -5,7 +5,8 @@ from itertools import pairwise
 
 from leaklab.store.inspection import Scan
 
-# The scans must find so many more lost blocks. Each interval must have this share of the best pace.
+# The scans must find so many more lost blocks. The last interval must have this share of the best
+# pace, or the loss may have been a start-up's.
 LEAST_BLOCKS, LEAST_PACE = 3, 1 / 4
 # Less growth of the children's live blocks may be their free lists.
 LEAST_CHILD_BYTES = 4096
@@ -18,7 +19,7 @@ def lost_per_step(scans: Sequence[Scan]) -> float:
 
 
 def keeps_losing(scans: Sequence[Scan], intervals: int = 3) -> bool:
-    """Tell whether it has lost memory at a like pace in each of the last so many intervals."""
+    """Tell whether it has lost memory in each of the last so many intervals, and still does."""
     last = scans[-intervals - 1 :]
     if len(last) <= intervals or last[-1].lost_blocks - last[0].lost_blocks < LEAST_BLOCKS:
         return False
@@ -42,4 +43,4 @@ def children_per_step(scans: Sequence[Scan]) -> float:
 
 def _steady_pace(sizes: Sequence[tuple[int, int]]) -> float:
     paces = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(sizes)]
-    return paces[-1] if min(paces) > LEAST_PACE * max(paces) > 0 else 0
+    return paces[-1] if min(paces) > 0 and paces[-1] > LEAST_PACE * max(paces) else 0

@@ -4,7 +4,6 @@ import gc
 from time import monotonic
 from typing import Any, Callable, Dict
 
-from ..allocators import libc
 from ..counters import InsideCounters, clear_caches
 from ..threads import EndingThreads
 from .caches import Caches, Followed, References
@@ -13,8 +12,6 @@ from .copies import Copy
 from .trimming import TrimmingTest
 
 COPY_WITHIN_S = 10
-# More freed memory is given back after a census, or it would pass for the program's own.
-NOTABLE_BYTES = 4 * 2**20
 
 
 class Inspection:
@@ -38,7 +35,6 @@ class Inspection:
     ) -> Any:
         """Yield the batches of a census and of its trials. Then tell the findings, or None."""
         self._settle()
-        free_bytes = self._free_bytes()
         before, interval_s = self._counters.weigh(), 0.0
         census = CensusTaker(
             step, self.caches.tables(), self._settle, self._counters.weigh, spare_bytes
@@ -67,8 +63,6 @@ class Inspection:
             for now, was, by_steps in zip(self._counters.weigh(), before, gained)
         )
         self._counters.leave_out(*left)
-        if hasattr(libc, "malloc_trim") and self._free_bytes() - free_bytes > NOTABLE_BYTES:
-            libc.malloc_trim(0)
 
     def _follow(self, census: CensusTaker) -> Dict[str, Any]:
         holders = [
@@ -101,9 +95,6 @@ class Inspection:
                     one.release(one.wanted, None)
             copy.answer(dict(cache.describe(), counters=self._counters.read()))
         return dict(copy.wait(COPY_WITHIN_S) or dict(cache.describe(), counters={}), in_a_copy=True)
-
-    def _free_bytes(self) -> int:
-        return self._counters.malloc.read().get("free_heap_bytes", 0)
 
     def _settle(self) -> None:
         self._threads.wait()

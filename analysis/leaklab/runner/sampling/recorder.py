@@ -30,6 +30,7 @@ class Recorder:
         self.ready = False
         self.paused = False
         """What a look inside takes is no part of a curve."""
+        self._own_pages_bytes = 0
         self.caches: tuple[FillingCache, ...] = ()
         self.loop: Loop | None = None
         self.tree, self._threads = tree, threads
@@ -78,6 +79,8 @@ class Recorder:
         self.note(poll, step)
         self.close_window()
         counters = combine_counters(inside, poll | expensive)
+        if "other_resident_bytes" in counters:
+            counters["other_resident_bytes"] -= self._own_pages_bytes
         sample = Sample(self.elapsed_s, kind, step, counters, phase_label(phase))
         # A program that has just ended leaves nothing to read.
         if poll:
@@ -86,6 +89,13 @@ class Recorder:
                 self.step_samples.append(sample)
         self.ready = True
         return sample
+
+    def leave_out_last_rise_of_pages(self) -> None:
+        """A census touches pages that malloc had not, which would pass for another allocator's."""
+        before, after = (sample.counters for sample in self.step_samples[-2:])
+        if "other_resident_bytes" in before.keys() & after.keys():
+            self._own_pages_bytes += after["other_resident_bytes"] - before["other_resident_bytes"]
+            after["other_resident_bytes"] = before["other_resident_bytes"]
 
     def read(self, inside: Mapping[str, int]) -> dict[str, int]:
         """Return the counters of a sample that is not kept."""

@@ -27,8 +27,8 @@ LEAST_MOVE_BYTES = 4096
 # A shorter interval than this, as a factor of the steps, could miss a leak that is rare.
 LAST_FACTOR = 1.5
 MOST_CHILDREN = 8
-# The walk must find this share of what malloc itself calls live.
-LEAST_FOUND_SHARE = 0.9
+# The walk must find this share of the live heap. A program may count another heap in that, as Go's.
+LEAST_FOUND_SHARE = 0.1
 
 
 class Scanner:
@@ -60,7 +60,7 @@ class Scanner:
         return is_needed or self.spent_s + _cost_s(last) <= FREE_S + TIME_SHARE * stepping_s
 
     def _is_worth_it(self, step_samples: Sequence[Sample]) -> bool:
-        """In a run of set length, a dear scan is for an arm's first run, and for memory that moves."""
+        """With a set length, a dear scan is for an arm's first run, and for memory that moves."""
         last = step_samples[-1]
         if self.scans or not self._steps or _cost_s(last) <= DEAR_S:
             return True

@@ -97,6 +97,7 @@ class StepSampler(Sampler):
             recorder.sample(message["event"], message["counters"])
             if has_counted:
                 self._censuses.note_pages(*recorder.step_samples[-2:])
+                recorder.leave_out_last_rise_of_pages()
         self._lengths.note(recorder.steps_done, message["caches"])
         batch = None if self._has_no_more_steps else self._plan(began_s)
         if self.ending:

@@ -11,46 +11,40 @@
 #define TABLE_BITS 30
 #define TABLE_PAGES ((1 << TABLE_BITS) / PAGE)
 #define LONG_BLOCK 2048
-#define HUGE_BLOCK (1 << 24)
+#define LARGE_BLOCK (1 << 20)
 #define MOST_REFERENCES (1ul << 22)
 #define INT_DIGIT_BITS 30
 
 static word type_type, list_type;
 static char *is_marked;
 /* Long blocks are followed last, by when it is known which of them are the items of a list. */
-static LIST(size_t) pending, pending_long, huge;
-/* For each page: the number of the first block in it, plus one. Huge blocks are listed apart. */
+static LIST(size_t) pending, pending_long;
+/* For each page: the number of the first block in it, plus one. */
 static uint32_t *first_in_page[1 << (ADDRESS_BITS - TABLE_BITS)];
+
+/* Stale words point into a large block by chance, and whoever can free it knows its start. So only
+ * a pointer into its first part counts, which leaves room for any header and alignment. */
+static word reach_of(const struct block *block) {
+    return block->size > LARGE_BLOCK ? LARGE_BLOCK / 8 : block->size;
+}
 
 static void index_blocks(void) {
     for (size_t at = 0; at < blocks.count; at++) {
-        word start = blocks.at[at].start, last = start + blocks.at[at].size - 1;
-        for (word table = start >> TABLE_BITS; table <= last >> TABLE_BITS; table++)
-            first_in_page[table] = first_in_page[table] ?: need(calloc(TABLE_PAGES, 4));
-        if (blocks.at[at].size > HUGE_BLOCK)
-            ADD(huge, at);
+        word start = blocks.at[at].start, last = start + reach_of(&blocks.at[at]) - 1;
         for (word page = start / PAGE; page <= last / PAGE; page++) {
-            uint32_t *first = &first_in_page[page / TABLE_PAGES][page % TABLE_PAGES];
-            *first = *first ?: at + 1;
-            if (blocks.at[at].size > HUGE_BLOCK && page < last / PAGE - 1)
-                page = last / PAGE - 1;
+            uint32_t **table = &first_in_page[page / TABLE_PAGES];
+            *table = *table ?: need(calloc(TABLE_PAGES, sizeof **table));
+            (*table)[page % TABLE_PAGES] = (*table)[page % TABLE_PAGES] ?: at + 1;
         }
     }
 }
 
 static struct block *block_of(word address) {
     uint32_t *table = address >> ADDRESS_BITS ? NULL : first_in_page[address >> TABLE_BITS];
-    if (!table)
+    if (!table || !table[address / PAGE % TABLE_PAGES])
         return NULL;
-    size_t first = table[address / PAGE % TABLE_PAGES], at = first - 1;
-    if (!first) {
-        size_t low = 0, high = huge.count;
-        while (high - low > 1) {
-            size_t middle = (low + high) / 2;
-            *(blocks.at[huge.at[middle]].start <= address ? &low : &high) = middle;
-        }
-        at = huge.count ? huge.at[low] : 0;
-    } else if (at + 1 < blocks.count && blocks.at[at + 1].start <= address) {
+    size_t at = table[address / PAGE % TABLE_PAGES] - 1;
+    if (at + 1 < blocks.count && blocks.at[at + 1].start <= address) {
         /* The blocks in a page are often of one size, which gives a good guess. */
         at += 1 + (address - blocks.at[at + 1].start) / (blocks.at[at + 1].size + 8);
         at = at < blocks.count ? at : blocks.count - 1;
@@ -59,7 +53,7 @@ static struct block *block_of(word address) {
         while (blocks.at[at].start > address)
             at--;
     }
-    return address - blocks.at[at].start < blocks.at[at].size ? &blocks.at[at] : NULL;
+    return address - blocks.at[at].start < reach_of(&blocks.at[at]) ? &blocks.at[at] : NULL;
 }
 
 static void mark(word address) {

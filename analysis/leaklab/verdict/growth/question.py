@@ -39,10 +39,11 @@ def judge_growth(
         return found
     filling = [[*filter(caches.is_steady, record.caches)] for record in arm.records]
     runs = [columns_of(run.step_samples) for run in arm.runs]
-    curves = _Curves(runs, filling, _error_bytes(arm.runs[0].step_samples), arm.precision_bytes)
     findings = [Findings(r.scans, r.why_not_scanned, r.census) for r in arm.records]
+    error_bytes = _error_bytes(arm.runs[0].step_samples)
+    curves = _Curves(runs, filling, findings, error_bytes, arm.precision_bytes)
     is_full = any(r.near_limit and r.near_limit.name == "memory" for r in arm.records)
-    verdict = _judge(curves, findings, declared, arm.steps, wording, arm.on_gpu, is_full)
+    verdict = _judge(curves, declared, arm.steps, wording, arm.on_gpu, is_full)
     loop_ended = any(record.loop and record.loop.ended for record in arm.records)
     return dataclasses.replace(
         verdict, observed=dataclasses.replace(verdict.observed, loop_ended=loop_ended)
@@ -51,8 +52,10 @@ def judge_growth(
 
 def judge_so_far(step_samples: Sequence[Sample], findings: Findings | None = None) -> ArmVerdict:
     """Return the verdict on a run that is still going, for the stopping rule."""
-    curves = _Curves([columns_of(step_samples)], [[]], _error_bytes(step_samples))
-    return _judge(curves, [findings or Findings()], (), step_samples[-1].step, StepWording())
+    curves = _Curves(
+        [columns_of(step_samples)], [[]], [findings or Findings()], _error_bytes(step_samples)
+    )
+    return _judge(curves, (), step_samples[-1].step, StepWording())
 
 
 def _error_bytes(step_samples: Sequence[Sample]) -> float:
@@ -65,9 +68,15 @@ class _Curves:
 
     runs: Sequence[Columns]
     filling: Sequence[Sequence[FillingCache]]
+    findings: Sequence[Findings]
     error_bytes: float = 0
     precision_bytes: float | None = None
     subtracted: bool = False
+
+    @property
+    def census_bytes(self) -> list[int]:
+        """Return the freed pages that each run's censuses have left in RAM."""
+        return [one.census.resident_bytes if one.census else 0 for one in self.findings]
 
     def judge(self, counter: str) -> Trend | None:
         """Without what bounded caches hold. None if it was not read."""
@@ -81,7 +90,11 @@ class _Curves:
         if counter == "other_resident_bytes" and trend.verdict != "no-leak":
             if all(map(_follows_the_heap, self.runs)):
                 return dataclasses.replace(trend, verdict="no-leak", shape="flat", settled=False)
-            return trend if all(map(_outgrows_the_heap, self.runs)) else as_inconclusive(trend)
+            return (
+                trend
+                if all(map(_outgrows_the_heap, self.runs, self.census_bytes))
+                else as_inconclusive(trend)
+            )
         return trend
 
     def with_arrow(self, counters: Sequence[str]) -> list[str]:
@@ -128,14 +141,13 @@ class _Curves:
 
 def _judge(
     curves: _Curves,
-    findings: Sequence[Findings],
     declared: Sequence[DeclaredCache],
     steps: int,
     wording: StepWording,
     on_gpu: bool = False,
     has_filled_memory: bool = False,
 ) -> ArmVerdict:
-    runs = curves.runs
+    runs, findings = curves.runs, curves.findings
     if min((len(run["step"]) for run in runs), default=0) <= MIN_STEPS:
         more = MIN_STEPS if steps < MIN_STEPS and not wording.tick_s else "more samples"
         return ArmVerdict(
@@ -186,9 +198,7 @@ def _judge(
         caches=bounded,
         references=drifts,
         garbage_bytes=observations.garbage_per_step(runs),
-        resident=observations.resident_growth(
-            runs, [f.census.resident_bytes if f.census else 0 for f in findings]
-        ),
+        resident=observations.resident_growth(runs, curves.census_bytes),
         first_rise_bytes=observations.first_rise(runs, needed),
         stacks=stacks,
     )
@@ -218,10 +228,10 @@ def _follows_the_heap(run: Columns) -> bool:
     return other.run_up <= live.run_up + PAGES_BYTES
 
 
-def _outgrows_the_heap(run: Columns) -> bool:
+def _outgrows_the_heap(run: Columns, census_bytes: int) -> bool:
     """Pages that malloc has had all along count as other pages when they are first touched."""
     other, live, free = (
         run[name][1:] for name in ("other_resident_bytes", "heap_bytes", "free_heap_bytes")
     )
-    untouched = np.fmax.reduce(live + free) - live[0]
+    untouched = np.fmax.reduce(live + free) - live[0] - census_bytes
     return not np.fmax.reduce(other) - other[0] <= untouched

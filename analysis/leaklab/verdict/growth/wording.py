@@ -68,11 +68,11 @@ def lost_or_held(arm: ArmVerdict, wording: StepWording) -> str:
     if observed.lost_bytes is None:
         why = observed.why_not_scanned or "the run has too few scans for lost memory, or none"
         return f"Lost or held is not known, as {why}."
-    lost_bytes = min(observed.lost_bytes, rate) * (arm.memory.proof == "lost")
+    lost_bytes = min(observed.lost_bytes, rate)
     if lost_bytes >= ALL_SHARE * rate:
         return "All of it is lost: nothing points to it."
     holder = f", by {observed.held_by}" if observed.held_by else ""
-    if not lost_bytes:
+    if lost_bytes < 1:
         return f"None of it is shown to be lost. It is held{holder}."
     lost, held = wording.rate(lost_bytes), wording.rate(rate - lost_bytes)
     return f"At least {lost} is lost, and at most {held} is held{holder}."
