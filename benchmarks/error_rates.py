@@ -17,8 +17,8 @@ Random = np.random.Generator
 
 def _correlated(random: Random) -> Floats:
     """The last 2 to 100 entries, of random sizes."""
-    sizes: Floats = np.convolve(random.random(STEPS + 1), np.ones(random.integers(2, 100)))
-    return sizes[: STEPS + 1]
+    sizes = np.convolve(random.random(STEPS + 1), np.ones(random.integers(2, 100)))
+    return np.asarray(sizes[: STEPS + 1], float)
 
 
 def _random_keys(random: Random) -> Floats:
