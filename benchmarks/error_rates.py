@@ -23,7 +23,7 @@ def _correlated(random: Random) -> Floats:
 
 def _random_keys(random: Random) -> Floats:
     firsts = np.unique(random.integers(0, random.integers(20, 200), STEPS), return_index=True)[1]
-    return np.bincount(firsts + 1, minlength=STEPS + 1).cumsum() / 10
+    return np.asarray(np.bincount(firsts + 1, minlength=STEPS + 1).cumsum() / 10, float)
 
 
 # Each is in units of SIZE_BYTES.

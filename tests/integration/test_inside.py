@@ -2,6 +2,7 @@
 
 import csv
 import os
+import sys
 import uuid
 
 import pytest
@@ -156,6 +157,11 @@ def test_a_reference_that_is_given_up_is_named_with_its_rate(check):
     assert (found["exit"], found["resource"], found["shape"]) == (1, "references", "falling")
     assert found["references"] == [{"object": "repro.thing (dict)", "per_step": -1}]
     assert "gives up 1 reference to repro.thing (dict) per step" in found["reason"]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="None has no count")
+def test_a_reference_to_none_that_is_given_up_is_followed_too(check):
+    assert check(drift("Py_DecRef", "None"))["shape"] == "falling"
 
 
 @pytest.mark.network

@@ -178,8 +178,11 @@ class Followed(Cache):
 class References(Followed):
     """An object whose reference count falls. That count stands for its length."""
 
+    def _container(self) -> Any:
+        return self.held  # the object itself may be None
+
     def has_changed(self, owner: Any) -> bool:
-        self.length = sys.getrefcount(owner)
+        self.length = sys.getrefcount(owner[0])
         return True
 
     def tables(self, owner: Any) -> List[Any]:

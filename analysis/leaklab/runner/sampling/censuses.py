@@ -84,7 +84,7 @@ class Censuses:
         step = step_samples[-1].step
         if step < (self._steps // 16 + 2 if self._steps else FIRST_STEP):
             return False
-        if not self._taken_at and (is_stopping or self._steps):
+        if not self._taken_at and (is_stopping or self._steps or stepping_s > self._most_s / 4):
             return True
         if self._taken_at and (
             step < AGAIN_FACTOR * self._taken_at[-1] or self._holder(step_samples)

@@ -37,7 +37,9 @@ def judge_references(censuses: Sequence[Census | None]) -> tuple[tuple[Drift, ..
 def _reaches_zero(drift: Drift) -> bool | None:
     """Whether the count itself fell in a line from the census to the end. None is too few steps."""
     counts = Series(*np.array(drift.counts, float).reshape(-1, 2).T)
-    if len(counts) <= MIN_STEPS or counts.end < 2 * counts.x[0]:
+    if len(counts) <= MIN_STEPS:
         return None
     found = fit(Series(counts.x, -counts.y), 0)
-    return found.shape == "linear" and found.value >= -LEAST_PACE * drift.per_step
+    if found.shape != "linear" or found.value < -LEAST_PACE * drift.per_step:
+        return False
+    return True if counts.end >= 2 * counts.x[0] else None
