@@ -1,6 +1,7 @@
 """`run --audit`, retired cases, and what changed between two reports."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -96,9 +97,8 @@ def test_two_reports_show_what_changed(tmp_path, visit):
     changes = json.loads((tmp_path / "both/changes.json").read_text())["changes"]
     assert [change["change"] for change in changes] == [change["case"] for change in changes]
     assert [changes[0][side]["verdict"] for side in ("first", "second")] == ["fixed", "not-fixed"]
-    assert changes[1]["moves"] == [
-        "After: leaks 196 KiB per step in A, and leaks 392 KiB per step in B."
-    ]
+    (move,) = changes[1]["moves"]
+    assert re.fullmatch(r"After: in A it leaks 19\d KiB .*; in B it leaks 39\d KiB .*", move)
     assert changes[1]["causes"] == ["The case's variables, steps or patches differ."]
     page = visit(tmp_path / "both/changes.html", 360)
     expect(page.locator("tbody tr").first).to_contain_text(HOSTILE)

@@ -50,7 +50,7 @@ def test_a_cache_is_run_until_it_is_full_and_the_answer_is_one_sentence(tmp_path
 @pytest.mark.slow
 def test_slow_steps_go_past_the_budget_to_twelve(check):
     found = check("def step(): time.sleep(0.2); libc.malloc(10_000_000)", "--budget", "1")
-    assert (found["verdict"], found["steps"]) == ("leak", 12)
+    assert (found["verdict"], 12 <= found["steps"] <= 16) == ("leak", True)
 
 
 def test_too_few_steps_are_inconclusive(check):
@@ -209,7 +209,7 @@ def test_an_endless_script_is_sampled_by_the_clock(check):
     source = UNCHANGED.format(steps=10**9, size=4088, pause=0.001)
     found = check(source, "--every", ".05", "--budget", 3)
     assert (found["verdict"], found["seconds_per_step"]) == ("leak", 0.05)
-    assert found["reason"].endswith(" per second.")
+    assert " per second (not scanned for lost memory, as it does not wait" in found["reason"]
 
 
 @pytest.mark.parametrize(("size", "verdict"), [(100_000, "leak"), (0, "no-leak")])

@@ -59,7 +59,7 @@ def test_the_reason_for_an_arm_that_is_off_follows_the_case_file(locked_case, tm
         assert leaklab("run", "--repeats", 1, cwd=tmp_path).returncode == 0
     reason = entries_on_llvm(tmp_path / "reports/latest")["case", "fix"]["reason"]
     assert reason == (
-        "Only before was run: it leaks 97.7 KiB per step. "
+        "Only before was run: it leaks 97.7 KiB per step, all of it lost. "
         "The arm after needs --extra risky. It is large."
     )
 

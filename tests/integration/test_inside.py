@@ -87,8 +87,15 @@ def test_a_list_shows_a_leak_that_is_too_small_for_the_curve(check):
 @pytest.mark.workflow
 def test_a_case_can_declare_a_native_cache(tmp_path):
     caches = {"plans": {"entries": 1000, "entry_size": "100kB"}}
-    write_case(tmp_path / "repros/declared", before=150_000, after=100_000, caches=caches)
-    write_case(tmp_path / "repros/unlike", before=50_000, after=100_000, caches=caches)
+    source = """
+        import ctypes, itertools, os
+        libc, plans, n = ctypes.CDLL(None), (ctypes.c_void_p * 1000)(), itertools.count()
+        libc.malloc.restype = ctypes.c_void_p
+        def step():
+            plans[next(n)] = libc.malloc(int(os.environ["LEAK"]))
+    """
+    write_case(tmp_path / "repros/declared", source, before=150_000, after=100_000, caches=caches)
+    write_case(tmp_path / "repros/unlike", source, before=50_000, after=100_000, caches=caches)
     leaklab("run", "--repeats", 1, cwd=tmp_path)
     declared, unlike = (comparisons(tmp_path)[name] for name in ("declared", "unlike"))
     assert (declared["after"]["verdict"], declared["after"]["shape"]) == ("no-leak", "bounded")

@@ -161,7 +161,8 @@ def test_a_failure_counts_the_same_in_a_case_and_in_verify(project, name):
 
 def test_the_reason_for_a_crash_still_gives_the_leak(project):
     reason = comparisons(project)["crashes"]["reason"]
-    assert reason.startswith("Before leaks 97.7 KiB per step, and was ended by signal 11")
+    assert reason.startswith("Before leaks 97.7 KiB per step, ")
+    assert " lost, and was ended by signal 11" in reason
 
 
 def test_the_after_arm_runs_until_it_would_show_the_before_arms_leak(project):

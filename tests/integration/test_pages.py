@@ -174,7 +174,7 @@ def test_an_arm_is_shown_though_its_partners_environment_is_off(visit, tmp_path)
     entry = comparisons(tmp_path)["case"]
     assert (entry["verdict"], entry["before"]["verdict"]) == ("not-run", "leak")
     assert entry["reason"] == (
-        "Only before was run: it leaks 97.7 KiB per step. "
+        "Only before was run: it leaks 97.7 KiB per step, all of it lost. "
         "The environment new needs --extra big. It is large."
     )
     expect(visit(tmp_path / "reports/latest/index.html").locator("figure")).to_have_count(1)

@@ -45,7 +45,7 @@ def test_a_failure_shows_the_rate_a_curve_and_the_stack_also_under_xdist(run, py
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(
         [
-            "Leak: test_get?4000? grows by 3.9* KiB per call *, held by fixture client.log*",
+            "Leak: test_get?4000? leaks 3.9* KiB per call, held by fixture client.log*",
             "▁*█  Live heap: +* MiB in 2,000 calls",
             "1. 3.9* KiB per call (100%) in get (conftest.py:8)",
             "*from test_get (test_it.py:6)",

@@ -12,7 +12,7 @@ libc, n, kept = ctypes.CDLL(None), itertools.count(1), []
 libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
 def never_free(thing): ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 """
-SLOW = pytest.mark.slow
+SLOW = pytest.mark.weekly
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def check(tmp_path):
 
 
 def cases(quick, **sources):
-    """All but the first few are left to the slow tests."""
+    """All but the first few are left to the weekly tests."""
     marks = [[] if at < quick else [SLOW] for at in range(len(sources))]
     named = zip(sources.items(), marks, strict=True)
     return pytest.mark.parametrize(

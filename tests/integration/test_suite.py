@@ -72,7 +72,7 @@ def test_leaks_are_ranked_doubts_are_shown_and_a_baseline_fails_only_new_ones(
         [
             "leaklab: suspect 1 of 1, *",
             "  1. 4* KiB per call * test_it.py::test_keeps",
-            "*held by test_it.kept (list)",
+            "*held by test_it.kept (list), which is never trimmed",
             "  ?  test_it.py::test_only_once fails when it is run again: *assert 'once' not in*",
             "  ?  test_it.py::test_crashes_the_second_time * exited with status 7",
             "Tests: 1 leaking, 2 inconclusive, 0 cleared by a close look, 5 not suspected, "

@@ -162,7 +162,7 @@ def test_a_loop_whose_effects_stay_within_it_is_run_longer(tmp_path):
         "subprocess.run(['true']); print('done')"
     )
     found = check(tmp_path, loop(set_up, body, 3), "--budget=2")
-    assert (found["verdict"], found["steps"] > 50) == ("leak", True)
+    assert (found["shape"], found["steps"] > 50) == ("linear", True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["my.db", "repro.py"]
 
 

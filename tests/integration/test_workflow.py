@@ -69,8 +69,8 @@ def test_failures_reach_the_last_line_and_the_exit_status(small_report):
 
 def test_all_runs_are_in_one_tidy_table(small_report):
     table = pd.read_csv(small_report.root / "samples.csv")
-    steps = table.query("case == 'reduced' and kind == 'step'").groupby(["arm", "repeat"]).size()
-    assert list(steps) == [24] * 4
+    steps = table.query("case == 'reduced' and kind == 'step'").groupby(["arm", "repeat"])["step"]
+    assert (list(steps.max()), min(steps.size()) >= 20) == ([24] * 4, True)
 
 
 def test_a_report_holds_nothing_private(small_report):

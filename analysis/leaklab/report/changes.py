@@ -77,9 +77,9 @@ class Change:
         roles, (then, now) = _roles(self.first, self.second), self.whens
         pairs = {role: (self.first.verdict(role), self.second.verdict(role)) for role in roles}
         return [
-            f"{role.capitalize()}: {old.reason} {then}, and {new.reason} {now}."
+            f"{role.capitalize()}: {then} it {old.reason}; {now} it {new.reason}."
             if old.reason != new.reason
-            else f"{role.capitalize()}: {_shown(old)} {then}, and {_shown(new)} {now}."
+            else f"{role.capitalize()}: {then} it {_shown(old)}; {now} it {_shown(new)}."
             for role, (old, new) in pairs.items()
             if _has_moved(old, new)
         ]

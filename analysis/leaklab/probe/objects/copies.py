@@ -47,7 +47,9 @@ _KEPT_ALIVE: List[Any] = []
 class Copy:
     """Made like a fork: afterwards there are two, and `is_inside` tells them apart."""
 
-    def __init__(self, last_words: Callable[[], Any] = lambda: None) -> None:
+    def __init__(
+        self, last_words: Callable[[], Any] = lambda: None, spare_bytes: int = 2**28
+    ) -> None:
         """If a step ends the copy with an exception, it answers with its `last_words`."""
         self._reading, self._writing = os.pipe()
         original = os.getpid()
@@ -59,6 +61,7 @@ class Copy:
             os.close(self._writing)
             return
         try:
+            _limit_memory(spare_bytes)
             _confine(self._writing)
             # Else the program, and the probe, would take the copy for a child of the program's.
             _replace(os.getpid, _NO_ARGUMENTS, lambda: original)
@@ -84,6 +87,14 @@ class Copy:
                 os.kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
         return json.loads(text) if text else None
+
+
+def _limit_memory(spare_bytes: int) -> None:
+    """Let a copy take only so much more, since it counts towards the run's memory limit."""
+    with open("/proc/self/statm") as statm:
+        most = int(statm.read().split()[5]) * resource.getpagesize() + spare_bytes
+    with suppress(ValueError):  # the program has set a lower limit
+        resource.setrlimit(resource.RLIMIT_DATA, (most, most))
 
 
 def advance_clocks(seconds: int) -> None:

@@ -50,7 +50,12 @@ class Inspection:
             is_whole = end.value and not has_ended()
         if is_whole and census.candidates:
             test = TrimmingTest(
-                census.candidates, (steps, trial_steps), interval_s, self._live_bytes, has_ended
+                census.candidates,
+                (steps, trial_steps),
+                interval_s,
+                spare_bytes,
+                self._live_bytes,
+                has_ended,
             )
             yield from test.run()
             del test

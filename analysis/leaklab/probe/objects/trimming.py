@@ -50,13 +50,14 @@ class TrimmingTest:
         candidates: List[Candidate],
         steps: Tuple[int, int],
         interval_s: float,
+        spare_bytes: int,
         live_bytes: Callable[[], int],
         has_ended: Callable[[], bool],
     ) -> None:
         """`steps` are those in which each candidate has grown, and the most of one trial."""
         self._all, self._live_bytes = candidates, live_bytes
         self._steps, self._most_steps = steps
-        self._has_ended = has_ended
+        self._has_ended, self._spare_bytes = has_ended, spare_bytes
         self._patience_s = 1 + 2 * TRIAL_S + 3 * interval_s
         self._deadline_s = time.monotonic() + REFINING_S
         self._lengths: List[int] = []
@@ -139,7 +140,7 @@ class TrimmingTest:
                 found, finished=finished, steps=steps, moved=self._is_moved, needed=self._steps
             )
 
-        copy = Copy(outcome)
+        copy = Copy(outcome, self._spare_bytes // 2)
         if not copy.is_inside:
             return copy.wait(self._patience_s)
         self._mark()

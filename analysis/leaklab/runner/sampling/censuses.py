@@ -23,6 +23,8 @@ AGAIN_FACTOR, MOST_CENSUSES = 4, 3
 TRIAL_STEPS, TRIAL_BYTES = 1024, 32 * 2**20
 # A census takes about this long for each object, and may take half of the time budget.
 SECONDS_PER_OBJECT, DEAR_S = 5e-6, 0.75
+# It may take this long under any budget.
+ALWAYS_S = 2.5
 COPY_BYTES = 96 * 2**20
 _BEST_FIRST = ("keeps", "expires", "trims", "untested")
 
@@ -59,7 +61,7 @@ class Censuses:
         if not (self._is_wanted and self._is_time(step_samples, stepping_s, is_stopping)):
             return None
         cost_s = last.counters.get("python_blocks", 0) * SECONDS_PER_OBJECT
-        if cost_s > self._most_s:
+        if cost_s > max(self._most_s, ALWAYS_S):
             return None
         if self._taken_at and self._steps and cost_s > DEAR_S:  # one is enough for a set length
             return None
