@@ -79,7 +79,7 @@ class Change:
         return [
             f"{role.capitalize()}: {then} it {old.reason}; {now} it {new.reason}."
             if old.reason != new.reason
-            else f"{role.capitalize()}: {then} it {_shown(old)}; {now} it {_shown(new)}."
+            else f"{role.capitalize()}: {_shown(old)} {then}, and {_shown(new)} {now}."
             for role, (old, new) in pairs.items()
             if _has_moved(old, new)
         ]
