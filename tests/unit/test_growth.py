@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up_runs import arm, steady
 
+from leaklab.store.inspection import FillingCache, Scan
 from leaklab.units import StepWording
 from leaklab.verdict.growth.question import judge_growth
 from leaklab.verdict.intervals import trimmed_mean_of
+from leaklab.verdict.model import ArmRuns
 
 MB = 1_000_000
 
@@ -68,6 +71,16 @@ def test_a_table_that_doubled_is_no_leak_once_its_entries_have_stopped():
     entries = [MB * min(n, 22) for n in range(33)]
     found = judge(lambda n: 1024 * 2 ** math.ceil(math.log2(3 * n + 1)), python_bytes=entries)
     assert found.verdict == "inconclusive"
+
+
+def test_loss_in_two_intervals_is_a_leak_also_where_a_cache_explains_the_curve():
+    (run,) = steady(MB, steps=32, runs=1).runs
+    steps = tuple(range(33))
+    cache = FillingCache("cache", 99, steps, steps, {"heap_bytes": [MB * n for n in steps]}, 0)
+    scans = tuple(Scan(step, 100 * step, step) for step in (8, 16, 32))
+    run = replace(run, record=replace(run.record, caches=(cache,), scans=scans))
+    found = judge_growth(ArmRuns("arm", (run,)), StepWording())
+    assert (found.verdict, found.memory.proof, found.memory.rate.value) == ("leak", "lost", 100)
 
 
 def test_too_few_steps_decide_nothing():

@@ -33,14 +33,19 @@ _SCANNED, _OF_CHILDREN = ("heap_bytes", "python_bytes"), "child_memory_bytes"
 
 
 def with_proof(
-    memory: Trend, findings: Sequence[Findings], steps: int, has_filled_memory: bool
+    memory: Trend,
+    findings: Sequence[Findings],
+    steps: int,
+    has_filled_memory: bool,
+    fills_a_cache: bool,
 ) -> tuple[Trend, Observations]:
     """Return the trend of host memory with its verdict, and what is known of where it goes."""
     # Where there was time for two scans only, all that was lost before the first is an interval.
     scans = [(Scan(0, 0, 0),) * (len(f.scans) == 2) + f.scans for f in findings if len(f.scans) > 1]
     lost_bytes = fmean(map(lost_per_step, scans)) if scans else None
-    # A curve that grows too stands in for the third interval.
-    is_lost = bool(scans) and all(keeps_losing(one, 2 if memory.grows else 3) for one in scans)
+    # A curve that grows too, if only by its caches, stands in for the third interval.
+    intervals = 2 if memory.grows or fills_a_cache else 3
+    is_lost = bool(scans) and all(keeps_losing(one, intervals) for one in scans)
     holders = [one.census.holder if one.census else None for one in findings]
     holder = holders[0] if all(h and _keeps_growing(h, memory) for h in holders) else None
     is_kept = bool(holder and holder.trimming == "keeps" and not holder.may_be_a_cache)

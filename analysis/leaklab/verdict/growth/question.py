@@ -184,7 +184,7 @@ def _judge(
         if memory.verdict == "no-leak":
             memory = dataclasses.replace(memory, shape="bounded")
     stacks = observations.thread_stack_growth(runs, others, parts)
-    memory, observed = proof.with_proof(memory, findings, steps, has_filled_memory)
+    memory, observed = proof.with_proof(memory, findings, steps, has_filled_memory, bool(bounded))
     # A leaked thread or child brings memory with it, so a handle that leaks is named first.
     leaking = [trend for trend in others if trend.verdict == "leak"]
     families = [*leaking, memory, *(trend for trend in others if trend not in leaking)]
