@@ -178,7 +178,7 @@ def _level(window: _Window, precision: float, negligible_rate: float) -> Fit | N
     ceiling = floors.y.max() + margin + NOISE_FACTOR * series.since_share(HISTORY).prominence
     if max(kept.run_up, kept.max_drawdown) > margin or series.y[-1] > ceiling:
         return None
-    if window.moves(1, 4 * quiet_margin) or _drifts(series.since(window.start), precision):
+    if window.moves(1, 4 * quiet_margin) or _drifts(window, precision):
         return None
     jumps = history.x[1:][history.new_highs > precision + NOISE_FACTOR * noise]
     # After a late jump, the pause must be too long for a leak that comes in jumps.
@@ -194,9 +194,12 @@ def _level(window: _Window, precision: float, negligible_rate: float) -> Fit | N
     return Fit(shape, window.rate.value, window.rate.bounds()[0], resolution, 0, ended_late)
 
 
-def _drifts(samples: Series, precision: float) -> bool:
+def _drifts(window: _Window, precision: float) -> bool:
     """Both its lows and its highs climb evenly, as when a sawtooth hides a leak."""
+    views = (window.whole.since(window.start), window.whole.since_share(WINDOWS[0]))
+    samples = next((view for view in views if len(view) > 1.5 * BLOCKS), None)
+    if samples is None:
+        return False
     thirds = np.array_split(samples.y, 3)
     lows, highs = np.diff([[part.min(), part.max()] for part in thirds], axis=0).T
-    is_even = lows.max() < NOISE_FACTOR * lows.min()
-    return bool(len(samples) > 1.5 * BLOCKS and is_even and min(*lows, *highs) > precision)
+    return bool(lows.max() < NOISE_FACTOR * lows.min() and min(*lows, *highs) > precision)
