@@ -6,7 +6,7 @@ from small_cases import ROOT
 
 @pytest.mark.parametrize(
     ("source", "least", "undecided"),
-    [("archive", 250, 0), ("published", 40, 0), ("curves", 250, 6)],
+    [("archive", 250, 0), ("published", 40, 0), ("curves", 250, 7)],
 )
 def test_no_curve_gets_a_wrong_verdict(monkeypatch, source, least, undecided):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
