@@ -76,7 +76,7 @@ def _row(name: str, curve: Callable[[Random], Floats], draws: int, random: Rando
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=int(np.random.default_rng().integers(10**6)))
-    parser.add_argument("--draws", type=int, default=2000)
+    parser.add_argument("--draws", type=int, default=1000)
     arguments = parser.parse_args()
     random = np.random.default_rng(arguments.seed)
     print(f"Seed {arguments.seed}, {arguments.draws} draws each\n")
