@@ -8,6 +8,8 @@ from leaklab.store.inspection import Scan
 # The scans must find so many more lost blocks. The last interval must have this share of the best
 # pace, or the loss may have been a start-up's.
 LEAST_BLOCKS, LEAST_PACE = 3, 1 / 4
+# Two intervals are enough if each has lost this many.
+MANY_BLOCKS = 16
 # Less growth of the children's live blocks may be their free lists.
 LEAST_CHILD_BYTES = 4096
 
@@ -20,6 +22,9 @@ def lost_per_step(scans: Sequence[Scan]) -> float:
 
 def keeps_losing(scans: Sequence[Scan], intervals: int = 3) -> bool:
     """Tell whether it has lost memory in each of the last so many intervals, and still does."""
+    gains = [now.lost_blocks - was.lost_blocks for was, now in pairwise(scans[-3:]) if was.step]
+    if len(gains) == 2 and min(gains) >= MANY_BLOCKS:
+        intervals = 2
     last = scans[-intervals - 1 :]
     if len(last) <= intervals or last[-1].lost_blocks - last[0].lost_blocks < LEAST_BLOCKS:
         return False

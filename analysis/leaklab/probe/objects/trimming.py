@@ -21,8 +21,8 @@ from .walk import address, length, referents, referents_of_all
 
 # Over twice the steps after which growth counts as a leak anyway.
 PADDED_LENGTH = 2**18
-# A trial goes on for up to this long, to meet trimming that comes only now and then.
-TRIAL_S = 0.3
+# A trial takes up to this much processor time, to meet trimming that comes only now and then.
+TRIAL_S = 0.4
 # After this long, no further trial is started that would only refine the answer.
 REFINING_S = 2.0
 YEAR_S, HUGE = 365 * 86400, 2**40
@@ -58,7 +58,7 @@ class TrimmingTest:
         self._all, self._live_bytes = candidates, live_bytes
         self._steps, self._most_steps = steps
         self._has_ended, self._spare_bytes = has_ended, spare_bytes
-        self._patience_s = 1 + 2 * TRIAL_S + 3 * interval_s
+        self._patience_s = 1 + 6 * TRIAL_S + 3 * interval_s
         self._deadline_s = time.monotonic() + REFINING_S
         self._lengths: List[int] = []
         self._references: List[int] = []
@@ -167,9 +167,9 @@ class TrimmingTest:
 
     def _weigh(self) -> Iterator[int]:
         """Change nothing, find the steps in which each gains, and see what its new entries hold."""
-        done, end_s = self._steps, time.monotonic() + TRIAL_S
+        done, end_s = self._steps, time.process_time() + TRIAL_S
         yield done
-        while 0 in self._gains() and 2 * done <= self._most_steps and time.monotonic() < end_s:
+        while 0 in self._gains() and 2 * done <= self._most_steps and time.process_time() < end_s:
             waiting = self._gains().count(0)
             yield done
             done *= 2
@@ -185,15 +185,17 @@ class TrimmingTest:
         value = pad(one.container, wanted)
         self._mark()
         references, last = sys.getrefcount(value), address(newest(one.container, 1)[0])
-        at, end_s = self._all.index(one), time.monotonic() + TRIAL_S
+        at, end_s = self._all.index(one), time.process_time() + TRIAL_S
         done, steps = 0, min(self._steps, most_steps)
         while steps > 0:
-            began_s = time.monotonic()
+            began_s = time.process_time()
             yield steps
-            done, now_s = done + steps, time.monotonic()
+            done, now_s = done + steps, time.process_time()
             if self._gains()[at] <= 0:
                 break
-            steps = min(done, most_steps - done, int((end_s - now_s) / (now_s - began_s) * steps))
+            steps = min(
+                done, most_steps - done, int((end_s - now_s) / max(now_s - began_s, 1e-6) * steps)
+            )
         if length(one.container) < wanted / 2 and not isinstance(one.container, (set, bytearray)):
             self._is_moved = sys.getrefcount(value) >= references > wanted / 2 > 0 and (
                 references < 2**30  # else it is immortal, and has no count
@@ -202,13 +204,13 @@ class TrimmingTest:
             self._is_moved = address(one.container[-1]) == last and references < 2**30
 
     def _at_likely_bounds(self, one: Candidate) -> Iterator[int]:
-        at, end_s = self._all.index(one), time.monotonic() + TRIAL_S
+        at, end_s = self._all.index(one), time.process_time() + TRIAL_S
         steps = self._steps if one.entries_per_step < 1 else 3
         wanted_lengths = sorted(
             n for n in _likely_bounds(one.owners) if length(one.container) < n < PADDED_LENGTH
         )
         for wanted in wanted_lengths[: self._most_steps // steps]:
-            if wanted > length(one.container) and time.monotonic() < end_s:
+            if wanted > length(one.container) and time.process_time() < end_s:
                 pad(one.container, wanted - 1)
                 self._mark()
                 yield steps

@@ -26,6 +26,8 @@ FREE_S, TIME_SHARE, DEAR_S = 0.06, 1 / 4, 0.2
 LEAST_MOVE_BYTES = 4096
 # A shorter interval than this, as a factor of the steps, could miss a leak that is rare.
 LAST_FACTOR = 1.5
+# Where one interval has lost memory, even a short second one may settle it.
+DOUBTFUL_FACTOR = 1.1
 MOST_CHILDREN = 8
 # The walk must find this share of the live heap. A program may count another heap in that, as Go's.
 LEAST_FOUND_SHARE = 0.1
@@ -53,11 +55,14 @@ class Scanner:
             first = self._steps // (2 if _cost_s(last) > DEAR_S else 8)
             is_time = first <= last.step <= self._steps / LAST_FACTOR
             return is_time and self._is_worth_it(step_samples)
-        is_losing = has_just_lost(self.scans) and not keeps_losing(self.scans)
         # A loop may end at any pass, and growth needs two scans before the last.
         is_rising = all(a.live_bytes < b.live_bytes for a, b in pairwise(step_samples[-3:]))
-        is_needed = is_losing or (is_rising and last.step > 2 and len(self.scans) < 2)
+        is_needed = self._is_in_doubt or (is_rising and last.step > 2 and len(self.scans) < 2)
         return is_needed or self.spent_s + _cost_s(last) <= FREE_S + TIME_SHARE * stepping_s
+
+    @property
+    def _is_in_doubt(self) -> bool:
+        return has_just_lost(self.scans) and not keeps_losing(self.scans)
 
     def _is_worth_it(self, step_samples: Sequence[Sample]) -> bool:
         """With a set length, a dear scan is for an arm's first run, and for memory that moves."""
@@ -78,7 +83,8 @@ class Scanner:
     def scan_at_the_end(self, step_samples: Sequence[Sample]) -> bool:
         """Scan unless the last scan is recent, and tell whether that has added one."""
         count, last = len(self.scans), step_samples[-1]
-        is_stale = last.step >= 2 and not self._has_scanned(last.step, within=LAST_FACTOR)
+        factor = DOUBTFUL_FACTOR if self._is_in_doubt else LAST_FACTOR
+        is_stale = last.step >= 2 and not self._has_scanned(last.step, within=factor)
         if is_stale and self._is_worth_it(step_samples):
             self.scan(last)
         return len(self.scans) > count
