@@ -108,11 +108,13 @@ def test_a_holder_that_may_trim_at_an_unknown_size_decides_nothing(check, source
 
 
 @cases(
-    2,
+    3,
     a_remover_that_never_runs="def sweep(): kept.clear()\n"
     "def step(): kept.append((time.time(), bytes(1000)))",
     beside_a_batch="batch = []\ndef step():\n kept.append(bytes(1000)); batch.append(bytes(9000))\n"
     " if len(batch) >= 70: batch.clear()",
+    beside_a_pool="from concurrent.futures import ThreadPoolExecutor\n"
+    "pool = ThreadPoolExecutor(2)\ndef step(): kept.append(pool.submit(bytes, 1000).result())",
     beside_a_release="large = [bytes(10**8)]\n"
     "def step(): kept.append(bytes(1000)); next(n) == 250 and large.pop()",
     while_a_backlog_drains="todo = [bytes(1000) for _ in range(900)]\n"
@@ -122,6 +124,17 @@ def test_a_holder_that_is_never_trimmed_is_a_leak(check, source):
     found = check(source)
     assert (found["proof"], found["held_by"]) == ("holder", "repro.kept (list)")
     assert found["rate"]["per_step"] == pytest.approx(1080, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("key", "verdict"), [("at", "leak"), ("random.randrange(150)", "inconclusive")]
+)
+def test_a_dict_that_gains_now_and_then_leaks_only_if_no_key_comes_up_again(check, key, verdict):
+    source = (
+        "table = {}; random.seed(1)\ndef step():\n at = next(n)\n"
+        f" if at % 3 == 0: table.setdefault({key}, bytes(3000))"
+    )
+    assert check(source)["verdict"] == verdict
 
 
 def test_a_batch_is_not_blamed_for_the_blocks_that_are_lost_beside_it(check):

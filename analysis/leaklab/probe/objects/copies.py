@@ -1,7 +1,8 @@
 """Fork a copy of the process in which steps can be tried, and which can change nothing outside.
 
 The copy gets descriptors of its own, cannot write to shared mappings, and is ended by the kernel at
-any system call that is not known to be harmless. It has none of the program's other threads.
+any system call that is not known to be harmless. Of the program's other threads, it has only
+the workers of thread pools.
 """
 
 import atexit
@@ -17,6 +18,7 @@ import select
 import signal
 import stat
 import struct
+import threading
 import time
 import warnings
 from contextlib import suppress
@@ -52,7 +54,7 @@ class Copy:
     ) -> None:
         """If a step ends the copy with an exception, it answers with its `last_words`."""
         self._reading, self._writing = os.pipe()
-        original = os.getpid()
+        original, workers = os.getpid(), _pool_workers()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # since 3.12, a fork with threads warns
             self._pid = os.fork()
@@ -67,6 +69,8 @@ class Copy:
             _replace(os.getpid, _NO_ARGUMENTS, lambda: original)
             _replace(time.sleep, _ONE_ARGUMENT, lambda: None)
             atexit.register(lambda: self.answer(last_words()))
+            for worker in workers:
+                worker.start()
         except BaseException:
             os._exit(1)
 
@@ -87,6 +91,16 @@ class Copy:
                 os.kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
         return json.loads(text) if text else None
+
+
+def _pool_workers() -> List[threading.Thread]:
+    """Make a twin of each worker of a ThreadPoolExecutor, which has no state between jobs."""
+    works = [(vars(one).get("_target"), vars(one).get("_args")) for one in threading.enumerate()]
+    return [
+        threading.Thread(target=target, args=arguments or (), daemon=True)
+        for target, arguments in works
+        if getattr(target, "__module__", None) == "concurrent.futures.thread"
+    ]
 
 
 def _limit_memory(spare_bytes: int) -> None:

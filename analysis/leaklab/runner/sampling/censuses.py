@@ -26,6 +26,8 @@ SECONDS_PER_OBJECT, DEAR_S = 5e-6, 0.75
 # It may take this long under any budget.
 ALWAYS_S = 2.5
 COPY_BYTES = 96 * 2**20
+# Fewer entries than this may come at even intervals by chance.
+LEAST_ENTRIES = 8
 _BEST_FIRST = ("keeps", "expires", "trims", "untested")
 
 
@@ -143,11 +145,20 @@ class Censuses:
                 continue
             pace = sum(paces) / len(paces) if paces else one["entries_per_step"]
             size = one["bytes_per_step"] / one["entries_per_step"] * pace
-            is_uneven = one["is_keyed"] and (len({*paces}) > 1 or pace % 1 > 0)
+            is_uneven = one["is_keyed"] and not _gains_evenly(lengths, pace)
             found.append(Holder(one["name"], pace, size, is_uneven, one["trimming"], lengths))
         return min(
             found, key=lambda h: (_BEST_FIRST.index(h.trimming), -h.bytes_per_step), default=None
         )
+
+
+def _gains_evenly(lengths: Sequence[tuple[int, int]], pace: float) -> bool:
+    """Tell whether it gains a fixed number of entries at each step, or one at every nth step."""
+    entries, steps = max(1, round(pace)), max(1, round(1 / pace))
+    offsets = [length * steps - entries * step for step, length in lengths]
+    if len(offsets) < 2 or (steps > 1 and lengths[-1][1] - lengths[0][1] < LEAST_ENTRIES):
+        return pace % 1 == 0
+    return max(offsets) - min(offsets) < steps
 
 
 def _growth_bytes(step_samples: Sequence[Sample]) -> int:
