@@ -137,6 +137,12 @@ def test_a_dict_that_gains_now_and_then_leaks_only_if_no_key_comes_up_again(chec
     assert check(source)["verdict"] == verdict
 
 
+@SLOW
+def test_a_holder_of_numbers_and_tables_is_not_taken_to_count_its_size(check):
+    source = "table = {}\ndef step(): table[next(n)] = {'a': bytes(999)}; table[next(n)] = 10**9"
+    assert check(source)["proof"] == "holder"
+
+
 def test_a_batch_is_not_blamed_for_the_blocks_that_are_lost_beside_it(check):
     source = (
         "def step():\n libc.malloc(4000); kept.append(object())\n if len(kept) > 900: kept.clear()"

@@ -224,17 +224,25 @@ class TrimmingTest:
 
     def _with_large_counts(self) -> Iterator[int]:
         """A cache may go by a size that it counts itself, which padding does not change."""
-        owners = [owner for one in self._all for owner in one.owners]
-        before = {(address(table), key): value for table, key, value in _integers(owners)}
+        before = {(address(table), key): value for table, key, value in self._counts()}
         yield self._steps
-        for table, key, value in _integers(owners):
-            if value > before.get((address(table), key), value):
-                if key is None:
-                    table.cell_contents = value + HUGE
-                else:
-                    table[key] = value + HUGE
+        _enlarge(self._counts(), before)
         self._mark()
         yield self._steps
+
+    def _counts(self) -> List[Tuple[Any, Any, int]]:
+        """A trial must not keep these: a container that loses a reference counts as replaced."""
+        return _integers([owner for one in self._all for owner in one.owners])
+
+
+def _enlarge(counts: List[Tuple[Any, Any, int]], before: Dict[Tuple[int, Any], int]) -> None:
+    """Make those huge that have risen."""
+    for table, key, value in counts:
+        if value > before.get((address(table), key), value):
+            if key is None:
+                table.cell_contents = value + HUGE
+            else:
+                table[key] = value + HUGE
 
 
 def _likely_bounds(owners: List[Any]) -> Set[int]:
