@@ -113,6 +113,8 @@ PEERS = {
 }
 
 if __name__ == "__main__":
-    leaks = PEERS[sys.argv[1]](sys.argv[2], int(sys.argv[3]), ast.literal_eval(sys.argv[4]))
+    # LeakSanitizer does not read Python's frames, and would take what only they hold for lost.
+    ARGUMENTS = sys.argv[2], int(sys.argv[3]), ast.literal_eval(sys.argv[4])
+    leaks = PEERS[sys.argv[1]](*ARGUMENTS)
     print("\nleak" if leaks else "\nno-leak", flush=True)
     os._exit(0)  # leaked threads and children would hold up the exit
