@@ -1,6 +1,7 @@
 """The newest release, a case's history, and the exports for trackers."""
 
 import json
+import re
 import shutil
 import sys
 from xml.etree import ElementTree
@@ -55,7 +56,8 @@ def test_a_bug_that_comes_back_in_the_newest_release_shows_in_the_history(tmp_pa
     expect(page.locator(".command")).to_contain_text("--extra newest")
     history = page.locator(".history")
     expect(history.locator(".mark-line path")).to_have_count(3)
-    expect(history.locator("tr").last).to_contain_text("Changed here. Newest: shows no leak")
+    moved = re.compile("Changed here. Newest: on .* it shows no leak .*; on .* it leaks")
+    expect(history.locator("tr").last).to_contain_text(moved)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert serious_violations(page) == []
 
