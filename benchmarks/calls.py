@@ -60,7 +60,9 @@ def leaklab(*arguments: object) -> Answer:
     started_s = time.monotonic()
     command = [sys.executable, "-m", "leaklab", *map(str, arguments), "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    return {**json.loads(done.stdout), "took_s": time.monotonic() - started_s}
+    failure = {"verdict": "error", "reason": f"It exited with {done.returncode}: {done.stderr}"}
+    found = json.loads(done.stdout) if done.stdout else failure
+    return {**found, "took_s": time.monotonic() - started_s}
 
 
 def on_program(

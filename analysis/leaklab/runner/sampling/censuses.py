@@ -134,16 +134,16 @@ class Censuses:
         return () if one["index"] is None else self._lengths.history(one["index"], step_samples)
 
     def _holder(self, step_samples: Sequence[Sample]) -> Holder | None:
-        """Of those that have not shrunk and still grow, the largest with the clearest answer."""
+        """Of those that still grow, the largest with the clearest answer."""
         found = []
         for one in self._holders:
             lengths = self._history(one, step_samples)
             paces = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(lengths)]
-            if self._lengths.has_shrunk(one["index"]) or (
-                paces and not any(paces[len(paces) // 2 :])
-            ):
-                continue
             pace = sum(paces) / len(paces) if paces else one["entries_per_step"]
+            # What expires shrinks in each pause, and may still grow, as the steps get faster.
+            is_trimmed = self._lengths.has_shrunk(one["index"]) and one["trimming"] != "expires"
+            if is_trimmed or pace <= 0 or (paces and not any(paces[len(paces) // 2 :])):
+                continue
             size = one["bytes_per_step"] / one["entries_per_step"] * pace
             is_uneven = one["is_keyed"] and not _gains_evenly(lengths, pace)
             found.append(Holder(one["name"], pace, size, is_uneven, one["trimming"], lengths))
