@@ -120,6 +120,29 @@ def test_a_python_server_keeps_its_counters_and_is_explained(tmp_path, port):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("size", "verdict"), [(4055, "leak"), (0, "no-leak")])
+def test_a_worker_cannot_hide_a_leak_in_memory_that_it_has_freed(tmp_path, port, size, verdict):
+    source = f"""
+        import os, socket
+        listener = socket.create_server(("127.0.0.1", {port}))
+        if os.fork():
+            os.wait()
+        blocks = [b"x" * 50_000 for _ in range(400)]
+        kept = [blocks.pop()]
+        blocks.clear()
+        while True:
+            with listener.accept()[0] as connection:
+                connection.recv(4096)
+                kept += [b"x" * size for size in [{size}] if size]
+                connection.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\n")
+    """
+    flags = ("--request", f"http://127.0.0.1:{port}/", "--steps", 800)
+    found = answer("check", write_script(tmp_path, source), *flags, cwd=tmp_path)
+    assert found["verdict"] == verdict
+    assert found["rate"]["per_step"] == pytest.approx(size, rel=0.05, abs=50)
+
+
+@pytest.mark.slow
 def test_each_run_of_a_client_is_a_step(tmp_path, port):
     client = (
         f"bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}; printf \"GET /\\r\\n\\r\\n\" >&3; cat <&3'"

@@ -98,9 +98,9 @@ def _is_clearly_no_leak(
 ) -> bool:
     if verdict.verdict != "no-leak" or not all(trend.settled for trend in verdict.families):
         return False
-    is_settled = all(trend.settled for trend in verdict.counters)
+    is_settled, found = all(trend.settled for trend in verdict.counters), so_far.findings()
     # Noise hides neither lost blocks nor a container, so a scanned run needs less resolution.
-    is_patient = share >= PATIENT_SHARE and len(so_far.findings().scans) > 3
+    is_patient = share >= PATIENT_SHARE and len(found.scans) > 3 and not found.why_not_scanned
     finest_bytes = min(COARSE_BYTES if is_patient else FINE_BYTES, baselines.detectable_bytes)
     is_fine = verdict.memory.detectable <= finest_bytes
     return is_settled and is_fine and not _gains_pages(so_far.step_samples)

@@ -39,6 +39,8 @@ class Scanner:
     def __init__(self, launch: Launch, tree: ProcessTree) -> None:
         self.scans: tuple[Scan, ...] = ()
         self.why_not, self._launch = _why_not(launch), launch
+        self._weighs_workers = _is_a_server(launch) and not _why_not_here(launch)
+        """A server is not scanned, but the live blocks of its workers are added up."""
         self.types: Sequence[int] = ()
         """The addresses of `type` and `list`, if it is Python's probe that runs the program."""
         self.spent_s = 0.0
@@ -49,16 +51,21 @@ class Scanner:
     def is_due(self, step_samples: Sequence[Sample], stepping_s: float) -> bool:
         """Tell whether to scan after this sample."""
         last = step_samples[-1]
-        if self.why_not or last.step < 2 or self._has_scanned(last.step, within=2):
+        if not self._can_scan(last) or last.step < 2 or self._has_scanned(last.step, within=2):
             return False
+        if self._weighs_workers and not self.scans:
+            return True  # reading a forked worker gives it pages of its own, best during warm-up
         if self._steps:
-            first = self._steps // (2 if _cost_s(last) > DEAR_S else 8)
+            first = self._steps // (2 if _cost_s(last) > DEAR_S and not self._weighs_workers else 8)
             is_time = first <= last.step <= self._steps / LAST_FACTOR
             return is_time and self._is_worth_it(step_samples)
         # A loop may end at any pass, and growth needs two scans before the last.
         is_rising = all(a.live_bytes < b.live_bytes for a, b in pairwise(step_samples[-3:]))
         is_needed = self._is_in_doubt or (is_rising and last.step > 2 and len(self.scans) < 2)
         return is_needed or self.spent_s + _cost_s(last) <= FREE_S + TIME_SHARE * stepping_s
+
+    def _can_scan(self, last: Sample) -> bool:
+        return not self.why_not or (self._weighs_workers and bool(last.counters.get("children")))
 
     @property
     def _is_in_doubt(self) -> bool:
@@ -98,28 +105,36 @@ class Scanner:
         counters, began_s = last.counters, time.monotonic()
         if counters.get("allocator_unknown"):
             self.why_not = self.why_not or "it has an allocator that the scan does not know"
-        if self.why_not or counters.get("tree_memory_bytes", 0) > MOST_BYTES:
+        if not self._can_scan(last) or counters.get("tree_memory_bytes", 0) > MOST_BYTES:
             self.why_not = self.why_not or ("" if self.scans else "it has over 4 GiB in RAM")
             return
         if (program := scanner(self._launch.cache_root)) is None:
-            self.why_not = "the scan needs a C compiler, and a cache to compile into"
+            self.why_not = (
+                self.why_not or "the scan needs a C compiler, and a cache to compile into"
+            )
             return
-        try:
-            main = self._totals(program, self._tree.main_pid)
-        except OSError:
-            self.why_not = "" if self.scans else "its memory cannot be read here"
-            return
-        if main.malloc_bytes <= LEAST_FOUND_SHARE * counters.get("heap_bytes", 0):
-            self.scans, self.why_not = (), "its malloc is not glibc's"
+        main = Totals(0, 0, 0, 0) if self._weighs_workers else self._scan_main(program, last)
+        if main is None:
             return
         pids = self._tree.child_pids() if counters.get("children") else []
         gains = [*self._gains_of(program, pids)] if len(pids) <= MOST_CHILDREN else []
         lost_bytes, lost_blocks, live_bytes = map(
             sum, zip((main.lost_bytes, main.lost_blocks, 0), *gains, strict=True)
         )
-        child_bytes = live_bytes if len(gains) == len(pids) else None
-        self.scans += (Scan(last.step, lost_bytes, lost_blocks, child_bytes),)
+        lost = (0, 0) if self._weighs_workers else (lost_bytes, lost_blocks)
+        self.scans += (Scan(last.step, *lost, live_bytes if len(gains) == len(pids) else None),)
         self.spent_s += time.monotonic() - began_s
+
+    def _scan_main(self, program: Path, last: Sample) -> Totals | None:
+        try:
+            main = self._totals(program, self._tree.main_pid)
+        except OSError:
+            self.why_not = "" if self.scans else "its memory cannot be read here"
+            return None
+        if main.malloc_bytes <= LEAST_FOUND_SHARE * last.counters.get("heap_bytes", 0):
+            self.scans, self.why_not = (), "its malloc is not glibc's"
+            return None
+        return main
 
     def _gains_of(self, program: Path, pids: Sequence[int]) -> Iterator[tuple[int, int, int]]:
         """Since each child's first scan, so that one that comes or goes changes nothing."""
@@ -149,12 +164,22 @@ def _cost_s(last: Sample) -> float:
     return LEAST_S + SECONDS_PER_BYTE * last.counters.get("tree_memory_bytes", 0)
 
 
+def _is_a_server(launch: Launch) -> bool:
+    sampling = launch.reproduction.sampling
+    return bool(launch.pace and sampling and (sampling.request or sampling.client))
+
+
 def _why_not(launch: Launch) -> str:
-    sampling, (library, version) = launch.reproduction.sampling, platform.libc_ver()
+    sampling = launch.reproduction.sampling
     if not (launch.pace and launch.looks_inside):
         return "the scan is for growth"
     if sampling and not sampling.protocol:
         return "it does not wait between its steps"
+    return _why_not_here(launch)
+
+
+def _why_not_here(launch: Launch) -> str:
+    library, version = platform.libc_ver()
     is_recent = library == "glibc" and [*map(int, version.split(".")[:2])] >= [2, 31]
     if not (is_recent and platform.machine() == "x86_64"):
         return "the scan needs x86-64 and glibc 2.31"

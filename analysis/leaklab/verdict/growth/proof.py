@@ -29,6 +29,8 @@ CACHE_STEPS, CACHE_BYTES = 120_000, 512 * 2**20
 HOLDER_SHARE = 1 / 2
 # The scan's figure is a lower bound, so this share of the rate stands for all of it.
 ALL_SHARE = 0.9
+# Less steady growth of a server's workers may be garbage that waits for the collector.
+WORKERS_BYTES = 2**20
 _SCANNED, _OF_CHILDREN = ("heap_bytes", "python_bytes"), "child_memory_bytes"
 
 
@@ -51,6 +53,12 @@ def with_proof(
     is_kept = bool(holder and holder.trimming == "keeps" and not holder.may_be_a_cache)
     proven = (lost_bytes or 0) * is_lost + (holder.bytes_per_step if holder and is_kept else 0)
     of_children = min(map(children_per_step, scans), default=0)
+    why_not = next(filter(None, (one.why_not_scanned for one in findings)), "")
+    if why_not:  # the scans are of a server's workers, whose garbage is not collected first
+        lost_bytes = None
+        if memory.verdict == "no-leak":
+            memory = _with_workers(memory, of_children, scans)
+        of_children *= of_children * steps > WORKERS_BYTES
     # Noise, a fall or a flush can hide from the curve what the scans and the holder show.
     curve = memory
     if proven and not (memory.grows and memory.rate.high >= ALL_SHARE * proven):
@@ -60,8 +68,7 @@ def with_proof(
     is_hidden = memory is not curve
     accounts = bool(holder and holder.bytes_per_step >= HOLDER_SHARE * memory.rate.value)
     holder = holder if accounts or is_kept else None
-    why_not = next(filter(None, (one.why_not_scanned for one in findings)), "")
-    is_scanned = bool(scans)
+    is_scanned = bool(scans) and not why_not
     is_in_reach = memory.counter in _SCANNED or (memory.counter == _OF_CHILDREN and of_children)
     if is_scanned and not (proven or is_in_reach):
         place = "in a child process" if "child" in memory.counter else "outside malloc"
@@ -83,6 +90,12 @@ def with_proof(
         memory = _unless_in_doubt(memory, findings, holder)
     held_by = holder.name if holder and accounts else None
     return memory, Observations(lost_bytes, why_not, holder, held_by, is_hidden)
+
+
+def _with_workers(memory: Trend, rate: float, scans: Sequence[Sequence[Scan]]) -> Trend:
+    """Their pages hide a leak for as long as it fits into memory that they have freed."""
+    settled = memory.settled and not rate and all(len(one) > 4 for one in scans)
+    return replace(memory, detectable=memory.detectable + rate, settled=settled)
 
 
 def steps_to_settle(verdict: ArmVerdict) -> int:
