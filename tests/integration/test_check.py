@@ -34,8 +34,8 @@ def assert_leaks_4096(found):
 def test_a_leak_has_the_documented_json(check):
     found = check("def step(): libc.malloc(24)")
     assert (found["exit"], found["shape"], found["format"]) == (1, "linear", 1)
-    rate = {"per_step": 32, "low": 31.68, "high": 32.32, "unit": "bytes"}
-    assert found["rate"] == pytest.approx(rate, rel=0.002)
+    low, high = (pytest.approx(bound, rel=0.002) for bound in (31.68, 32.32))
+    assert found["rate"] == {"per_step": 32, "low": low, "high": high, "unit": "bytes"}
     assert found["reason"] == "repro.py leaks 32 bytes per step, all of it lost."
 
 
