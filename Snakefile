@@ -2,9 +2,14 @@
 # The settings are in leaklab.yaml, and docs/concepts/architecture.md draws the rules.
 # A failed build or run is a result and not a failed job, so the report always renders.
 
+from leaklab.commands.output.ending import exit_when_interrupted, show_outcome_at_exit
+
+exit_when_interrupted(workflow)  # before the import that takes time
+
 from leaklab.workflow.rules import Rules
 
 plan = Rules(workflow, config)
+show_outcome_at_exit(workflow, plan)
 shell.prefix(plan.shell_prefix)
 
 RESULTS = plan.layout.results
@@ -25,6 +30,7 @@ rule all:
         plan.traces,
         plan.layout.tables,
         plan.layout.index,
+        plan.layout.comment,
         plan.no_failures,
     localrule: True
 
@@ -41,3 +47,4 @@ include: "rules/check.smk"
 
 onstart:
     plan.lock_output()
+    plan.show_progress()

@@ -3,6 +3,8 @@
 
 cases: [] # names, tags, folders or all; none means the five that are tagged default
 targets: [] # llvm, cuda; none means all that a case has
+arms: [] # with this or the next, only those arms are run; none means all
+comparisons: []
 scale: quick # or faithful: the upstream report's model and count
 repeats: # runs of each arm; none means the case's own number
 output: reports/latest

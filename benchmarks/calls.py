@@ -14,7 +14,7 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from leaklab.environments import cache
-from leaklab.environments.on_demand import environment_with
+from leaklab.environments.on_demand import NO_OPTIONS, environment_holding
 from leaklab.experiment.model import RunLimits
 from leaklab.runner.process.launch import Launch, Reproduction
 from leaklab.runner.setup.scratch import scratch_folder
@@ -37,7 +37,9 @@ Answer = dict[str, Any]
 
 @functools.cache
 def python() -> Path:
-    return environment_with(Path(sys.executable), [Requirement(p) for p in PACKAGES], print)
+    return environment_holding(
+        Path(sys.executable), [*map(Requirement, PACKAGES)], NO_OPTIONS, (), print
+    )[0]
 
 
 @functools.cache

@@ -7,9 +7,9 @@ rule build:
         WORK / "builds/{key}-{attempt}.status",
     log:
         LOGS / "builds/{key}-{attempt}.log",
+    priority: plan.priority
     conda:
         "../environment.yml"
-    threads: plan.threads
     resources:
         **plan.resources(),
     params:

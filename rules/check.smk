@@ -9,6 +9,6 @@ rule check:
         LOGS / "check.log",
     localrule: True
     params:
-        cells=plan.cell_keys,
+        comparisons=sorted(plan.asked_for),
     run:
         plan.check()

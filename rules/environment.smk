@@ -7,6 +7,7 @@ rule environment:
         WORK / "environments/{key}-{attempt}.status",
     log:
         LOGS / "environments/{key}-{attempt}.log",
+    priority: plan.priority
     conda:
         "../environment.yml"
     resources:

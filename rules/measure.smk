@@ -10,6 +10,7 @@ rule measure:
         samples=update(RESULTS / "{case}/{scale}/{target}/{run}.csv"),
     log:
         LOGS / "{case}/{scale}/{target}/{run}.log",
+    priority: plan.priority
     conda:
         "../environment.yml"
     threads: plan.threads

@@ -7,6 +7,7 @@ rule trace:
         RESULTS / "{case}/{scale}/{target}/{run}.trace.json",
     log:
         LOGS / "{case}/{scale}/{target}/{run}.trace.log",
+    priority: -(10**9)  # after all runs
     conda:
         "../environment.yml"
     threads: plan.threads

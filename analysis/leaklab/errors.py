@@ -9,6 +9,7 @@ EXIT_BAD_INPUT = 2
 EXIT_INCONCLUSIVE = 3
 EXIT_FAILED = 4
 EXIT_INTERRUPTED = 130
+HOW_TO_RESUME = "Finished runs are kept. To resume, give the same command again."
 
 
 class LeaklabError(Exception):

@@ -28,6 +28,13 @@ def amount(value: float, unit: Unit = "bytes") -> str:
     return f"{digits} {'byte' if (digits, name) == ('1', 'bytes') else name}".strip()
 
 
+def duration(seconds: float) -> str:
+    """Write a time with three significant digits."""
+    units = (("s", 1), ("ms", 1e-3), ("µs", 1e-6))
+    name, factor = next(((n, size) for n, size in units if seconds >= size), ("ns", 1e-9))
+    return f"{amount(seconds / factor, 'count')} {name}"
+
+
 def as_shown(size_bytes: float) -> float:
     """Round a size as `amount` shows it, so that a share agrees with the figures beside it."""
     return float(amount(size_bytes).split()[0]) * byte_unit(size_bytes)[1]

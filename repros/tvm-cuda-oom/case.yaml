@@ -59,12 +59,10 @@ arms:
         edits:
           - {find: "*value[lhs].operator->()", replace: "value[lhs].ToDLPack()->dl_tensor"}
           - {find: "*value[rhs].operator->()", replace: "value[rhs].ToDLPack()->dl_tensor"}
-    build: &compile {command: [sh, build.sh]}
     variables: {MODE: one-process}
   after:
     description: A new process for each task, on the same TVM.
     patches: *reporters-tvm
-    build: *compile
     variables: {MODE: process-per-task}
   fixed-tvm:
     description: All tasks in one process, on TVM 0.19 as it is.
@@ -72,13 +70,11 @@ arms:
   reversed:
     description: As before, with the largest tasks first, when the least has piled up.
     patches: *reporters-tvm
-    build: *compile
     repeats: 1
     variables: {MODE: reversed}
   alone:
     description: Only the largest task, which sets the budget.
     patches: *reporters-tvm
-    build: *compile
     steps: 1
     variables: {MODE: largest-alone}
 

@@ -10,7 +10,7 @@ tasks = iter(TASKS[::-1] if MODE in ("reversed", "largest-alone") else TASKS)
 
 
 def work(task: str) -> list[float]:
-    """The import is here, so that only a process that works on a task loads PyTorch and TVM."""
+    """The import is here, so that only a process that works on a task loads TVM."""
     from task import compile_and_run
 
     model, batch = task.split(":")

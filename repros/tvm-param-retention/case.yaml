@@ -56,12 +56,10 @@ arms:
         edits:
           - find: "  SetParams(exec.get(), this->params_);\n"
             replace: "  SetParams(exec.get(), this->params_);\n  this->params_.clear();\n"
-    build: &compile {command: [sh, build.sh]}
     variables: {DROP_FACTORY: "no"}
   unedited:
     description: TVM 0.19 with the unedited file compiled as for after, keeping the factory.
     patches: [{<<: *factory, edits: []}]
-    build: *compile
     variables: {DROP_FACTORY: "no"}
   workaround:
     description: TVM 0.19, dropping the factory and loading a new one for the second executor.

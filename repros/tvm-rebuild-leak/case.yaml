@@ -97,7 +97,6 @@ arms:
         edits:
           - {find: "*value[lhs].operator->()", replace: "value[lhs].ToDLPack()->dl_tensor"}
           - {find: "*value[rhs].operator->()", replace: "value[rhs].ToDLPack()->dl_tensor"}
-    build: &compile {command: [sh, build.sh]}
     variables: {CREATE_EXECUTOR: "yes"}
   after:
     description: TVM 0.19, which has the fix.
@@ -111,7 +110,6 @@ arms:
     description: TVM 0.19, with the unedited file compiled as for before.
     environment: tvm
     patches: [{<<: *factory, edits: []}]
-    build: *compile
     repeats: 1
     targets: [llvm]
     variables: {CREATE_EXECUTOR: "yes"}

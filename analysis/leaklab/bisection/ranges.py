@@ -37,11 +37,15 @@ def releases(
     python: Path,
     indexes: Indexes,
     *,
-    pre: bool,
-    yanked: bool,
+    pre: bool = False,
+    yanked: bool = False,
+    flag: str = "",
 ) -> Range:
-    """List the releases from `first` to `last`. The ends count even if they are yanked."""
-    files = _files_by_version(name, indexes)
+    """List the releases from `first` to `last`. The ends count even if they are yanked.
+
+    Messages name `flag`, if that one flag has given the package and both ends.
+    """
+    files = _files_by_version(name, indexes, flag or "--package")
     ours = f"{version_of(python)}.99"
 
     def why_left_out(version: Version) -> str:
@@ -51,11 +55,13 @@ def releases(
             return "a pre-release"
         return "" if any(_admits(file, ours) for file in files[version]) else "for another Python"
 
-    start = _known(name, "--from", first, files)
+    start = _known(name, flag or "--from", first, files)
     usable = [version for version in files if not why_left_out(version)]
-    end = _known(name, "--to", last, files) if last else max(usable, default=start)
+    end = _known(name, flag or "--to", last, files) if last else max(usable, default=start)
     if start >= end:
-        raise InputError(f"--from {first} is not before {end}. Give the earlier release first.")
+        raise InputError(
+            f"{flag or '--from'} {first} is not before {end}. Give the earlier release first."
+        )
     between = sorted(version for version in files if start < version < end)
     points = [
         Point(
@@ -91,7 +97,7 @@ def _known(name: str, flag: str, typed: str, files: dict[Version, list[_File]]) 
     return next(version for version in files if version == wanted)
 
 
-def _files_by_version(name: str, indexes: Indexes) -> dict[Version, list[_File]]:
+def _files_by_version(name: str, indexes: Indexes, flag: str) -> dict[Version, list[_File]]:
     """As the index lists them, or else as it did when it last answered."""
     try:
         canonicalize_name(name, validate=True)
@@ -103,7 +109,7 @@ def _files_by_version(name: str, indexes: Indexes) -> dict[Version, list[_File]]
     key = hash_value([canonicalize_name(name), indexes.indexes, indexes.find_links])[:16]
     path = cache.cache_root() / "requests" / f"{key}.json"
     try:
-        files = _listed(name, indexes)
+        files = _listed(name, indexes, flag)
     except LeaklabError as error:
         if isinstance(error, InputError) or not path.exists():
             raise
@@ -116,7 +122,7 @@ def _files_by_version(name: str, indexes: Indexes) -> dict[Version, list[_File]]
     return files
 
 
-def _listed(name: str, indexes: Indexes) -> dict[Version, list[_File]]:
+def _listed(name: str, indexes: Indexes, flag: str) -> dict[Version, list[_File]]:
     files: dict[Version, list[_File]] = defaultdict(list)
     for package in indexes.files_of(name):
         with suppress(InvalidVersion):
@@ -124,9 +130,7 @@ def _listed(name: str, indexes: Indexes) -> dict[Version, list[_File]]:
             file = _File(hash_value(link.url), link.is_yanked, link.requires_python or "")
             files[Version(package.version or "")].append(file)
     if not files:
-        raise InputError(
-            f"--package {name}: the package index has no such package. Check the name."
-        )
+        raise InputError(f"{flag} {name}: the package index has no such package. Check the name.")
     return dict(files)
 
 

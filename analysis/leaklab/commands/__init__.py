@@ -16,10 +16,12 @@ from typing import NoReturn
 import leaklab
 from leaklab.commands import clean, job, options, run
 from leaklab.commands.output.pipes import ignore_broken_pipe
-from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, LeaklabError, message_of
+from leaklab.errors import EXIT_FAILED, EXIT_INTERRUPTED, HOW_TO_RESUME, LeaklabError, message_of
 
-COMMANDS = "check verify explain bisect watch judge new run bundle list lock doctor clean report"
-_TAKE_A_PROGRAM = ("check", "verify", "explain", "bisect", "new")
+COMMANDS = (
+    "check verify compare explain bisect watch judge new run bundle list lock doctor clean report"
+)
+_TAKE_A_PROGRAM = ("check", "verify", "compare", "explain", "bisect", "new")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -80,6 +82,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         if arguments.execute is job.execute:
             return EXIT_INTERRUPTED
-        kept = " Finished runs are kept." if arguments.execute is run.execute else ""
+        kept = f" {HOW_TO_RESUME}" if arguments.execute is run.execute else ""
         print(f"Interrupted.{kept}", file=sys.stderr)
         return EXIT_INTERRUPTED

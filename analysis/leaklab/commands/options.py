@@ -2,9 +2,9 @@
 
 import argparse
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from leaklab.errors import InputError, set_once
 from leaklab.flags import Once, add_flags
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from leaklab.scripts.script import Script
 
 _SPEC = "a requirement or a file of them, a wheel, a folder, a git URL or conda-forge::name=1.2"
-_ARM_FLAGS = ("--with", "--before", "--after")
+_ARM_FLAGS = ("--with", "--before", "--after", "--arm")
 _OF_PIP = ("-r", "--requirement", "-e", "--editable", "-c", "--constraint")
 _PIP_FLAGS = {
     "-r/--requirement FILE": "install a requirements file",
@@ -54,10 +54,10 @@ def join_pip_options(argv: Sequence[str]) -> list[str]:
     return joined
 
 
-def add_reproduction(parser: argparse.ArgumentParser) -> None:
+def add_reproduction(parser: argparse.ArgumentParser, *, or_a_case: bool = False) -> None:
     """Add the arguments that name a program, its environment, its steps and its limits."""
     parser.epilog = "Words after -- are the script's arguments, or with no script, a command."
-    kinds = "a script, a notebook, a Markdown file or a program"
+    kinds = "a script, a notebook, a Markdown file or a program" + "; or a case" * or_a_case
     parser.add_argument("script", nargs="?", metavar="SCRIPT", help=kinds)
     group = parser.add_argument_group("environment")
     python = "a version, or an interpreter's path (default: this one)"
@@ -97,14 +97,16 @@ def add_outputs(parser: argparse.ArgumentParser, *, with_samples: bool = True) -
     add_flags(parser.add_argument_group("output"), _OUTPUTS | samples)
 
 
-def script_from(arguments: argparse.Namespace) -> "Script":
-    """Return the script that the parsed arguments describe."""
+def script_from(
+    arguments: argparse.Namespace, arms: Mapping[str, Sequence[str]] | None = None, **fixed: Any
+) -> "Script":
+    """Return the script that the parsed arguments describe, with these arms and options."""
     from leaklab.scripts.script import make_script
 
-    flags = vars(arguments)
+    flags = {**vars(arguments), **fixed}
     names = ("budget", "steps", "memory", "timeout", "every", "match", "protocol", "loop")
     options = {name: flags.get(name) for name in (*names, "request", "client", "question")}
-    options |= {"repo": flags["repo"]} if "before" in flags else {}
+    options |= {"repo": flags["repo"]} if "before" in flags or arms else {}
     variables: dict[str, str] = {}
     for name, equals, value in (text.partition("=") for text in flags["env"] or ()):
         if not equals:
@@ -112,5 +114,5 @@ def script_from(arguments: argparse.Namespace) -> "Script":
         set_once(variables, "--env", name, value)
     options |= {"env": variables}
     specs = {"with": flags["packages"], "before": flags.get("before"), "after": flags.get("after")}
-    given = {flag: typed for flag, typed in specs.items() if typed}
+    given = {flag: typed for flag, typed in specs.items() if typed} | dict(arms or {})
     return make_script(arguments.script, arguments.program, arguments.python, given, options)

@@ -69,13 +69,11 @@ def _report(
     from leaklab.tables.findings import JudgedCell
     from leaklab.tables.judging import judge_cell
     from leaklab.tables.outcomes import read_summary
-    from leaklab.tables.samples import samples_of
     from leaklab.workers import workers_for
 
     def with_samples(stored: "StoredCell") -> JudgedCell:
-        runs, arms = stored.read_runs(), stored.cell.definition.arms
-        samples = {arm: samples_of([run for run in runs if run.record.arm == arm]) for arm in arms}
-        return JudgedCell(stored, judge_cell(stored, runs), samples)
+        runs = stored.read_runs()
+        return JudgedCell.with_samples(stored, judge_cell(stored, runs), runs)
 
     compared = len(reports) == 2 and overlap(*reports)
     if compared:

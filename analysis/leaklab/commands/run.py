@@ -25,6 +25,9 @@ def add_choices(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=cases)
     target = {"--target TARGET": "llvm (or cpu) or cuda (default: all)"}
     add_flags(parser, target, action="append", dest="targets")
+    add_flags(parser, {"--arm NAME": "run only this arm"}, action="append", dest="arms")
+    comparison = {"--comparison NAME": "run only the arms of this comparison"}
+    add_flags(parser, comparison, action="append", dest="comparisons")
     add_flags(parser, _CHOICES)
     extra = {"--extra NAME": "also run what a case leaves off under this name"}
     add_flags(parser, extra, action="append", dest="extras")
@@ -32,7 +35,7 @@ def add_choices(parser: argparse.ArgumentParser) -> None:
 
 def chosen(arguments: argparse.Namespace) -> dict[str, object]:
     """Return the settings that the arguments of `add_choices` give."""
-    names = ("cases", "targets", "scale", "repeats", "extras")
+    names = ("cases", "targets", "arms", "comparisons", "scale", "repeats", "extras")
     return {name: value for name in names if (value := getattr(arguments, name))}
 
 
@@ -67,6 +70,6 @@ def execute(arguments: argparse.Namespace) -> int:
     cores = arguments.cores or cores
 
     plan = run_workflow(settings, cores, force=force, slurm=arguments.slurm)
-    summary = restricted(read_summary(settings.layout), [cell.key for cell in plan.cells])
+    summary = restricted(read_summary(settings.layout), plan.comparisons)
     code = show_outcome(summary, settings.layout)
     return show_audit(summary) if arguments.audit else code

@@ -13,7 +13,7 @@ from leaklab.files import require_disk_space, sync_file_system
 # `clear` removes these and nothing else, whatever folder LEAKLAB_CACHE names.
 SECTIONS = (
     *("environments", "builds", "prepared", "downloads", "requests", "wheels", "charts"),
-    *("tools", "bisections"),
+    *("tools", "bisections", "runs"),
 )
 _COMPLETE = ".leaklab-complete"
 

@@ -7,18 +7,18 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from leaklab.environments.patches import Diff
 from leaklab.errors import LeaklabError
-from leaklab.files import capture, hash_value
+from leaklab.files import capture, hash_value, is_compiled_source
 
 if TYPE_CHECKING:
     from leaklab.experiment.cases.recipes import Patch
+    from leaklab.experiment.model import BuildRequest
 
 # Finding a top-level name imports nothing.
 _LOCATE = """
@@ -28,6 +28,10 @@ places = spec and (spec.submodule_search_locations or spec.has_location and [spe
 print("\\n" + json.dumps(list(places or ())))
 """
 _ANSWER_S = 120
+OWN_BUILD = (
+    "Build the library twice, without the patch and with it, and give `leaklab verify` both: "
+    "--before /path/to/unpatched/python --after /path/to/patched/python"
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,12 @@ class Interpreter:
         places = json.loads(self.call("-c", _LOCATE, name).splitlines()[-1])
         return [self.folder / place for place in places]
 
+    @functools.cached_property
+    def search_path(self) -> list[Path]:
+        """List the folders that it imports from, but for the working folder."""
+        listing = self.call("-c", "import json, sys; print('\\n' + json.dumps(sys.path))")
+        return [self.folder / entry for entry in json.loads(listing.splitlines()[-1]) if entry]
+
 
 def importing_first(variables: Mapping[str, str], folder: Path) -> dict[str, str]:
     """Return the variables with the folder first on PYTHONPATH."""
@@ -58,28 +68,41 @@ def importing_first(variables: Mapping[str, str], folder: Path) -> dict[str, str
     return {**variables, "PYTHONPATH": path}
 
 
+@dataclass(frozen=True)
+class _Change:
+    patch: Patch | Diff
+    source: Path
+    """The Go module, the Python package or the module that it changes."""
+    starts_inside: bool = True
+    """Its paths start within the source, and not with the source's name."""
+
+
 def patch_copies(
-    patches: Sequence[Patch | str],
-    stock: Interpreter,
-    go_modules: Mapping[str, Path],
-    patched: Path,
-    is_rebuilt: bool,
-) -> None:
-    """Patch the vendored Go modules, and copies of Python packages, which `patched` links to."""
+    wanted: BuildRequest, stock: Interpreter, go_modules: Mapping[str, Path], patched: Path
+) -> list[Path]:
+    """Patch the vendored Go modules, and copies of Python packages, which `patched` links to.
+
+    Return the files that are patched, and those that are to be compiled as if they were.
+    """
     try:
-        parsed = [Diff.from_file(stock.folder / p) if isinstance(p, str) else p for p in patches]
-        places = [(patch, one) for patch in parsed for one in _places_of(patch, stock, go_modules)]
-        if sources := {place for _, place in places}.difference(go_modules.values()):
+        patches = [
+            Diff.from_file(stock.folder / patch) if isinstance(patch, str) else patch
+            for patch in wanted.patches
+        ]
+        if wanted.unpatched_files:
+            patches.append(Diff("unpatched_files", "", wanted.unpatched_files))
+        changes = [change for patch in patches for change in _changes_of(patch, stock, go_modules)]
+        if sources := {change.source for change in changes}.difference(go_modules.values()):
             _copy(sources, stock.python.parents[1], patched)
         own = Interpreter(stock.python, stock.folder, importing_first(stock.variables, patched))
-        done = set()
-        for patch, place in places:
+        files = []
+        for change in changes:
+            place = change.source
             if place in sources:
                 place = _imported_copy(patched / place.name, own)
-                place = place if place.is_dir() and not isinstance(patch, Diff) else place.parent
-            if (id(patch), place) not in done:
-                done.add((id(patch), place))
-                _apply(patch, place, own, is_rebuilt=is_rebuilt)
+                place = place if place.is_dir() and change.starts_inside else place.parent
+            files += _apply(change.patch, place, own, wanted)
+        return [*dict.fromkeys(files)]
     except (OSError, subprocess.TimeoutExpired) as error:
         raise LeaklabError(
             f"The arm's packages cannot be copied and patched: {str(error)[:500]}. "
@@ -87,21 +110,49 @@ def patch_copies(
         ) from None
 
 
-def _places_of(
+def _changes_of(
     patch: Patch | Diff, stock: Interpreter, go_modules: Mapping[str, Path]
-) -> list[Path]:
-    """In each path of a patch file, the first part that names a package with that file counts."""
+) -> list[_Change]:
+    """Split a patch by the packages that it changes."""
     if not isinstance(patch, Diff):
-        return [go_modules.get(patch.package) or _source_of(patch, stock)]
-    found = [folder for folder in go_modules.values() if patch.files_in(folder)]
-    places_of = functools.cache(stock.places_of)
-    for name in patch.files if stock.python.exists() else ():
-        stems = filter(str.isidentifier, (p.removesuffix(".py") for p in PurePosixPath(name).parts))
-        places = (place for stem in stems for place in places_of(stem))
-        found += islice((one for one in places if name in patch.files_in(one.parent)), 1)
-    if not found:
+        return [_Change(patch, go_modules.get(patch.package) or _source_of(patch, stock))]
+    names: dict[tuple[Path, bool], list[str]] = {}
+    places_of, missing = functools.cache(stock.places_of), list[str]()
+    for name in patch.files:
+        one = Diff(patch.name, patch.text, [name])
+        found = next(
+            ((folder, True) for folder in go_modules.values() if one.files_in(folder)), None
+        )
+        if not found and stock.python.exists():
+            found = _named_by(one, places_of) or _shipping(one, stock)
+        (names.setdefault(found, []) if found else missing).append(name)
+    if not names:
         raise LeaklabError(f"{patch.name}: changes no file of the arm's packages. Check its paths.")
-    return found
+    if compiled := [*filter(is_compiled_source, missing)]:
+        raise LeaklabError(
+            f"{patch.name}: changes {compiled[0]}, which the arm's packages do not ship, so only "
+            f"a part of it would be measured. {OWN_BUILD}"
+        )
+    return [_Change(Diff(patch.name, patch.text, own), *place) for place, own in names.items()]
+
+
+def _named_by(diff: Diff, places_of: Callable[[str], list[Path]]) -> tuple[Path, bool] | None:
+    """The first part of the file's path that names a package with that file."""
+    parts = PurePosixPath(diff.files[0]).parts
+    stems = filter(str.isidentifier, (part.removesuffix(".py") for part in parts))
+    places = (place for stem in stems for place in places_of(stem))
+    return next(((place, False) for place in places if diff.files_in(place.parent)), None)
+
+
+def _shipping(diff: Diff, stock: Interpreter) -> tuple[Path, bool] | None:
+    """A package that ships its repository's sources has them under their whole paths."""
+    name = diff.files[0]
+    path = PurePosixPath(name.removeprefix("a/").removeprefix("b/"))
+    for folder in stock.search_path if len(path.parts) > 1 else ():
+        for package in sorted(folder.glob("*/")):
+            if package.name.isidentifier() and diff.files_in(package).get(name) == package / path:
+                return package, True
+    return None
 
 
 def _source_of(patch: Patch, stock: Interpreter) -> Path:
@@ -153,16 +204,16 @@ def _imported_copy(link: Path, own: Interpreter) -> Path:
     return link.resolve()
 
 
-def _apply(patch: Patch | Diff, folder: Path, own: Interpreter, *, is_rebuilt: bool) -> None:
-    if (diff := patch if isinstance(patch, Diff) else Diff.from_edits(patch, folder)) is None:
-        return
-    if diff.needs_a_build and not is_rebuilt:
+def _apply(patch: Patch | Diff, folder: Path, own: Interpreter, wanted: BuildRequest) -> list[Path]:
+    diff = patch if isinstance(patch, Diff) else Diff.from_edits(patch, folder)
+    if diff.needs_a_build and not (wanted.has_own_build or wanted.has_patch_build):
         raise LeaklabError(
             f"{diff.name}: has no effect until it is compiled. Give the arm a `build`."
         )
-    for path in diff.apply_in(folder).values():
+    files = [*diff.apply_in(folder).values()]
+    for path in files if diff.text else ():
         if path.suffix == ".py" and path.exists():
-            if not is_rebuilt and any(
+            if not wanted.has_own_build and any(
                 so.name.startswith(f"{path.stem}.") for so in path.parent.glob("*.so")
             ):
                 raise LeaklabError(
@@ -171,3 +222,4 @@ def _apply(patch: Patch | Diff, folder: Path, own: Interpreter, *, is_rebuilt: b
                 )
             # This replaces the copied bytecode, and keeps a typo from reading as the fix's crash.
             own.call("-m", "py_compile", path)
+    return files

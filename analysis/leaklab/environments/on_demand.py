@@ -10,16 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from leaklab.environments import cache
-from leaklab.environments.installers.index import Indexes
 from leaklab.environments.installers.uv import install_pins, settings_for, uv
 from leaklab.environments.lockfile import Lock, write_lock
-from leaklab.environments.patches import Diff
-from leaklab.environments.sources import InstallOptions, Project, is_exact
-from leaklab.environments.wheels import Installable, LocalWheel, Say, wheel_of, with_extras
+from leaklab.environments.patches import Diff, patch_all
+from leaklab.environments.sources import InstallOptions, is_exact
+from leaklab.environments.wheels import Installable, LocalWheel, Say, with_extras
 from leaklab.errors import InputError, LeaklabError
 from leaklab.experiment.cases.folder import WHEELS_FOLDER
 from leaklab.experiment.cases.recipes import Environment
@@ -76,7 +74,11 @@ def _from_conda_forge(version: str, say: Say) -> Path:
 
 
 def conda_environment(
-    version: str | None, conda: Sequence[str], packages: Sequence[Installable], say: Say
+    version: str | None,
+    conda: Sequence[str],
+    packages: Sequence[Installable],
+    say: Say,
+    diffs: Sequence[Diff] = (),
 ) -> Path:
     """Solve and install a conda environment once, and return where its Python lies."""
     from leaklab.environments.build import interpreter_for, solve  # rattler is slow to import
@@ -95,7 +97,8 @@ def conda_environment(
 
     key = hash_value(["python", version, *conda, *pip, *map(hash_file, wheels)])[:16]
     folder = cache.cached("requests", key, remember)
-    return interpreter_for(Lock.model_validate_json((folder / "lock.json").read_bytes()), folder)
+    lock = Lock.model_validate_json((folder / "lock.json").read_bytes())
+    return interpreter_for(lock, folder, diffs, say)
 
 
 def pip_requirements(packages: Sequence[Installable]) -> list[str]:
@@ -105,66 +108,6 @@ def pip_requirements(packages: Sequence[Installable]) -> list[str]:
         for package in packages
         if isinstance(package, Requirement) or package.extras
     ]
-
-
-def environment_with(
-    python: Path,
-    packages: Sequence[Installable],
-    say: Say,
-    patches: Sequence[Path] = (),
-    options: InstallOptions = NO_OPTIONS,
-) -> Path:
-    """Return the Python of a virtual environment with these packages and patches alone."""
-    diffs = [*map(Diff.from_file, patches)]
-    if not any(diff.needs_a_build for diff in diffs):
-        return environment_holding(python, packages, options, (), say, diffs)[0]
-    packages, held = with_patched_release(python, packages, options, diffs, say)
-    return environment_holding(python, packages, options, held, say)[0]
-
-
-def with_patched_release(
-    python: Path,
-    packages: Sequence[Installable],
-    options: InstallOptions,
-    diffs: Sequence[Diff],
-    say: Say,
-) -> tuple[list[Installable], list[str]]:
-    """Replace the first release whose source takes the patches by a wheel that is built from it.
-
-    Return the packages, and the pins that they had before.
-    """
-    held, errors = environment_holding(python, packages, options, (), say)[1], []
-    named = {canonicalize_name(p.name): p for p in packages if isinstance(p, Requirement)}
-    for name, pin in ((name, pin) for name in named for pin in held if pin.startswith(f"{name}==")):
-
-        def make(folder: Path, name: str = name, pin: str = pin) -> None:
-            say(f"fetching the source of {pin}")
-            with tempfile.TemporaryDirectory(dir=folder) as downloads:
-                Indexes(options.indexes).unpack_source(pin, folder / name, Path(downloads))
-            _patch_all(diffs, folder / name, say)
-
-        try:
-            key = hash_value([pin, [diff.text for diff in diffs]])[:16]
-            source = cache.cached("wheels", key, make) / name
-        except LeaklabError as error:
-            errors.append(error)
-        else:
-            others = [package for package in packages if package is not named[name]]
-            project = Project(source, frozenset(named[name].extras))
-            return [*others, wheel_of(project, python, say)], held
-    if errors:
-        raise errors[0]
-    raise InputError(
-        f"{diffs[0].name}: changes compiled code, which needs a release's source. "
-        "Name the release as name==1.2, or apply the patch to your checkout and name that."
-    )
-
-
-def _patch_all(diffs: Sequence[Diff], folder: Path, say: Say) -> None:
-    for diff in diffs:
-        patched = diff.apply_in(folder)
-        left_out = ", ".join([name for name in diff.all_files if name not in patched][:6])
-        say(f"applied {diff.name}{left_out and f', without {left_out}'}")
 
 
 def environment_holding(
@@ -193,7 +136,7 @@ def environment_holding(
         own = folder / "bin" / "python"
         install_pins(own, *refresh, lines=[*options.lines, *checked], indexes=options.indexes)
         if diffs:
-            _patch_all(diffs, next(folder.glob("lib/python*/site-packages")), say)
+            patch_all(diffs, next(folder.glob("lib/python*/site-packages")), say)
 
     key = hash_value([base, checked, *(diff.text for diff in diffs)])[:16]
     folder = cache.cached("environments", key, build)

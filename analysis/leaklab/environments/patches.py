@@ -6,6 +6,7 @@ import difflib
 import os
 import re
 import shutil
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -21,8 +22,13 @@ _BESIDE_THE_CODE = re.compile(r"(^|/)(tests?|docs?|examples?|benchmarks?|asv_ben
 
 
 class Diff:
-    def __init__(self, name: str, text: str) -> None:
+    def __init__(self, name: str, text: str, files: Sequence[str] = ()) -> None:
+        """With `files`, it covers only those. With no text, it leaves them as they are."""
         self.name, self.text = name, text
+        self.all_files = [*files] or self._listed()
+        self.files = [*files] or [n for n in self.all_files if not _BESIDE_THE_CODE.search(n)]
+
+    def _listed(self) -> list[str]:
         try:
             listed = self._git_apply(Path("/"), "-p0", "--numstat", "-z")
         except InputError as error:
@@ -30,8 +36,7 @@ class Diff:
                 f"{error}\nSave it again as `git diff` or `diff -u` writes it."
             ) from None
         names = (entry.split("\t")[-1] for entry in listed.split("\0"))
-        self.all_files = [*filter(None, dict.fromkeys(names))]
-        self.files = [name for name in self.all_files if not _BESIDE_THE_CODE.search(name)]
+        return [*filter(None, dict.fromkeys(names))]
 
     @classmethod
     def from_file(cls, path: Path) -> Diff:
@@ -42,8 +47,8 @@ class Diff:
         return cls(path.name, text.rstrip("\n") + "\n")
 
     @classmethod
-    def from_edits(cls, patch: Patch, package: Path) -> Diff | None:
-        """Check a case's edits against the file in `package`, and return their diff, if any."""
+    def from_edits(cls, patch: Patch, package: Path) -> Diff:
+        """Check a case's edits against the file in `package`, and return their diff."""
         path, name = package / patch.file, f"{patch.package}: {patch.file}"
         if not path.is_file():
             raise LeaklabError(
@@ -69,16 +74,16 @@ class Diff:
                     "Give `find` text that stands in exactly one."
                 )
             new = new.replace(find, replace)
-        if new == old:
-            return None
-        file, (was, now) = f"{PurePosixPath(patch.file)}\t", map(_lines, (old, new))
-        diff = cls(name, "".join(difflib.unified_diff(was, now, file, file)))
-        diff.files = diff.all_files
-        return diff
+        file, (was, now) = str(PurePosixPath(patch.file)), map(_lines, (old, new))
+        return cls(name, "".join(difflib.unified_diff(was, now, f"{file}\t", f"{file}\t")), [file])
 
     @property
     def needs_a_build(self) -> bool:
         return any(map(is_compiled_source, self.files))
+
+    def adds(self, name: str) -> bool:
+        """Tell whether one of its files is a new one."""
+        return bool(re.search(rf"(?m)^--- /dev/null.*\n\+\+\+ (b/)?{re.escape(name)}", self.text))
 
     def files_in(self, folder: Path) -> dict[str, Path]:
         """Find the files that it changes in a folder, below whatever leading folders it names."""
@@ -86,8 +91,8 @@ class Diff:
         for name in self.files:
             parts = PurePosixPath(name).parts
             tails = [folder.joinpath(*parts[at:]) for at in range(parts[0] == "/", len(parts))]
-            if re.search(rf"(?m)^--- /dev/null.*\n\+\+\+ (b/)?{re.escape(name)}", self.text):
-                tails = [path for path in tails[:-1] if path.parent.is_dir()]  # a new file
+            if self.adds(name):
+                tails = [path for path in tails[:-1] if path.parent.is_dir()]
             else:
                 tails = [*filter(Path.is_file, tails)]
             if tails and ".." not in parts:
@@ -112,7 +117,7 @@ class Diff:
             depth = len(PurePosixPath(name).parts) - len(inner.parts)
             by_depth.setdefault(depth, []).append(f"--include={pattern}")
         try:
-            for depth, included in by_depth.items():
+            for depth, included in by_depth.items() if self.text else ():
                 self._git_apply(folder, f"-p{depth}", "-C1", "--ignore-whitespace", *included)
         except InputError as error:
             raise InputError(
@@ -130,6 +135,14 @@ class Diff:
         if done.returncode:
             raise InputError(f"{self.name}: cannot be applied.\n{done.stderr.strip()[-1000:]}")
         return done.stdout
+
+
+def patch_all(diffs: Sequence[Diff], folder: Path, say: Callable[[str], None]) -> None:
+    """Apply diffs to what a folder has of their files, and say what was left out."""
+    for diff in diffs:
+        patched = diff.apply_in(folder)
+        left_out = ", ".join([name for name in diff.all_files if name not in patched][:6])
+        say(f"applied {diff.name}{left_out and f', without {left_out}'}")
 
 
 def _lines(text: str) -> list[str]:

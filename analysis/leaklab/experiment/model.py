@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 DEFAULT_TIME_BUDGET_S = 20.0
 MetricKind = Literal["growth", "peak", "retention"]
+RankedFigure = Literal["growth", "steady", "peak", "time"]
 DecidedVerdict = Literal[
     "fixed", "reduced", "not-fixed", "regressed", "not-reproduced", "breaks-behaviour"
 ]
@@ -55,6 +56,8 @@ class Program:
     sampling: Sampling | None = None
     loop: int | None = None
     files: tuple[str, ...] = ()
+    # These are copied in beside its `files`. Each name has the path where the file lies.
+    added_files: Mapping[str, str] = field(default_factory=dict)
     secret_files: Mapping[str, str] = field(default_factory=dict)
     sha256: str = ""
     cores: int = 1
@@ -76,6 +79,9 @@ class BuildRequest:
     go_modules: tuple[str, ...]
     has_own_build: bool
     variables: Mapping[str, str]
+    unpatched_files: tuple[str, ...] = ()
+    # The last of its builds is made only if a C or C++ file is patched.
+    has_patch_build: bool = False
 
 
 @dataclass(frozen=True)
@@ -131,6 +137,8 @@ class Metric:
     allowance_bytes: int | None = None
     reference_arm: str | None = None
     memory_budget_factor: float = 1
+    # malloc is left as it is. What steadies its counters would slow it, and no other allocator.
+    is_timed: bool = False
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ EVIDENCE = {
     "forward-ported": "Upstream's fix, taken back out of a later published version.",
     "script": "The fix is in the calling code, as upstream made it.",
     "workaround": "Calling code that avoids the bug. It is not upstream's fix.",
+    "proposed": "A change that upstream has not made. It is not upstream's fix.",
     "emulated": "The fault is imitated from outside the library.",
 }
 

@@ -21,10 +21,13 @@ from leaklab.report import labels
 from leaklab.report.charts import specs
 from leaklab.report.charts.curves import NEWEST_SERIES, PAIR_SERIES, Curves, curves_of, timeline_of
 from leaklab.report.charts.history import history_chart
+from leaklab.report.charts.library import inline_library
 from leaklab.report.differences import differences
 from leaklab.report.flames import boxes_of
 from leaklab.report.history import Entry
+from leaklab.report.ranking import RankingView
 from leaklab.report.upstream import upstream_figures
+from leaklab.scrub import public
 from leaklab.store.layout import CHART_LIBRARY, GENERATOR
 from leaklab.store.store import Cell
 from leaklab.tables.caveats import other_versions
@@ -51,6 +54,7 @@ class Chart:
     def _memory_budget_bytes(self) -> int | None:
         return self.judged.verdicts.threshold_bytes if self.judged.case.budget else None
 
+    @functools.cached_property
     def small(self) -> Markup:
         """Draw the overview's SVG, or nothing if no step was finished."""
         if not any(row["x"] for row in self.curves.rows):
@@ -80,8 +84,9 @@ class Chart:
         )
 
 
-@functools.lru_cache(maxsize=8)  # for its case's page, and for its row in the overview
-def _chart(judged: JudgedCell, finding: Finding) -> Chart | None:
+@functools.lru_cache(maxsize=32)  # for its case's page, the summary and the overview
+def chart_of(judged: JudgedCell, finding: Finding) -> Chart | None:
+    """Return a comparison's chart, unless none of its runs got through set-up."""
     if not finding.has_curves or not any(record.ready for record in judged.stored.records):
         return None
     curves = curves_of(judged, finding)
@@ -132,7 +137,9 @@ def templates() -> jinja2.Environment:
         "generator": Markup(GENERATOR),
         "counters": COUNTERS,
         "labels": labels,
-        "chart_of": _chart,
+        "chart_of": chart_of,
+        "ranking_of": RankingView.of,
+        "public": public,
         "history_chart": history_chart,
         "history_series": (*PAIR_SERIES, NEWEST_SERIES),
         "boxes_of": boxes_of,
@@ -150,10 +157,12 @@ def case_page(
     traced: TracedPages,
     others: Mapping[str, Sequence[JudgedCell]],
     history: Sequence[Entry],
+    *,
+    stands_alone: bool = False,
 ) -> str:
     """Return the page of one case at one scale. `others` are its pages at other scales."""
     has_charts = any(finding.has_curves for cell in cells for finding in cell.findings)
-    library = f'<script src="{CHART_LIBRARY}"></script>' if has_charts else ""
+    library = Markup('<script src="{}"></script>').format(CHART_LIBRARY) if has_charts else ""
     described = [
         judged.stored.cell for judged in cells if judged is cells[0] or judged.stored.has_run
     ]
@@ -173,8 +182,14 @@ def case_page(
         notes=notes,
         history=history,
         sources=list(_sources(described)),
-        library=Markup(library),
+        library=inline_library() if library and stands_alone else library,
+        stands_alone=stands_alone,
     )
+
+
+def standalone_page(cells: Sequence[JudgedCell]) -> str:
+    """Return a case's page as one file, which links to no other."""
+    return case_page(cells, {}, {}, (), stands_alone=True)
 
 
 def _sources(cells: Sequence[Cell]) -> Iterator[tuple[str, str, str]]:

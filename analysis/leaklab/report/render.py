@@ -11,10 +11,11 @@ from leaklab.report.badges import write_addresses
 from leaklab.report.charts.library import chart_library
 from leaklab.report.history import Entry, read_history
 from leaklab.report.overview import Row, overview_page, rows_of
-from leaklab.report.pages import TracedPages, case_page
+from leaklab.report.pages import TracedPages, case_page, chart_of, standalone_page
+from leaklab.report.summary import Section, sections_of, summary_text
 from leaklab.store.layout import Layout, is_our_page, require_our_page
 from leaklab.store.reading import read_stored
-from leaklab.store.runs import Host
+from leaklab.store.runs import RunRecord
 from leaklab.store.store import CellKey, read_cell
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.samples import read_samples, split_by_case
@@ -31,11 +32,15 @@ class _Part:
 
     files: set[Path]
     rows: list[Row]
-    made: list[tuple[str, Host]]
+    records: list[RunRecord]
+    sections: list[Section]
 
 
-def render(layout: Layout) -> None:
-    """Write all pages of a report, and remove those of cases that it no longer has."""
+def render(layout: Layout, embedded: Path | None = None) -> None:
+    """Write all pages of a report, and remove those of cases that it no longer has.
+
+    The folder `embedded` gets each page and each chart as a file that stands alone.
+    """
     cases: dict[str, dict[CellKey, Verdicts]] = {}
     for key, verdicts in read_stored(layout.details, list[tuple[CellKey, Verdicts]]):
         cases.setdefault(key[0], {})[key] = verdicts
@@ -43,13 +48,16 @@ def render(layout: Layout) -> None:
     history = read_history(layout)
     work = [(own, header, rows.get(case, ""), history.get(case, [])) for case, own in cases.items()]
     with workers_for(len(cases)) as workers:
-        parts = [*workers.map(partial(_write_case, layout), work)]
-    if made := [run for part in parts for run in part.made]:
+        parts = [*workers.map(partial(_write_case, layout, embedded), work)]
+    records = [record for part in parts for record in part.records]
+    if made := [(record.started, record.host) for record in records]:
         write_atomically(layout.chart_library, chart_library())
     current = {path for part in parts for path in part.files}
     for path in (*layout.pages.glob("*.html"), *layout.pages.glob("*.svg")):
         if path not in current and is_our_page(path):
             path.unlink()
+    sections = [section for part in parts for section in part.sections]
+    write_atomically(layout.comment, summary_text(sections, records))
     write_atomically(layout.index, overview_page([r for part in parts for r in part.rows], made))
 
 
@@ -62,7 +70,7 @@ def _cells_of(layout: Layout, case: _Case) -> Iterator[JudgedCell]:
         yield JudgedCell(read_cell(layout.cell(*key)), found, arms)
 
 
-def _write_case(layout: Layout, case: _Case) -> _Part:
+def _write_case(layout: Layout, embedded: Path | None, case: _Case) -> _Part:
     cells = [*_cells_of(layout, case)]
     pages: dict[str, list[JudgedCell]] = {}
     for judged in cells:
@@ -80,12 +88,25 @@ def _write_case(layout: Layout, case: _Case) -> _Part:
         others = {Path(other).name: pages[other] for other in pages if other != name}
         require_our_page(layout.root / name)
         write_atomically(layout.root / name, case_page(shown, traced, others, case[3]))
+        if embedded:
+            _write_standalone(embedded, shown)
     records = [record for judged in cells for record in judged.stored.records]
     return _Part(
         {layout.root / name for name in pages} | write_addresses(layout, pages),
         rows_of(pages),
-        [(record.started, record.host) for record in records if record.was_run],
+        [record for record in records if record.was_run],
+        [one for shown in pages.values() for judged in shown for one in sections_of(judged)],
     )
+
+
+def _write_standalone(folder: Path, cells: Sequence[JudgedCell]) -> None:
+    case, scale, _ = cells[0].stored.key
+    write_atomically(folder / case / f"{scale}.html", standalone_page(cells))
+    for judged in cells:
+        for finding in judged.findings:
+            if (chart := chart_of(judged, finding)) and (drawn := chart.small):
+                name = f"{scale}.{judged.stored.cell.target}.{finding.name}.svg"
+                write_atomically(folder / case / name, drawn)
 
 
 def _traced_pages(layout: Layout, cells: Sequence[JudgedCell]) -> TracedPages:

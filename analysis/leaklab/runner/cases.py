@@ -1,7 +1,8 @@
 """Read a case folder as an experiment, and name each of its runs by all that decides it."""
 
 import functools
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,10 +26,14 @@ from leaklab.files import hash_value
 from leaklab.runner.counters.host import Machine, installed_packages, this_machine
 from leaklab.runner.plan import plan_runs
 from leaklab.runner.request import NO_GPU, RunKey, RunRequest
+from leaklab.runner.setup.building import built_variables
 from leaklab.runner.setup.scratch import scratch_folder
 from leaklab.runner.setup.workspace import SetupError, Workspace
 from leaklab.scrub import scrub
 from leaklab.store.runs import METHOD
+from leaklab.units import counted
+
+NOT_ASKED_FOR = "It was not asked for."
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,10 @@ class CaseExperiment:
     extras: tuple[str, ...] = ()
     repeats: int | None = None
     machine: Machine = field(default_factory=this_machine)
+    left_out: frozenset[str] = frozenset()
+    """The arms that were not asked for."""
+    based_on: Mapping[str, str] = field(default_factory=dict)
+    """For an arm that was made from another, the name by which the case's program knows it."""
 
     @functools.cached_property
     def experiment(self) -> Experiment:
@@ -66,6 +75,11 @@ class CaseExperiment:
         return Experiment(
             folder.name, program, arms, metric, stopping, comparisons, self.target, self.scale
         )
+
+    def experiment_here(self) -> Experiment:
+        """Return the experiment with its arms as this machine runs or skips them."""
+        arms = {run.arm: run.request_here().arm for run in self.runs() if run.request.repeat == 1}
+        return replace(self.experiment, arms=tuple(arms[arm.name] for arm in self.experiment.arms))
 
     def runs(self) -> list["CaseRun"]:
         """Return the runs of the experiment's plan, in its order."""
@@ -97,9 +111,12 @@ class CaseExperiment:
         lock = self.environments[arm]
         packages = [lock.key, *(m.sum for m in lock.go)] if isinstance(lock, Lock) else [str(lock)]
         patches = [
-            [patch, files_sha256] if isinstance(patch, str) else patch.model_dump()
+            [patch, self.folder.sha256_with([patch])]
+            if isinstance(patch, str)
+            else patch.model_dump()
             for patch in case.arms[arm].patches
         ]
+        patches += [[name] for name in case.arms[arm].unpatched_files]
         builds = [[build.command, files_sha256] for build in case.builds_of(arm)]
         variables = case.build_variables_of(arm, self.target)
         return hash_value([packages, builds, patches, variables, self.target, self.uses_gpu])[:16]
@@ -115,6 +132,8 @@ class CaseExperiment:
             tuple(case.environments[case.environment_of(name)].go_paths),
             case.build_of(name) is not None,
             case.build_variables_of(name, self.target) | {"LEAKLAB_TARGET": self.target},
+            own.unpatched_files,
+            case.patch_build_of(name) is not None,
         )
         prepared_key = hash_value([build.key, program.sha256, case.prepare, shared])[:16]
         missing = (
@@ -122,16 +141,23 @@ class CaseExperiment:
             for who, extra in self.needed_extras(name).items()
             if extra not in self.extras
         )
+        named = [own.script, *own.patches]
+        program = replace(
+            program,
+            script=None if case.command else case.script_of(name),
+            added_files={n: str(path) for n, path in self.folder.added_files.items() if n in named},
+            sha256=self.folder.sha256_with(named),
+        )
         return Arm(
             name,
-            shared | own.variables | {"LEAKLAB_ARM": name},
-            replace(program, script=own.script) if own.script and not case.command else None,
+            shared | own.variables | {"LEAKLAB_ARM": self.based_on.get(name, name)},
+            program,
             own.steps,
             self.repeats or own.repeats,
-            build if build.builds or build.patches else None,
+            build if build.builds or build.patches or build.unpatched_files else None,
             PrepareRequest(prepared_key, case.prepare, shared) if case.prepare else None,
             may_only_compile=name in case.targets[self.target].without_gpu,
-            skip_reason=next(missing, ""),
+            skip_reason=NOT_ASKED_FOR if name in self.left_out else next(missing, ""),
             own_interpreter=not isinstance(lock, Lock),
             packages=lock.packages if isinstance(lock, Lock) else (),
         )
@@ -190,6 +216,28 @@ class CaseRun:
             arm = replace(arm, packages=installed_packages(self.environment))
         return replace(self.request, arm=arm)
 
+    def fill_cache(self, stage: str, say: Callable[[str], None]) -> None:
+        """Make the run's `environment` or its `build`, unless it is cached. Raise SetupError."""
+        lock, is_build = self.environment, stage == "build"
+        if not isinstance(lock, Lock) or (is_build and not self.request.arm.build):
+            return
+        name = f"environment {self.source.folder.case.environment_of(self.arm)}"
+        doing, entry = f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}", lock.key
+        if is_build:
+            name, doing = " ".join(self.request.key[:3]), "building"
+            entry = self.source.build_key(self.arm)
+        if cache.is_cached(f"{stage}s", entry):
+            return
+        say(f"{name}: {doing}")
+        started_s = time.monotonic()
+        try:
+            with self.source.workspace_of(self.request) as workspace:
+                if is_build:
+                    built_variables(self.request, workspace, {"PATH": ""}, lambda *_: None)
+        except SetupError as error:
+            raise SetupError(f"{name}: {error}", error.reason) from None
+        say(f"{name}: ready in {time.monotonic() - started_s:.0f} s")
+
     @functools.cached_property
     def name(self) -> str:
         """Name the run's stored files by a hash that changes when it must be made again."""
@@ -201,6 +249,7 @@ class CaseRun:
             [length, request.samples_every_step],
             [build_key, program.sha256, program.script, request.arm.variables],
             self.source.folder.case.model_dump(include=_KEYS_OF_THE_PROGRAM),
+            *(["timed"] if request.experiment.metric.is_timed else []),
         ]
         return f"{self.arm}.{request.repeat}.{hash_value(inputs)[:10]}"
 

@@ -30,9 +30,9 @@ def run_experiment(experiment: Experiment, executor: LocalExecutor) -> tuple[lis
             executor.display.say("Measuring again, one at a time: a run failed, or outputs differ.")
         else:
             requests = []
-    _take_turns(requests, executor)
+    _take_turns(experiment, requests, executor)
     while requests := further_runs(experiment, *(outcome := judged())):
-        _take_turns(requests, executor)
+        _take_turns(experiment, requests, executor)
     return outcome
 
 
@@ -41,9 +41,17 @@ def _runs_of(experiment: Experiment, executor: LocalExecutor) -> list[Run]:
     return [executor.runs[key] for arm in experiment.arms for key in keys if key.arm == arm.name]
 
 
-def _take_turns(requests: Sequence[RunRequest], executor: LocalExecutor) -> None:
-    """After a failure, further repeats could not change the verdict."""
+def _take_turns(
+    experiment: Experiment, requests: Sequence[RunRequest], executor: LocalExecutor
+) -> None:
+    """After a failure, an arm is repeated only if that could still change a verdict."""
+    failed: set[str] = set()
+
+    def is_needed(arm: str) -> bool:
+        pairs = [{one.before, one.after} for one in experiment.comparisons.values()]
+        return any(failed.isdisjoint(pair) for pair in [p for p in pairs if arm in p] or [{arm}])
+
     for _, group in groupby(requests, lambda request: request.repeat):
-        executor.execute(turn := [*group])
-        if any(executor.runs[request.key].record.failed for request in turn):
-            return
+        turn = [one for one in group if one.repeat == 1 or is_needed(one.arm.name)]
+        executor.execute(turn)
+        failed |= {one.arm.name for one in turn if executor.runs[one.key].record.failed}

@@ -57,7 +57,8 @@ def may_run_side_by_side(requests: Sequence[RunRequest], machine: Machine) -> bo
     """Tell whether these runs fit on the machine together, and would not disturb each other."""
     # A clock's rates depend on the machine's load, and a server is likely to want its port.
     return (
-        1 < len(requests) <= machine.cores
+        len(requests) > 1
+        and sum(request.program.cores for request in requests) <= machine.cores
         and not machine.gpus
         and all(request.asks_growth and not request.program.sampling for request in requests)
         and sum(request.program.limits.memory for request in requests) <= machine.memory_bytes

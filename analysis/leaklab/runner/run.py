@@ -89,6 +89,7 @@ def _record(request: RunRequest, outcome: Outcome, started: str, duration_s: flo
         steps=outcome.steps,
         step_samples=None if sampled == outcome.steps else sampled,
         sample_rows=len(samples),
+        step_time_s=outcome.step_time_s,
         outputs={step: Output(**digest) for step, digest in outcome.outputs.items()},
         log_tail=mask(outcome.log_tail),
         reproduction_sha256=request.program.sha256,

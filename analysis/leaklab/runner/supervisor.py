@@ -25,6 +25,7 @@ from leaklab.runner.process.endings import (
     MachineFaults,
     exceeded_limit,
     exceeded_memory_limit,
+    not_preloaded,
 )
 from leaklab.runner.process.launch import Launch
 from leaklab.runner.process.stalls import Stalls
@@ -60,6 +61,7 @@ class Outcome:
     why_not_scanned: str = ""
     loop: Loop | None = None
     near_limit: NearLimit | None = None
+    step_time_s: float | None = None
     left: SharedLeftovers = field(default_factory=SharedLeftovers)
     shared_effect: str = ""
 
@@ -205,7 +207,15 @@ class _Watch:
             recorder.outputs,
             *inside,
             near_limit,
+            self._step_time_s(),
         )
+
+    def _step_time_s(self) -> float | None:
+        """A command that runs whole is one step. A clock's ticks are no steps of the program's."""
+        sampling = self._launch.reproduction.sampling
+        if self._launch.pace is None:
+            return round(self._recorder.elapsed_s, 4)
+        return None if sampling and sampling.every else self.sampler.step_time_s
 
     def _follow(self, progress: Progress) -> Ending | None:
         """Return when the program must be ended, or with None when it has ended itself."""
@@ -322,4 +332,5 @@ class _Watch:
         if not chunk:
             self._open.remove(self._log)
         self._log_tail = (self._log_tail + chunk[-LOG_TAIL_BYTES:])[-LOG_TAIL_BYTES:]
+        self.sampler.ending = self.sampler.ending or not_preloaded(chunk, self._launch.variables)
         return chunk

@@ -1,4 +1,4 @@
-"""Parse what was typed for --with, --before or --after: packages, commits, patches and more."""
+"""Parse what was typed for --with or for an arm: packages, commits, patches and more."""
 
 import os
 import re
@@ -37,31 +37,50 @@ class ArmSpec(Requirements):
         return bool(self.sources or self.conda)
 
 
+def flag_of(name: str) -> str:
+    """Return the flag that an arm's words were given to."""
+    return name if name in ("with", *ARMS) else "arm"
+
+
+def conda_name(spec: str) -> str:
+    """Return the name in a conda match spec."""
+    return re.split(r"[^\w.-]", spec.strip())[0].lower()
+
+
 def parse_arm_specs(
     specs: Mapping[str, Sequence[str]], repo: Path | None, near: Sequence[Path]
 ) -> dict[str, ArmSpec]:
-    """Parse each flag. An arm that names something, but no package, has the other's packages.
+    """Parse --with and each arm. One that names something, but no package, has another's packages.
 
     `near` are folders in whose repositories a word may have been meant as a ref.
     """
     clone = Clone.at(repo) if repo else None
-    arm_specs = {flag: ArmSpec() for flag in ("with", *ARMS)}
-    for flag, spec in arm_specs.items():
-        for text in map(str.strip, specs.get(flag, ())):
-            if clone and flag in ARMS and (commit := _commit_named(text, clone)):
-                spec.sources.append(commit)
-            else:
-                _add(spec, flag, text, clone, near)
-    if clone:
+    arms = tuple(name for name in specs if flag_of(name) == "arm") or ARMS
+    arm_specs = {
+        n: parse_arm_spec(flag_of(n), specs.get(n, ()), clone, near) for n in ("with", *arms)
+    }
+    if clone and arms == ARMS:
         _fill_from(clone, arm_specs)
-    named = [arm_specs[arm] for arm in ARMS if arm_specs[arm] != ArmSpec()]
-    if len(named) == 1 and named[0].has_packages:
+    named = [arm_specs[arm] for arm in arms if arm_specs[arm] != ArmSpec()]
+    if len(named) == 1 and named[0].has_packages and arms == ARMS:
         raise InputError("Give both --before and --after, or name one version with --with.")
-    for one, other in (ARMS, ARMS[::-1]):
-        if (spec := arm_specs[one]) != ArmSpec() and not spec.has_packages:
-            spec.sources, spec.conda = arm_specs[other].sources, arm_specs[other].conda
-            spec.options = arm_specs[other].options
+    if first := next((spec for spec in named if spec.has_packages), None):
+        for spec in (spec for spec in named if not spec.has_packages):
+            spec.sources, spec.conda, spec.options = first.sources, first.conda, first.options
     return arm_specs
+
+
+def parse_arm_spec(
+    flag: str, texts: Sequence[str], clone: Clone | None, near: Sequence[Path]
+) -> ArmSpec:
+    """Parse the words of one arm, or of --with."""
+    spec = ArmSpec()
+    for text in map(str.strip, texts):
+        if clone and flag != "with" and (commit := _commit_named(text, clone)):
+            spec.sources.append(commit)
+        else:
+            _add(spec, flag, text, clone, near)
+    return spec
 
 
 def _commit_named(text: str, clone: Clone) -> Project | None:
@@ -127,14 +146,15 @@ def _add_packages(
     if _MAY_BE_A_REF.fullmatch(word) and not os.path.isfile(word) and not is_project(Path(word)):  # noqa: PTH113
         package = f" For a package of that name, give its version, as in '{word}>=0'."
         package *= bool(re.fullmatch(r"[\w.-]+", word))
-        if clone and flag in ARMS:
+        if clone and flag != "with":
             raise InputError(clone.lacks(f"--{flag}", word) + package)
         for folder in dict.fromkeys([*near, *([clone.folder] if clone else [])]):
             if _has_ref(folder, word):
                 place = os.path.relpath(folder)
+                flags = "--arm" if flag == "arm" else "--before or --after"
                 raise InputError(
                     f"--{flag} {word}: is a branch, tag or commit of the repository at {place}. "
-                    f"To compare it, give it to --before or --after with --repo {place}.{package}"
+                    f"To compare it, give it to {flags} with --repo {place}.{package}"
                 )
     is_plain = not re.search(r"[/;]", text)
     spec.sources += map(parse_source, _BETWEEN_REQUIREMENTS.split(text) if is_plain else [text])

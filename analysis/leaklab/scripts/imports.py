@@ -56,6 +56,12 @@ def installed_in(python: Path) -> list[Distribution]:
     return [*distributions(path=[*map(str, _sites(python))])]
 
 
+def versions_in(python: Path, names: Iterable[str]) -> dict[str, str]:
+    """Return the versions of those of these distributions that an environment has."""
+    versions = {canonicalize_name(one.name): one.version for one in installed_in(python)}
+    return {name: versions[name] for name in map(canonicalize_name, names) if name in versions}
+
+
 def _sites(python: Path) -> set[Path]:
     return {path.resolve() for path in python.parents[1].glob("lib/python*/site-packages")}
 

@@ -1,8 +1,8 @@
 """Make the environment of a script's arm, and name what it has."""
 
-import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -10,20 +10,22 @@ from packaging.utils import canonicalize_name
 
 from leaklab.environments.on_demand import (
     conda_environment,
-    environment_with,
+    environment_holding,
     is_version,
     python_for,
     version_named,
     version_of,
 )
+from leaklab.environments.patched_releases import release_for
+from leaklab.environments.patches import Diff
 from leaklab.environments.wheels import Installable, LocalWheel, Say, with_extras
 from leaklab.errors import InputError, LeaklabError
 from leaklab.masking import mask
-from leaklab.scripts.imports import installed_in, prefer_installed
+from leaklab.scripts.arms import conda_name, flag_of
+from leaklab.scripts.imports import installed_in, prefer_installed, versions_in
 from leaklab.scripts.script import Installed, Script
 
 MOST_NAMED = 6
-_CONDA_NAME = re.compile(r"[^\w.-]")
 
 
 def install(script: Script, arm: str, say: Say) -> Installed:
@@ -33,24 +35,67 @@ def install(script: Script, arm: str, say: Say) -> Installed:
     if not spec.has_packages:
         return Installed(python)
     try:
-        if spec.conda:
-            needs_python = spec.python or reproduction.script or spec.sources  # a command may not
-            version = version_named(spec.python) if needs_python else None
-            packages = packages_for(script, arm, version, say)
-            python = conda_environment(version, spec.conda, packages, say)
-        else:
-            packages = script.packages_of(arm, python, say)
-            python = environment_with(python, packages, say, spec.patches, spec.options)
+        python, packages = _environment(script, arm, python, say)
     except InputError:
         raise
     except LeaklabError as error:
-        typed = " ".join(f"--{f} {spec}" for f in ("with", arm) for spec in script.specs.get(f, ()))
+        typed = (f"--{flag_of(f)} {one}" for f in ("with", arm) for one in script.specs.get(f, ()))
         raise LeaklabError(
-            f"{typed or arm}: cannot be installed; check the names and versions.\n{error}"
+            f"{' '.join(typed) or arm}: cannot be installed; check the names and versions.\n{error}"
         ) from None
     tested = packages if arm == "check" else under_test(script, arm, packages)
-    names = [package.name for package in tested] + [_CONDA_NAME.split(s)[0] for s in spec.conda]
+    names = [package.name for package in tested] + [*map(conda_name, spec.conda)]
     return Installed(python, packages, prefer_installed(reproduction.script, python, names))
+
+
+def _environment(script: Script, arm: str, base: Path, say: Say) -> tuple[Path, list[Installable]]:
+    """Return the Python of the arm's environment, and the packages that it was made from."""
+    spec, version = script.spec_of(arm), None
+    if spec.conda:
+        needs_python = spec.python or script.reproduction_of(arm).script or spec.sources
+        version = version_named(spec.python) if needs_python or spec.patches else None
+        packages = packages_for(script, arm, version, say)
+    else:
+        packages = script.packages_of(arm, base, say)
+
+    def made(diffs: Sequence[Diff], held: Sequence[str] = ()) -> tuple[Path, list[str]]:
+        if spec.conda:
+            return conda_environment(version, spec.conda, packages, say, diffs), []
+        return environment_holding(base, packages, spec.options, held, say, diffs)
+
+    own, held = [*map(Diff.from_file, spec.patches)], list[str]()
+    if compiled := compiled_patches(script, arm):
+        is_own = any(diff.needs_a_build for diff in own)
+        stock, held = made(())
+        names = [p.name for p in packages if isinstance(p, Requirement)]
+        versions = versions_in(stock, [*names, *map(conda_name, spec.conda)])
+        try:
+            release = release_for(compiled, versions, spec.options.indexes, say)
+        except LeaklabError:
+            if is_own:  # another arm's patch may be for a release that this arm does not have
+                raise
+        else:
+            packages = _with_wheel(packages, release.wheel(own if is_own else (), stock, say))
+            own = [] if is_own else own
+    return made(own, held)[0], packages
+
+
+def compiled_patches(script: Script, arm: str) -> list[Diff]:
+    """Return the arm's patches if they change compiled code, or else those of an arm that do.
+
+    Both arms are then built from source, so that the compiler and its flags are no difference.
+    """
+    for name in (arm, *script.arm_specs):
+        diffs = [*map(Diff.from_file, script.spec_of(name).patches)]
+        if any(diff.needs_a_build for diff in diffs):
+            return diffs
+    return []
+
+
+def _with_wheel(packages: Sequence[Installable], wheel: LocalWheel) -> list[Installable]:
+    replaced = [one for one in packages if canonicalize_name(one.name) == wheel.name]
+    extras = frozenset(extra for one in replaced for extra in one.extras)
+    return [*(one for one in packages if one not in replaced), replace(wheel, extras=extras)]
 
 
 def under_test(script: Script, arm: str, packages: Sequence[Installable]) -> list[Installable]:

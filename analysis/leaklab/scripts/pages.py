@@ -4,15 +4,13 @@ import dataclasses
 import shlex
 from pathlib import Path
 
-from markupsafe import Markup
-
 from leaklab.experiment.model import Metric
 from leaklab.explain.run import scrubbed
 from leaklab.masking import mask, masked_argv
 from leaklab.probe.script.sources import is_document, source_of
 from leaklab.report.charts import specs
 from leaklab.report.charts.curves import PAIR_SERIES, Line, curves_from, timeline_of
-from leaklab.report.charts.library import chart_library
+from leaklab.report.charts.library import inline_library
 from leaklab.report.differences import package_changes
 from leaklab.report.pages import templates
 from leaklab.runner.counters.host import installed_packages
@@ -47,17 +45,17 @@ def script_page(result: ScriptResult) -> str:
         result=result,
         curves=curves,
         chart=chart,
-        public=public,
         scrubbed=lambda found: dataclasses.replace(found, trace=scrubbed(found.trace, {})),
         command=public(shlex.join(masked_argv(reproduction.arguments))),
-        sources={path: _source(path) for path in own if path and path.is_file()},
+        sources={path: source_for_a_page(path) for path in own if path and path.is_file()},
         packages=packages,
         changes=package_changes(packages[0], packages[-1]),
-        library=Markup(f"<script>{chart_library()}</script>" if chart else ""),
+        library=inline_library() if chart else "",
     )
 
 
-def _source(path: Path) -> str:
+def source_for_a_page(path: Path) -> str:
+    """Return the code of a script or a notebook, with its secrets masked."""
     if is_document(str(path)):
         return mask(source_of(str(path)).strip(), is_source=True)
     return source_text(path)

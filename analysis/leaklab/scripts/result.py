@@ -103,9 +103,7 @@ class ScriptResult:
 
     @property
     def exit_code(self) -> int:
-        if self.question != "growth" and self.verdict == "reduced":  # which is all that was asked
-            return 0
-        return _EXIT_CODES.get(self.verdict, EXIT_LEAK)
+        return exit_code_of(self.verdict, self.question)
 
     def as_json(self) -> dict[str, Any]:
         """Return the public JSON. Keys may be added to it, and none may change."""
@@ -140,6 +138,13 @@ class ScriptResult:
             "levels": {level.name: level.runs for level in verdict.levels} or None,
             **(explanation if self.explains else {}),
         }
+
+
+def exit_code_of(verdict: str, question: str) -> int:
+    """Return the exit code of a verdict. A lower peak or level is all that their questions ask."""
+    if question in ("peak", "retention") and verdict == "reduced":
+        return 0
+    return _EXIT_CODES.get(verdict, EXIT_LEAK)
 
 
 def loop_sentence(loop: Loop) -> str:

@@ -34,7 +34,7 @@ from leaklab.runner.counters.host import require_linux
 from leaklab.runner.process.endings import default_limits
 from leaklab.runner.process.launch import Reproduction
 from leaklab.runner.setup.workspace import Workspace
-from leaklab.scripts.arms import ARMS, NODE_SCRIPTS, ArmSpec, parse_arm_specs
+from leaklab.scripts.arms import ARMS, NODE_SCRIPTS, ArmSpec, flag_of, parse_arm_specs
 from leaklab.scripts.imports import imports_of
 
 DEFAULT_TICK_S = 0.1
@@ -82,11 +82,15 @@ class Script:
     name: str
     python: str | None
     specs: Mapping[str, tuple[str, ...]]
-    """What was typed for --with, --before and --after."""
+    """What was typed for --with, and for each arm."""
     arm_specs: Mapping[str, ArmSpec]
     options: Options
     has_own_view: bool = False
     """It is run more than once, and every run must start from the same files."""
+
+    @property
+    def arms(self) -> list[str]:
+        return [name for name in self.arm_specs if name != "with"]
 
     def sources(self, *flags: str) -> list[Source]:
         """Return the packages that were typed for these flags."""
@@ -119,7 +123,9 @@ class Script:
         argv = own.arguments if own.script else own.arguments[1 + self.has_runner :]
         script, arguments = _program(program, argv)
         if (script is None) != (own.script is None):
-            raise InputError(f"--{arm} {program.name}: only one arm is a Python script. Give two.")
+            raise InputError(
+                f"--{flag_of(arm)} {program.name}: only one arm is a Python script. Give two."
+            )
         return replace(own, script=script, arguments=tuple(arguments))
 
     @property
@@ -135,7 +141,7 @@ class Script:
         """List all text that its runs are handed."""
         sampling = self.options.sampling
         load = filter(None, (sampling.client, sampling.request)) if sampling else ()
-        values = (value for arm in ARMS for value in self.spec_of(arm).variables.values())
+        values = (value for arm in self.arms for value in self.spec_of(arm).variables.values())
         return [*self.reproduction.arguments, *load, *values]
 
     @property
@@ -193,12 +199,13 @@ def make_script(
     }
     sampling = {name: given.pop(name) for name in _SAMPLING if name in given}
     repo = Path(str(given.pop("repo"))).expanduser() if "repo" in given else None
-    if repo or "before" in specs or "after" in specs:
+    if (repo and specs.keys() <= {"with"}) or specs.keys() & {*ARMS}:
         specs = dict.fromkeys(ARMS, ()) | dict(specs)
     near = [Path.cwd(), *([Path(script).expanduser().absolute().parent] if script else [])]
     arm_specs = parse_arm_specs(specs, repo, near)
-    if script is None and all(arm_specs[arm].program for arm in ARMS):
-        script = arm_specs["before"].program
+    programs = [spec.program for name, spec in arm_specs.items() if name != "with"]
+    if script is None and all(programs):
+        script = programs[0]
     path, name = None, ""
     if script is not None:
         name = Path(script).name
@@ -252,17 +259,19 @@ def _refuse_conflicts(made: Script) -> None:
             f"{made.name}: a command has no steps, and holds nothing once it has ended. "
             "Ask --question peak, or give it steps with --request, --client or --protocol."
         )
-    for word in (str(source) for source in made.sources(*ARMS) if isinstance(source, Requirement)):
+    for word in (
+        str(source) for source in made.sources(*made.arms) if isinstance(source, Requirement)
+    ):
         # A mistyped script must not install a stranger's package of that name.
         if script and word.endswith(".py") and word[:-3].lower() not in imports_of(script):
             raise InputError(f"{word}: there is no such file. For a package, give its version too.")
-    for arm in ("check", *ARMS):
+    for arm in ("check", *made.arms):
         made.reproduction_of(arm)
         spec = made.spec_of(arm)
-        if spec.patches and (spec.conda or not spec.sources):
+        if spec.patches and not spec.has_packages:
             raise InputError(
-                f"{spec.patches[0].name}: a patch goes on a package from pip, not conda. "
-                "Name its release, as in --before name==1.2"
+                f"{spec.patches[0].name}: a patch needs a package to go on. Name its release, as "
+                f"in --{'before' if arm in ARMS else 'with'} name==1.2"
             )
         if spec.conda:
             spec.refuse_options("with packages from conda-forge")

@@ -13,7 +13,7 @@ def public_definition(case: Case) -> Case:
     sections = (definition[name] for name in ("environments", "arms", "targets", "scales"))
     entries = [entry for section in sections for entry in section.values()]
     owners = (*definition["arms"].values(), *definition["environments"].values())
-    builds = (owner["build"] for owner in (definition, *owners))
+    builds = (owner.get(key) for owner in (definition, *owners) for key in ("build", "patch_build"))
     commands = [(definition, "command"), (definition, "arguments")]
     commands += [(build, "command") for build in builds if build]
     sampling = definition["sampling"] or {}

@@ -26,6 +26,7 @@ class Layout:
         self.index, self.changes = root / "index.html", root / "changes.html"
         self.samples, self.verdicts = root / "samples.csv", root / "verdicts.csv"
         self.summary, self.history = root / "summary.json", root / "history.json"
+        self.comment = root / "summary.md"
         self.details = root / "details" / "verdicts.json"
         self.junit = root / "exports" / "junit.xml"
         self.benchmark = root / "exports" / "github-action-benchmark.json"
@@ -65,6 +66,8 @@ class Layout:
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise InputError(f"{nearest}: is not a folder you can write to. Choose another output.")
         require_our_page(self.index)
+        if not is_our_output(self.comment):
+            require_our_page(self.comment)
         if self.index.exists() or any(self.results.glob(f"*/*/*/{CELL_FILE}")):
             return
         require_absent(*self.tables, self.history)

@@ -79,6 +79,8 @@ class RunRecord(Strict):
     """How many of the steps have a sample, if not all do."""
     sample_rows: int | None = None
     """How many samples there are of all kinds, which shows a file that has lost its end."""
+    step_time_s: float | None = None
+    """The mean time of a step, after the first quarter of them and without that of sampling."""
     outputs: dict[int, Output]
     log_tail: str
     reproduction_sha256: str

@@ -17,14 +17,14 @@ from leaklab.tables.exports import Benchmark, benchmarks_of, write_exports
 from leaklab.tables.findings import JudgedCell
 from leaklab.tables.judging import judge_cell
 from leaklab.tables.samples import joined_csv, labelled_runs, read_samples
-from leaklab.tables.summary import Entry, comparison_entry, failure_entries
+from leaklab.tables.summary import Entry, comparison_entry, failure_entries, ranking_entry
 from leaklab.tables.verdicts import comparison_row, read_comparisons, write_comparisons
 
 
 def write_tables(layout: Layout, cells: Iterable[JudgedCell]) -> None:
     """Write all tables of a report. A case's cells must follow each other."""
     rows, details, runs, figures = list[Entry](), [], [], list[Benchmark]()
-    summary: Entry = {"format": FORMAT, "comparisons": [], "failures": []}
+    summary: Entry = {"format": FORMAT, "comparisons": [], "rankings": [], "failures": []}
     for judged in cells:
         entries = [comparison_entry(judged, finding) for finding in judged.findings]
         rows += map(comparison_row, judged.findings, entries)
@@ -32,6 +32,9 @@ def write_tables(layout: Layout, cells: Iterable[JudgedCell]) -> None:
         runs += labelled_runs(judged.stored)
         figures += benchmarks_of(judged)
         summary["comparisons"] += entries
+        if ranking := judged.verdicts.ranking:
+            cell = dict(zip(("case", "scale", "target"), judged.stored.key, strict=True))
+            summary["rankings"].append(cell | ranking_entry(ranking))
         summary["failures"] += failure_entries(judged.stored)
     write_atomically(layout.samples, joined_csv(runs))
     write_comparisons(layout, rows)

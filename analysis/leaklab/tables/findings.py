@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from leaklab.experiment.cases.model import Case, Comparison
 from leaklab.explain.explanation import Explanation
-from leaklab.store.runs import version_in
+from leaklab.store.runs import Run, version_in
 from leaklab.store.store import StoredCell
 from leaklab.verdict.model import PairOutcome, PairVerdict, Verdicts
 
@@ -54,6 +54,15 @@ class JudgedCell:
     verdicts: Verdicts
     samples: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """By arm, for the charts."""
+
+    @classmethod
+    def with_samples(cls, stored: StoredCell, verdicts: Verdicts, runs: Sequence[Run]) -> Self:
+        """Join a cell with the samples of its runs, where no table has them."""
+        from leaklab.tables.samples import samples_of  # pandas is slow to import
+
+        arms = stored.cell.definition.arms
+        samples = {arm: samples_of([run for run in runs if run.record.arm == arm]) for arm in arms}
+        return cls(stored, verdicts, samples)
 
     @property
     def case(self) -> Case:

@@ -1,13 +1,15 @@
 """Judge the stored runs of a cell, and add what limits the weight of each verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from leaklab.experiment.cases.model import NEWEST_COMPARISON
+from leaklab.experiment.cases.model import NEWEST_COMPARISON, Case
+from leaklab.experiment.model import Metric
 from leaklab.store.runs import Run
 from leaklab.store.store import StoredCell
 from leaklab.tables.caveats import with_caveats, with_later_attempt, with_only_arm
-from leaklab.verdict.judge import judge_runs
-from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict, Verdicts
+from leaklab.verdict.judge import Judge, judge_runs
+from leaklab.verdict.model import ArmRuns, ArmVerdict, PairVerdict, Ranking, Verdicts
+from leaklab.verdict.ranking import rank_arms
 
 
 def judge_cell(stored: StoredCell, runs: Sequence[Run] = ()) -> Verdicts:
@@ -40,6 +42,19 @@ def _judge(stored: StoredCell, runs: Sequence[Run] = ()) -> Verdicts:
                 shown.add(arm)
                 pairs[name] = with_only_arm(pairs[name], arms[arm], found.arms[arm])
     newest = pairs.pop(NEWEST_COMPARISON, None)
-    return Verdicts(
-        {arm: found.arms[arm] for arm in case.arms}, pairs, found.threshold_bytes, newest
-    )
+    verdicts = {arm: found.arms[arm] for arm in case.arms}
+    ranking = _ranking(case, arms, verdicts)
+    return Verdicts(verdicts, pairs, found.threshold_bytes, newest, ranking=ranking)
+
+
+def _ranking(
+    case: Case, arms: Mapping[str, ArmRuns], verdicts: Mapping[str, ArmVerdict]
+) -> Ranking | None:
+    """Where the question is another, growth is read from the curves of its runs."""
+    if case.ranking is None:
+        return None
+    ranked = [arms[name] for name in dict.fromkeys(case.ranking.arms)]
+    if case.question != "growth":
+        judge = Judge(Metric("growth", case.step_wording))
+        verdicts = {arm.name: judge.arm(arm) for arm in ranked if arm.steps > 1}
+    return rank_arms(ranked, verdicts, case.ranking.by)

@@ -19,12 +19,16 @@ def read_summary(layout: Layout) -> Any:
         raise LeaklabError(f"{layout.summary}: cannot be read. Delete it and run again.") from None
 
 
-def restricted(summary: Any, cells: Collection[tuple[str, ...]]) -> Any:
-    """Keep only these cells, since a report also holds what earlier calls have measured."""
-    return summary | {
-        part: [e for e in summary[part] if (e["case"], e["scale"], e["target"]) in cells]
-        for part in ("comparisons", "failures")
-    }
+def restricted(summary: Any, comparisons: Collection[tuple[str, ...]]) -> Any:
+    """Keep only these comparisons, since a report also holds what earlier calls have measured."""
+
+    def cell_of(entry: Any) -> tuple[str, ...]:
+        return entry["case"], entry["scale"], entry["target"]
+
+    cells = {key[:3] for key in comparisons}
+    kept = [e for e in summary["comparisons"] if (*cell_of(e), e["name"]) in comparisons]
+    others = {p: [e for e in summary[p] if cell_of(e) in cells] for p in ("failures", "rankings")}
+    return summary | others | {"comparisons": kept}
 
 
 def failed_cases(summary: Any) -> list[str]:

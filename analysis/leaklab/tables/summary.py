@@ -1,11 +1,13 @@
 """Make the entries of summary.json. Its keys are public: add to them, and change none."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_args
 
+from leaklab.experiment.model import RankedFigure
 from leaklab.store.store import StoredCell
+from leaklab.tables.effects import effect_of
 from leaklab.tables.findings import Finding, JudgedCell
-from leaklab.verdict.model import ArmVerdict, Estimate
+from leaklab.verdict.model import ArmVerdict, Estimate, Place, Ranking
 
 _FAILURE_KEYS = (
     *("case", "target", "scale", "arm", "repeat"),
@@ -33,6 +35,7 @@ def comparison_entry(judged: JudgedCell, finding: Finding) -> Entry:
         "evidence": comparison.evidence,
         "verdict": pair.verdict,
         "reason": pair.reason,
+        "effect": effect_of(cell.definition, judged.verdicts, finding.name),
         "expected": comparison.expected,
         "share_removed": None if pair.share_removed is None else round(pair.share_removed, 6),
         "threshold_bytes": judged.verdicts.threshold_bytes,
@@ -44,6 +47,23 @@ def comparison_entry(judged: JudgedCell, finding: Finding) -> Entry:
         "later_attempt": later and asdict(later),
         "newest": judged.newest and asdict(judged.newest),
     }
+
+
+def ranking_entry(ranking: Ranking) -> Entry:
+    """Return the entry of a ranking."""
+
+    def entry(figure: str, place: Place) -> Entry:
+        unit = {"unit": "seconds"} if figure == "time" else {}
+        ranks = {"rank": place.rank, "tied": place.is_tied}
+        return estimate_entry(place.estimate, "value") | unit | ranks
+
+    arms = [
+        {"arm": arm.name, "problem": arm.problem or None, "outputs": arm.outputs}
+        | dict.fromkeys(get_args(RankedFigure))
+        | {figure: entry(figure, place) for figure, place in arm.places.items()}
+        for arm in ranking.arms
+    ]
+    return {"by": ranking.by, "runs": ranking.runs, "steps": ranking.steps, "arms": arms}
 
 
 def _arm(judged: JudgedCell, name: str) -> Entry:

@@ -51,7 +51,7 @@ def judge_levels(arm: ArmRuns, metric: Metric, threshold_bytes: int | None) -> A
         return _against_allowance(arm, metric.phase, threshold_bytes)
     if threshold_bytes is not None:
         return _against_memory_budget(arm, threshold_bytes, metric.wording.name)
-    runs = [_levels_of(run, metric) for run in arm.runs]
+    runs = [levels_of(run, metric) for run in arm.runs]
     names = [name for name in runs[0] if all(name in run for run in runs)]
     if not names or any(is_gpu_unknown(columns_of(run.samples)) for run in arm.runs):
         return _unreadable(arm, on_gpu=bool(names))
@@ -72,7 +72,8 @@ def _estimate(level: Level) -> Estimate:
     return Estimate(level.mean, *mean_of(np.array(level.runs)).interval())
 
 
-def _levels_of(run: Run, metric: Metric) -> dict[str, float]:
+def levels_of(run: Run, metric: Metric) -> dict[str, float]:
+    """Return a run's peaks, or what it holds after its last step."""
     if metric.kind == "peak":
         columns = columns_of(run.samples)
         # The kernel's own mark misses no peak, and the tree's total has the children too.
@@ -197,7 +198,8 @@ def _with_share_removed(pair: PairVerdict, before: ArmVerdict, after: ArmVerdict
 
 def _by_level(before: ArmVerdict, after: ArmVerdict, reason: str) -> PairVerdict:
     changes = [
-        (*_change(was, now), was) for was, now in zip(before.levels, after.levels, strict=True)
+        (*change_between(was, now), was)
+        for was, now in zip(before.levels, after.levels, strict=True)
     ]
     verdict, saving, was = min(changes, key=lambda change: _MOST_TELLING_FIRST.index(change[0]))
     low, high = sorted(x if saving.value >= 0 else -x for x in (saving.low, saving.high))
@@ -210,23 +212,25 @@ def _by_level(before: ArmVerdict, after: ArmVerdict, reason: str) -> PairVerdict
     if {"reduced", "regressed"} <= {outcome for outcome, _, _ in changes}:
         verdict, reason = "inconclusive", f"{reason} One figure rises and another falls."
     elif verdict == "not-fixed":
-        reason += f" Less than {amount(_margin_bytes(was))} counts as no change."
+        reason += f" Less than {amount(_margin(was))} counts as no change."
     removed = saving.value / was.mean if verdict == "reduced" else None
     return PairVerdict(verdict, reason, removed, was.counter, saving=saving)
 
 
-def _margin_bytes(before: Level) -> float:
-    return max(LEAST_BYTES, LEAST_SHARE * before.mean)
+def _margin(before: Level, least: float = LEAST_BYTES) -> float:
+    return max(least, LEAST_SHARE * before.mean)
 
 
-def _change(before: Level, after: Level) -> tuple[PairOutcome, Estimate]:
-    """The saving has Welch's interval, with the degrees of freedom of the smaller arm."""
+def change_between(
+    before: Level, after: Level, least: float = LEAST_BYTES
+) -> tuple[PairOutcome, Estimate]:
+    """Return the outcome, and the saving with Welch's interval for the smaller arm's freedom."""
     was, now = (mean_of(np.array(level.runs)) for level in (before, after))
     standard_error = float(np.hypot(was.standard_error, now.standard_error))
     low, high = Mean(
         was.value - now.value, standard_error, min(was.degrees_of_freedom, now.degrees_of_freedom)
     ).interval()
-    saving, margin = Estimate(was.value - now.value, low, high), _margin_bytes(before)
+    saving, margin = Estimate(was.value - now.value, low, high), _margin(before, least)
     if low > margin:
         return "reduced", saving
     if high < -margin:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from leaklab.counters import COUNTERS, LIVE_GPU_MEMORY, Unit
-from leaklab.experiment.model import DecidedVerdict
+from leaklab.experiment.model import DecidedVerdict, RankedFigure
 from leaklab.store.inspection import Census, Drift, Holder, Scan
 from leaklab.store.runs import Run, RunRecord, why_not_run
 from leaklab.store.samples import Sample
@@ -247,6 +247,37 @@ class LaterAttempt:
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where an arm stands on one figure. With one run, or undecided growth, it has no rank."""
+
+    estimate: Estimate
+    rank: int | None
+    is_tied: bool
+    resource: str = ""
+    """What grows, if that is not host memory."""
+
+
+@dataclass(frozen=True)
+class RankedArm:
+    name: str
+    places: dict[RankedFigure, Place]
+    outputs: Agreement
+    """How they agree with those of the first arm."""
+    problem: str = ""
+    """A clause that says why it is not ranked."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    by: RankedFigure
+    arms: tuple[RankedArm, ...]
+    """The best first, and those that are not ranked last."""
+    runs: int
+    steps: int
+    first_arm: str
+
+
+@dataclass(frozen=True)
 class Verdicts:
     """Of one case on one target, by name."""
 
@@ -257,3 +288,4 @@ class Verdicts:
     """From the release with the bug to the newest, where the case has an arm for that."""
     later: dict[str, LaterAttempt] = field(default_factory=dict)
     """By comparison."""
+    ranking: Ranking | None = None

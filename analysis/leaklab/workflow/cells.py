@@ -42,7 +42,7 @@ def describe_cell(planned: PlannedCell, settings: Settings, *, bundled: bool = F
         scale=settings.scale,
         target=planned.target,
         definition=public_definition(planned.folder.case),
-        sources=_sources(planned.folder),
+        sources=sources_of(planned.folder),
         command=(_bundle_commands if bundled else _run_command)(planned, settings),
         runs=tuple(run.path.name for run in planned.runs),
         not_run=not_run,
@@ -56,8 +56,8 @@ def _newer_release(planned: PlannedCell) -> str | None:
     return next((lock.newer for lock in used if isinstance(lock, Lock)), None)
 
 
-def _sources(folder: CaseFolder) -> dict[str, str]:
-    """The arms' scripts first, then the folder's other source files, with shell scripts last."""
+def sources_of(folder: CaseFolder) -> dict[str, str]:
+    """Return the arms' scripts, then the folder's other source files, and last the patches."""
     case = folder.case
     scripts = [case.script_of(arm) for arm in case.arms if not case.command]
     files = (path for path in folder.files if path.suffix.lower() in _SOURCE_SUFFIXES)
@@ -66,7 +66,7 @@ def _sources(folder: CaseFolder) -> dict[str, str]:
     others += [
         patch for arm in case.arms.values() for patch in arm.patches if isinstance(patch, str)
     ]
-    return {name: source_text(folder.path / name) for name in dict.fromkeys([*scripts, *others])}
+    return {name: source_text(folder.path_of(name)) for name in dict.fromkeys([*scripts, *others])}
 
 
 def _choices(planned: PlannedCell, settings: Settings, extras: Iterable[str]) -> list[str]:

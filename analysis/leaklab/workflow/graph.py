@@ -1,6 +1,7 @@
 """Name the files that the rules make, and which of them each job needs."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from snakemake.io import ancient
 from leaklab.environments.lockfile import Lock
 from leaklab.store.layout import CELL_FILE, trace_beside
 from leaklab.workflow.attempts import status_file
+from leaklab.workflow.choices import stage_of
 from leaklab.workflow.locking import work_folder
 from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, traced_runs
 from leaklab.workflow.replacing import damaged_files
@@ -35,8 +37,12 @@ class Graph:
         ]
         self.verdicts = [self.verdicts_of(cell) for cell in plan.cells]
         self.cells = [cell.path / CELL_FILE for cell in plan.cells]
-        self._users = {p.stem.rpartition("-")[0]: run for run in runs for p in self._set_up(run)}
         pending = [run for run in runs if not run.path.exists()]
+        runs = _most_telling_first(plan, runs)
+        self.order = {run.path: place for place, run in enumerate(runs)}
+        self._users = {
+            path.stem.rpartition("-")[0]: run for run in runs[::-1] for path in self._set_up(run)
+        }
         wanted = (*(p for run in pending for p in (run.path, *self._set_up(run))), *self.verdicts)
         self.pending = [run.path for run in pending]
         self.damaged = {cell.path: damaged_files(cell) for cell in plan.cells}
@@ -48,7 +54,7 @@ class Graph:
         return self._cells[wildcards["case"], wildcards["target"]]
 
     def run(self, wildcards: Wildcards) -> PlannedRun:
-        """Return a job's run, or for an environment or a build, any run that needs it."""
+        """Return a job's run, or for an environment or a build, the first run that needs it."""
         if key := wildcards.get("key"):
             return self._users[key]
         arm, repeat, _ = str(wildcards.get("run")).split(".")
@@ -124,6 +130,27 @@ class Graph:
         if is_forced or output in self._to_make:
             return [*map(str, inputs)]
         return _ancient(path for path in inputs if path not in self._to_make)
+
+
+def _most_telling_first(plan: Plan, runs: Sequence[PlannedRun]) -> list[PlannedRun]:
+    """Cited fixes come first, on llvm before cuda, and controls come last.
+
+    Among cases, those whose environment serves the most runs come first.
+    """
+    locks = [run.spec.environment for run in runs if isinstance(run.spec.environment, Lock)]
+    uses = Counter(lock.key for lock in locks)
+    served = {
+        cell.path: max((uses[getattr(r.spec.environment, "key", "")] for r in cell.runs), default=0)
+        for cell in plan.cells
+    }
+    places = {cell.path: place for place, cell in enumerate(plan.cells)}
+
+    def order(run: PlannedRun) -> tuple[int, ...]:
+        source, cell = run.spec.source, run.path.parent
+        stage = stage_of(source.folder.case, run.spec.arm)
+        return stage, source.target != "llvm", -served[cell], places[cell]
+
+    return sorted(runs, key=order)
 
 
 def _ancient(paths: Iterable[Path]) -> list[str]:

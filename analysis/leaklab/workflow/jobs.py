@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import leaklab
-from leaklab.environments import cache
-from leaklab.environments.lockfile import Lock, read_lock
+from leaklab.environments.lockfile import read_lock
 from leaklab.errors import LeaklabError
 from leaklab.experiment.cases.folder import load_folder
 from leaklab.files import reserve_disk_space, write_atomically
@@ -22,13 +21,11 @@ from leaklab.runner.counters.host import Machine, describe_host
 from leaklab.runner.display import CaseDisplay
 from leaklab.runner.executor import LocalExecutor
 from leaklab.runner.request import RunRequest
-from leaklab.runner.setup.building import built_variables
 from leaklab.runner.setup.workspace import SetupError, Workspace
 from leaklab.store.layout import Layout
 from leaklab.store.reading import read_run
 from leaklab.store.runs import timestamp, write_record, write_run
 from leaklab.store.traces import Trace, TraceRecord
-from leaklab.units import counted
 from leaklab.verdict.model import GROWING
 from leaklab.watchdog import exit_with_parent
 from leaklab.workflow.locking import show, without_traceback
@@ -56,6 +53,7 @@ def describe_job(run: "PlannedRun", baselines: Sequence[Path]) -> str:
 def do_job(job: Namespace) -> None:
     """Do the job of one rule. It ends when its Snakemake does, even if that was killed."""
     exit_with_parent(signal.SIGTERM)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # its shell has it ignored until now
     if os.getppid() != int(os.environ[PARENT_VARIABLE]):
         raise KeyboardInterrupt
 
@@ -68,7 +66,7 @@ def do_job(job: Namespace) -> None:
         if job.rule == "report":
             from leaklab.report.render import render  # pandas is slow to import
 
-            render(Layout(Path(job.subject)))
+            render(Layout(Path(job.subject)), job.output)
         else:
             vars(job).update(json.loads(job.subject))
             do = {"measure": _measure, "trace": _trace}.get(job.rule, _fill_cache)
@@ -102,25 +100,13 @@ def _earlier_failure(job: Namespace) -> str:
 
 
 def _fill_cache(run: CaseRun, job: Namespace, display: CaseDisplay) -> None:
-    lock, failure, is_build = run.environment, _earlier_failure(job), job.rule == "build"
-    assert isinstance(lock, Lock)
-    name = f"environment {run.source.folder.case.environment_of(run.arm)}"
-    doing, entry = f"installing {counted(len(lock.conda) + len(lock.pip), 'package')}", lock.key
-    if is_build:
-        name, doing = " ".join(run.request.key[:3]), "building"
-        entry = run.source.build_key(run.arm)
-    is_skipped = is_build and run.request_here().arm.skip_reason
-    if not (failure or is_skipped or cache.is_cached(f"{job.rule}s", entry)):
-        display.say(f"{name}: {doing}")
-        started_s = time.monotonic()
+    failure = _earlier_failure(job)
+    if not (failure or (job.rule == "build" and run.request_here().arm.skip_reason)):
         try:
-            with run.source.workspace_of(run.request) as workspace:
-                if is_build:
-                    built_variables(run.request, workspace, {"PATH": ""}, lambda *_: None)
-            display.say(f"{name}: ready in {time.monotonic() - started_s:.0f} s")
+            run.fill_cache(job.rule, display.say)
         except SetupError as error:
-            display.say(f"{name}: {error}")
-            failure = json.dumps([str(error), error.reason])
+            display.say(str(error))
+            failure = json.dumps([str(error).partition(": ")[2], error.reason])
     write_atomically(job.output, failure)
 
 

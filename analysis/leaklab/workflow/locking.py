@@ -13,6 +13,8 @@ from leaklab.store.layout import Layout
 
 # This marks leaklab's lines among Snakemake's.
 ERROR_PREFIX = "leaklab: "
+# This removes the progress bar, which is then drawn again below.
+CLEAR_LINE = "\r\x1b[K"
 WORK = Path(".snakemake/leaklab")
 
 
@@ -24,7 +26,7 @@ def work_folder(layout: Layout) -> Path:
 def show(line: str) -> None:
     """Print a line in one write, so that parallel jobs keep theirs whole. It never raises."""
     with suppress(OSError):
-        os.write(1, f"{line}\n".encode(errors="replace"))
+        os.write(1, f"{CLEAR_LINE * os.isatty(1)}{line}\n".encode(errors="replace"))
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from leaklab.runner.counters.host import Machine, this_machine
 from leaklab.store.layout import Layout
 from leaklab.store.reading import DamagedError, read_record
 from leaklab.store.runs import RunRecord
+from leaklab.workflow.choices import arms_left_out, chosen_cases, is_asked_for
 from leaklab.workflow.cluster import NodeKind, choose, node_kinds
 from leaklab.workflow.first_method import runs_of_method_1
 from leaklab.workflow.settings import Settings
@@ -86,6 +87,16 @@ class Plan:
     def runs(self) -> list[PlannedRun]:
         return [run for cell in self.cells for run in cell.runs]
 
+    @property
+    def comparisons(self) -> set[tuple[str, ...]]:
+        """Return the case, scale, target and name of each comparison that was asked for."""
+        return {
+            (*cell.key, name)
+            for cell in self.cells
+            for name in cell.folder.case.comparisons
+            if is_asked_for(cell.folder.case, name, self.settings)
+        }
+
 
 def traced_runs(cell: PlannedCell, settings: Settings) -> list[PlannedRun]:
     """Return the first run of each arm that is traced if it leaks."""
@@ -110,7 +121,7 @@ def make_plan(settings: Settings, *, slurm: bool = False) -> Plan:
     for arm in settings.python:
         _require_replaceable(arm, folders)
     kinds = node_kinds(settings.partitions) if slurm else ()
-    return _plan(settings, layout, folders, partial(_environment_for, settings.python), kinds)
+    return _plan(settings, layout, folders, partial(environment_for, settings.python), kinds)
 
 
 def plan_for_elsewhere(settings: Settings) -> Plan:
@@ -136,6 +147,7 @@ def _plan(
 ) -> Plan:
     for extra in settings.extras:
         _require_known(extra, folders)
+    folders = chosen_cases(folders, settings)
     cells = [
         _cell(folder.on(target), target, settings, layout, environment_of, kinds)
         for folder in folders
@@ -166,7 +178,8 @@ def _require_known(extra: str, folders: list[CaseFolder]) -> None:
         raise InputError(f"The setting extras: there is no extra {extra!r}; {next_step}")
 
 
-def _environment_for(pythons: Mapping[str, str], folder: CaseFolder, arm: str) -> Lock | Path:
+def environment_for(pythons: Mapping[str, str], folder: CaseFolder, arm: str) -> Lock | Path:
+    """Return an arm's lock, or the interpreter that the user or the case names for it."""
     if arm in pythons and folder.case.takes_interpreter(arm):
         return _interpreter(pythons[arm], Path.cwd(), f"The setting python.{arm}")
     name = folder.case.environment_of(arm)
@@ -194,10 +207,10 @@ def _cell(
     memory_bytes = max(memory_bytes_of(case, arm) for arm in case.arms)
     needs = Machine(case.cores, memory_bytes, gpus=int(target == "cuda"))
     machine = choose(kinds, needs) if kinds else this_machine()
-    if reason := _why_not(case, target, settings):
+    if reason := why_not_run(case, target, settings):
         return PlannedCell(folder, target, path, machine, not_run=reason)
     environments = {arm: environment_of(folder, arm) for arm in case.arms}
-    choices = (settings.extras, settings.repeats, machine)
+    choices = (settings.extras, settings.repeats, machine, arms_left_out(case, settings))
     specs = CaseExperiment(folder, target, scale, environments, *choices).runs()
     older, stored, runs = runs_of_method_1(path, specs), attempts_in(path), []
     for spec in sorted(specs, key=lambda spec: [*case.arms].index(spec.arm)):
@@ -207,7 +220,8 @@ def _cell(
     return PlannedCell(folder, target, path, machine, tuple(runs))
 
 
-def _why_not(case: Case, target: TargetName, settings: Settings) -> str | None:
+def why_not_run(case: Case, target: TargetName, settings: Settings) -> str | None:
+    """Say why a case cannot run on this target and scale on any machine."""
     if case.retired:
         return f"The case is retired. {case.retired}"
     if target not in case.targets:

@@ -1,5 +1,6 @@
 """Give the Snakefile its plan, its params and resources, and the bodies of its local rules."""
 
+import logging
 import math
 import os
 import shlex
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from snakemake.exceptions import WorkflowError
+from snakemake.logging import logger
 
 from leaklab.environments import cache
 from leaklab.errors import InputError, LeaklabError
@@ -31,6 +33,7 @@ from leaklab.workflow.graph import Graph, Wildcards
 from leaklab.workflow.jobs import PARENT_VARIABLE, describe_job
 from leaklab.workflow.locking import output_lock, show, without_traceback
 from leaklab.workflow.plan import make_plan, memory_bytes_of
+from leaklab.workflow.progress import Progress
 from leaklab.workflow.settings import load_settings
 
 _JUDGE = (
@@ -58,8 +61,10 @@ class Rules(Graph):
             super().__init__(plan, lambda: workflow.dag_settings.forcerun, retry=is_main)
         layout = self.layout = plan.layout
         self.rendered_by_hand = [*filter(Path.exists, [layout.rendered_by_hand])]
+        self.embedded = self.work / "embedded"
         self.no_failures = [] if self._command else [self.work / "no-failures"]
-        self.cell_keys = [cell.key for cell in plan.cells]
+        self.asked_for, self.is_called_by_leaklab = plan.comparisons, bool(self._command)
+        self._progress: Progress | None = None
         self._other_cells = sorted({*layout.results.glob(f"*/*/*/{CELL_FILE}")} - {*self.cells})
         if is_main:
             sys.stderr.write(warnings_of(cell.folder for cell in plan.cells))
@@ -71,7 +76,7 @@ class Rules(Graph):
         python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
         function = f'leaklab() {{{{ exec {python} -P -m leaklab "$@"; }}}}'
         self.shell_prefix = (
-            f"set -euo pipefail; export {PARENT_VARIABLE}={os.getpid()}; {function}; "
+            f"set -euo pipefail; trap '' INT; export {PARENT_VARIABLE}={os.getpid()}; {function}; "
         )
 
     def lock_output(self) -> None:
@@ -80,6 +85,21 @@ class Rules(Graph):
             for lock in () if self._command else (output_lock(self.layout), cache.in_use()):
                 self._locks.enter_context(lock)
 
+    def show_progress(self) -> None:
+        """In a terminal, the bar takes the place of Snakemake's lines, which its log still has."""
+        workflow, output = self._workflow, self._workflow.output_settings
+        if os.isatty(1) and os.isatty(2) and not (output.verbose or output.printshellcmds):
+            for handler in (one for one in logger.handlers if one.name == "DefaultStreamHandler"):
+                handler.addFilter(lambda record: record.levelno > logging.INFO)
+        cores = min(workflow.cores, this_machine().cores) if workflow.local_exec else workflow.nodes
+        self._progress = Progress(self.plan, cores)
+        self._progress.start()
+
+    def stop_showing_progress(self) -> None:
+        """Remove the bar."""
+        if self._progress:
+            self._progress.stop()
+
     def job(self, wildcards: Wildcards, output: object) -> str:
         """Describe a job's run. Snakemake does not track a param that takes `output`."""
         return describe_job(self.run(wildcards), self.baselines_of(wildcards))
@@ -87,6 +107,10 @@ class Rules(Graph):
     def threads(self, wildcards: Wildcards) -> int:
         """Return the threads that a job asks for."""
         return _threads_of(self.run(wildcards).spec, self._workflow.resource_settings.cores)
+
+    def priority(self, wildcards: Wildcards) -> int:
+        """Return a job's priority, which for an environment or a build is that of its first run."""
+        return -self.order[self.run(wildcards).path]
 
     def resources(self, *, gpu: bool = True, traced: bool = False) -> dict[str, object]:
         """Return the functions that give a job's resources from its wildcards."""
@@ -146,10 +170,9 @@ class Rules(Graph):
     def check(self) -> None:
         """Fail if a run has failed. To the other rules that is a result, so the report renders."""
         with _as_a_failed_job():
-            summary = restricted(read_summary(self.layout), self.cell_keys)
+            summary = restricted(read_summary(self.layout), self.asked_for)
             if summary["failures"]:
                 raise LeaklabError(closing_line(summary, self.layout))
-            print(closing_line(summary, self.layout), file=sys.stderr)
 
 
 def _judged(cell_files: Iterable[Path]) -> Iterator[tuple[StoredCell, Verdicts]]:

@@ -24,6 +24,9 @@ def _listed(value: Any) -> Any:
 class Settings(Record):
     cases: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
     targets: Annotated[tuple[TargetName, ...], BeforeValidator(_listed)] = ()
+    arms: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
+    comparisons: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
+    """With either, only these arms, and those of these comparisons, are run."""
     scale: ScaleName = "quick"
     repeats: Repeats | None = None
     output: Text = DEFAULT_OUTPUT

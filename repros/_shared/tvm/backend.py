@@ -1,4 +1,4 @@
-"""Where TVM 0.19 compiles for and computes. For cuda, this loads the add-on of cuda.sh."""
+"""Where TVM 0.19 compiles for and computes. For cuda, this loads the add-on of build_cuda.py."""
 
 import ctypes
 import os

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from leaklab.runner.display import Display
+from leaklab.runner.display import CaseDisplay, Display
 from leaklab.runner.request import RunKey
 from leaklab.store.samples import Progress, Sample, Stall
 from leaklab.units import StepWording, sparkline
@@ -24,6 +24,11 @@ MAX_WIDTH = 72
 def display() -> Display:
     """Choose the display that suits standard error."""
     return LiveDisplay() if sys.stderr.isatty() else Display(_write)
+
+
+def case_display() -> Display:
+    """Return the display for the runs of a case."""
+    return CaseDisplay(_write)
 
 
 def _write(line: str) -> None:

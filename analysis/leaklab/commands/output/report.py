@@ -30,8 +30,15 @@ _EXIT_CODES: dict[AuditOutcome, int] = {
 def show_outcome(summary: Any, layout: Layout) -> int:
     """Print a report's verdicts and failures, and return the exit code."""
     print()
-    print_table(["case", "target", "verdict", "evidence", "why"], map(_row, summary["comparisons"]))
+    headers = ["case", "comparison", "target", "verdict", "evidence", "before -> after"]
+    print_table(headers, map(_row, summary["comparisons"]), wraps=False)
     print()
+    for entry in summary["rankings"]:
+        places = ((arm["arm"], arm[entry["by"]]) for arm in entry["arms"])
+        order = (f"{'=' * p['tied']}{p['rank']} {arm}" for arm, p in places if p and p["rank"])
+        print(
+            f"{entry['case']} {entry['target']}, by {entry['by']}: {', '.join(order) or 'no ranks'}"
+        )
     shown: set[str] = set()
     for failure in summary["failures"]:
         arm = f"{failure['case']} {failure['target']} {failure['arm']}"
@@ -65,9 +72,10 @@ def show_changes(changes: "Sequence[Change]", layout: Layout) -> None:
 def _row(entry: Any) -> list[str | Text]:
     verdict = Text(entry["verdict"], _STYLES.get(entry["verdict"], "red"))
     if entry["expected"] and entry["verdict"] not in (entry["expected"], "not-run"):
-        verdict.append(f"\n(expected {entry['expected']})")
-    case = f"{entry['case']}\n  {entry['name']}, {entry['scale']}"
-    return [case, entry["target"], verdict, name_of(entry["evidence"]), entry["reason"]]
+        verdict.append(f" (expected {entry['expected']})")
+    target = entry["target"] + f", {entry['scale']}" * (entry["scale"] != "quick")
+    effect = " ".join(entry["effect"].split())
+    return [entry["case"], entry["name"], target, verdict, name_of(entry["evidence"]), effect]
 
 
 def show_audit(summary: Any) -> int:

@@ -8,16 +8,23 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-PIPED_WIDTH = 120
+PIPED_WIDTH, UNWRAPPED_WIDTH = 120, 4000
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
-    """Print a table in which the user's text is never taken for markup."""
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[str | Text]], *, wraps: bool = True
+) -> None:
+    """Print a table in which the user's text is never taken for markup.
+
+    Unless it `wraps`, each row is one line, however long.
+    """
     columns = (Column(header, overflow="fold") for header in headers)
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:
         table.add_row(*(Text(entry) if isinstance(entry, str) else entry for entry in row))
-    console = Console(width=None if sys.stdout.isatty() else PIPED_WIDTH)
+    width = None if sys.stdout.isatty() else PIPED_WIDTH
+    console = Console(width=width if wraps else UNWRAPPED_WIDTH)
     with console.capture() as capture:
         console.print(table)
-    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+    head, rule, *body = (line.rstrip() for line in capture.get().splitlines())
+    print(head, rule if wraps else rule[: Console(width=width).width], *body, sep="\n")

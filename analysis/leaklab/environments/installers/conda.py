@@ -33,8 +33,13 @@ def platform() -> str:
     return str(rattler.Subdir.current())
 
 
-def solve(specs: Sequence[str], cuda: str | None = None) -> tuple[CondaPackage, ...]:
-    """Solve the specs. Given a `cuda` version, solve for a machine that has such a driver."""
+def solve(
+    specs: Sequence[str], cuda: str | None = None, held: Sequence[CondaPackage] = ()
+) -> tuple[CondaPackage, ...]:
+    """Solve the specs, and keep what can be kept of the `held` packages.
+
+    Given a `cuda` version, solve for a machine that has such a driver.
+    """
     machine = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
@@ -43,10 +48,19 @@ def solve(specs: Sequence[str], cuda: str | None = None) -> tuple[CondaPackage, 
     ]
     channel = _channel()
     gateway = rattler.Gateway(cache_dir=cache_root() / "downloads" / "repodata", client=_client())
-    try:
-        records = _finish(
-            rattler.solve([channel], list(specs), gateway=gateway, virtual_packages=machine)
+
+    async def solved() -> list[rattler.RepoDataRecord]:
+        pins = [f"{package.name} =={package.version} {package.build}" for package in held]
+        found = await gateway.query(
+            [channel], [rattler.Subdir.current(), "noarch"], pins, recursive=False
         )
+        kept = [record for records in found for record in records]
+        return await rattler.solve(
+            [channel], [*specs], gateway=gateway, virtual_packages=machine, locked_packages=kept
+        )
+
+    try:
+        records = _finish(solved())
     except Exception as error:  # rattler's errors have no common base
         raise LeaklabError(f"conda-forge cannot meet the request: {error}") from None
     return tuple(_locked(record) for record in sorted(records, key=lambda r: r.name.normalized))

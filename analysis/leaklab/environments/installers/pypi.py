@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from leaklab.environments.installers.index import Indexes
 from leaklab.environments.installers.settings import address
 from leaklab.environments.installers.uv import BY_HASH, WORKING_FOLDER, install_pins, uv
-from leaklab.environments.lockfile import PipPackage
+from leaklab.environments.lockfile import Lock, PipPackage
 from leaklab.errors import LeaklabError
 
 
@@ -30,19 +31,30 @@ def _wheel_requirement(wheel: Path) -> str:
 
 
 def resolve(
-    requirements: Sequence[str], wheels: Sequence[Path], python: Path
+    requirements: Sequence[str], wheels: Sequence[Path], python: Path, held: Lock | None = None
 ) -> tuple[PipPackage, ...]:
-    """Install into a throwaway environment, and return the pins and hashes of what is new."""
+    """Install into a throwaway environment, and return the pins and hashes of what is new.
+
+    What is asked for on top of a `held` lock keeps that lock's pins where it can, and may replace
+    a package of conda's.
+    """
     before = _installed(python)
-    lines = [*requirements, *map(_wheel_requirement, wheels)]
-    _uv(python, "install", "--requirements=-", lines=lines)
+    if pins := [
+        f"{p.name}=={p.version}" for p in (held.pip if held else ()) if p.name not in before
+    ]:
+        _uv(python, "install", "--no-deps", "--requirements=-", lines=pins)
+    if lines := [*requirements, *map(_wheel_requirement, wheels)]:
+        # A name with no version means today's release, and not the one that is held.
+        upgrades = [f"--upgrade-package={Requirement(line).name}" for line in requirements if held]
+        _uv(python, "install", "--requirements=-", *upgrades, lines=lines)
     after = _installed(python)
-    if replaced := [name for name in before if after.get(name) != before[name]]:
+    replaced = [name for name in before if after.get(name) != before[name]]
+    if replaced and not held:
         raise LeaklabError(
             f"The pip packages would replace conda's {', '.join(replaced)}. "
             "Ask conda for versions that they accept."
         )
-    known = {*before, *map(_wheel_name, wheels)}
+    known = {*before}.difference(replaced).union(map(_wheel_name, wheels))
     pins = [f"{name}=={version}" for name, version in after.items() if name not in known]
     if not pins:
         return ()

@@ -96,5 +96,8 @@ Kind = Annotated[
     AnyCase,
 ]
 Evidence = Annotated[
-    Literal["released", "patched", "forward-ported", "script", "workaround", "emulated"], AnyCase
+    Literal[
+        "released", "patched", "forward-ported", "script", "workaround", "proposed", "emulated"
+    ],
+    AnyCase,
 ]

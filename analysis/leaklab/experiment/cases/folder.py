@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from leaklab.counters import EVERY_STEP_UP_TO
@@ -11,7 +11,7 @@ from leaklab.errors import InputError
 from leaklab.experiment.cases.documents import Document, Key, Problem, suggestion
 from leaklab.experiment.cases.fields import TargetName
 from leaklab.experiment.cases.model import Case, EnvironmentsFile
-from leaklab.files import hash_files, is_compiled_source
+from leaklab.files import hash_file, hash_files, hash_value, is_compiled_source
 
 CASE_FILE_NAMES = ("case.yaml", "case.yml")
 LOCKS_FOLDER = "locks"
@@ -33,10 +33,21 @@ class CaseFolder:
     """Everything that a run can read."""
     files_sha256: str
     warnings: tuple[str, ...] = ()
+    added_files: Mapping[str, Path] = field(default_factory=dict)
+    """Patches and scripts that lie elsewhere, by their names. Only an arm that names one has it."""
 
     def on(self, target: TargetName) -> "CaseFolder":
         """Return the folder with its case as it is on that target."""
         return replace(self, case=self.case.on(target))
+
+    def path_of(self, name: str) -> Path:
+        """Return where a file lies that the case names."""
+        return self.added_files.get(name, self.path / name)
+
+    def sha256_with(self, names: Sequence[object]) -> str:
+        """Hash the folder's files, and the added files that are among these names."""
+        added = [[n, hash_file(path)] for n, path in self.added_files.items() if n in names]
+        return hash_value([self.files_sha256, added]) if added else self.files_sha256
 
     def lock_path(self, environment: str) -> Path:
         """Return the file of an environment's lock."""
@@ -66,7 +77,7 @@ def load_folder(path: Path) -> CaseFolder:
     case = document.validate(Case)
     problems = [*_wrong_names(case), *_wrong_question(case), *_wrong_scripts(case, path, files)]
     problems += [*_wrong_environments(case, path), *_wrong_patches(case), *_wrong_extras(case)]
-    problems += [*_wrong_targets(case), *_wrong_arm_targets(case)]
+    problems += [*_wrong_targets(case), *_wrong_arm_targets(case), *_wrong_ranking(case)]
     if not problems:
         for moved in map(case.on, case.targets):
             problems += [*_wrong_environments(moved, path), *_wrong_patches(moved)]
@@ -136,6 +147,14 @@ def _wrong_caches(case: Case) -> Iterator[Problem]:
             yield from _unknown(("caches", name, "arms"), arm, "arm", case.arms)
 
 
+def _wrong_ranking(case: Case) -> Iterator[Problem]:
+    for arm in case.ranking.arms if case.ranking else ():
+        yield from _unknown(("ranking", "arms"), arm, "arm", case.arms)
+    if case.ranking and case.question == "growth":
+        for name in (name for name, scale in case.scales.items() if scale.steps is None):
+            yield ("scales", name, "steps"), "is missing; ranked arms must make the same steps"
+
+
 def _wrong_names(case: Case) -> Iterator[Problem]:
     for name, arm in case.arms.items():
         key = ("arms", name, "environment")
@@ -178,6 +197,7 @@ def _wrong_extras(case: Case) -> Iterator[Problem]:
 
 def _wrong_arm_targets(case: Case) -> Iterator[Problem]:
     needed = [*case.compared_arms, *([case.budget.reference] if case.budget else [])]
+    needed += case.ranking.arms if case.ranking else ()
     for name, arm in case.arms.items():
         key = ("arms", name, "targets")
         if arm.targets and name in needed:
@@ -260,7 +280,9 @@ def _wrong_patches(case: Case) -> Iterator[Problem]:
             elif not importable:
                 cause = "is no top-level Python package, and no Go module of the arm's environment"
                 yield (*key, "package"), f"{cause}; give the name that it is imported by"
-            if is_compiled_source(patch.file) and not case.build_of(name):
+            if is_compiled_source(patch.file) and not (
+                case.build_of(name) or environment.patch_build
+            ):
                 yield (*key, "file"), "has no effect until it is compiled; give the arm a `build`"
 
 

@@ -64,6 +64,8 @@ class Arm(Record):
     """An arm that nothing is compared with can be limited to these targets."""
     patches: tuple[PatchOrFile, ...] = ()
     """These change the arm's own copy of packages. Each names a patch file, or lists edits."""
+    unpatched_files: tuple[InnerPath, ...] = ()
+    """These files, named as in a diff, are compiled as if they were patched. It is for controls."""
     build: Build | None = None
     """This replaces the case's build in this arm."""
     extra: Name | None = None
@@ -78,6 +80,15 @@ class Comparison(Record):
     description: Text | None = None
     expected: Annotated[DecidedVerdict, AnyCase] | None = None
     """An audit holds the measured verdict against this one, which has no say in it."""
+
+
+class Ranking(Record):
+    """This ranks arms in one table, on growth, steady memory, peak and time per step."""
+
+    arms: tuple[Name, ...] = Field(min_length=2)
+    by: Annotated[experiment.RankedFigure, AnyCase] = "peak"
+    """The table is sorted by this figure."""
+    description: Text | None = None
 
 
 class Newest(Record):
@@ -267,6 +278,7 @@ class Case(Record):
     environments: dict[Name, Environment] = Field(min_length=1)
     arms: dict[Name, Arm] = Field(min_length=2)
     comparisons: dict[Name, Comparison] = Field(min_length=1)
+    ranking: Ranking | None = None
     newest: Newest | None = None
     targets: dict[TargetName, Target] = Field(default={"llvm": Target()}, min_length=1)
     scales: dict[ScaleName, Scale] = Field(min_length=1)
@@ -352,10 +364,17 @@ class Case(Record):
         """Return an arm's own build, or else the case's."""
         return self.arms[arm].build or self.build
 
+    def patch_build_of(self, arm: str) -> Build | None:
+        """Return the build that compiles an arm's patches, unless it has a build of its own."""
+        own = self.arms[arm]
+        if self.build_of(arm) or not (own.patches or own.unpatched_files):
+            return None
+        return self.environments[self.environment_of(arm)].patch_build
+
     def builds_of(self, arm: str) -> tuple[Build, ...]:
         """Return the build of an arm's environment, and then the arm's own."""
-        builds = (self.environments[self.environment_of(arm)].build, self.build_of(arm))
-        return tuple(build for build in builds if build)
+        own = self.build_of(arm) or self.patch_build_of(arm)
+        return tuple(filter(None, (self.environments[self.environment_of(arm)].build, own)))
 
     def metric(self, scale: ScaleName) -> experiment.Metric:
         """Return what the judge is told of the case at that scale."""
@@ -368,10 +387,20 @@ class Case(Record):
             for arm in self.arms
         }
         kind = "peak" if self.question == "budget" else self.question
-        budget = (self.budget.reference, self.budget.factor) if self.budget else (None, 1)
+        reference, factor = (
+            (self.budget.reference, self.budget.factor) if self.budget else (None, 1)
+        )
         allowance_bytes = self.scales[scale].allowance
+        is_timed = bool(self.ranking) and self.question == "peak"
         return experiment.Metric(
-            kind, self.step_wording, caches, self.phase, allowance_bytes, *budget
+            kind,
+            self.step_wording,
+            caches,
+            self.phase,
+            allowance_bytes,
+            reference,
+            factor,
+            is_timed,
         )
 
     @property

@@ -57,6 +57,8 @@ class Environment(Record):
     """conda packages are chosen for this CUDA version, such as 12.9. Locking needs no GPU."""
     build: Build | None = None
     """This build completes the environment for each arm in it, before the arm's own build."""
+    patch_build: Build | None = None
+    """This build compiles the C or C++ files that an arm patches, from $LEAKLAB_PATCHED_FILES."""
     extra: Name | None = None
     """Arms in this environment are run only when this extra is turned on."""
     carry: tuple[Text, ...] | None = None

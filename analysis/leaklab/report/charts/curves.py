@@ -34,6 +34,7 @@ class Line:
     dashes: tuple[int, ...]
     role: str | None = None
     """Before or after, where the arm may have another name. A control has none."""
+    is_control: bool = False
 
     @property
     def label(self) -> str:
@@ -45,6 +46,10 @@ _BEFORE, _AFTER = ("#d9620a", (7, 4)), ("#1f83d6", (1, 0))
 PAIR_SERIES = (Line("before", *_BEFORE), Line("after", *_AFTER))
 _CONTROLS = (("#868b94", (2, 3)), ("#c56fa6", (2, 6)), ("#a08a00", (12, 3)))
 NEWEST_SERIES = Line("newest", "#12a27b", (9, 3, 2, 3))
+# Six colours and five kinds of dashes give thirty arms a look of their own.
+_COLOURS = ("#1f83d6", "#d9620a", "#12a27b", "#c56fa6", "#a08a00", "#868b94")
+_DASHES = ((1, 0), (7, 4), (2, 3), (9, 3, 2, 3), (12, 3))
+RANKED_LOOKS = [(_COLOURS[i % 6], _DASHES[i % 5]) for i in range(30)]
 
 
 @dataclass(frozen=True)
@@ -74,8 +79,12 @@ def curves_of(judged: JudgedCell, finding: Finding) -> Curves:
     series = [one for one in pair if not judged.stored.why_not_run(one.arm)]
     controls = [arm for arm in judged.controls if not judged.stored.why_not_run(arm)]
     others = [arm for arm in controls if arm != case.moving_arm]
-    series += [Line(arm, *_CONTROLS[i % len(_CONTROLS)]) for i, arm in enumerate(others)]
-    series += [replace(NEWEST_SERIES, arm=arm) for arm in controls if arm not in others]
+    series += [
+        Line(arm, *_CONTROLS[i % len(_CONTROLS)], is_control=True) for i, arm in enumerate(others)
+    ]
+    series += [
+        replace(NEWEST_SERIES, arm=arm, is_control=True) for arm in controls if arm not in others
+    ]
     return curves_from(series, judged.samples, case.metric(judged.stored.cell.scale), case.counters)
 
 

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import vl_convert
+from markupsafe import Markup
 
 from leaklab.environments import cache
 from leaklab.errors import LeaklabError
@@ -18,6 +19,11 @@ _FILE = "vega.js"
 def chart_library() -> str:
     """Return the script, in a form that is safe inside a page."""
     return _cached_bundle().replace("</script", "<\\/script").replace("<!--", "\\x3C!--")
+
+
+def inline_library() -> Markup:
+    """Return the element that holds the script, for a page that stands alone."""
+    return Markup(f"<script>{chart_library()}</script>")
 
 
 def _cached_bundle() -> str:

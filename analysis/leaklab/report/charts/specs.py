@@ -206,7 +206,7 @@ def _dashes(curves: Curves) -> Spec:
 
 def _widths(curves: Curves, width: float) -> Spec:
     """A control is wider, and so shows on both sides of a line that covers it."""
-    widths = [width * (1 + (index > 1)) for index in range(len(curves.series))]
+    widths = [width * (1 + series.is_control) for series in curves.series]
     return _by_arm(curves, widths) | {"type": "ordinal"}
 
 

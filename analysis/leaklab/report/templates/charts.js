@@ -38,7 +38,7 @@ document.querySelectorAll(".comparison:has(.chart)").forEach(async (section) => 
   const keep = () => {
     const address = new URL(location);
     const choices = menus.map((menu, index) => [menu.name, menu.value === defaults[index] ? "" : menu.value]);
-    for (const [name, value] of [...choices, ["hide", hiddenArms().join(" ")]]) {
+    for (const [name, value] of [...choices, ["hide", hiddenArms().map(encodeURIComponent).join(" ")]]) {
       if (value) address.searchParams.set(`${key}.${name}`, value);
       else address.searchParams.delete(`${key}.${name}`);
     }
@@ -47,7 +47,7 @@ document.querySelectorAll(".comparison:has(.chart)").forEach(async (section) => 
 
   const chosen = (name) => new URL(location).searchParams.get(`${key}.${name}`) ?? "";
   for (const menu of menus) if ([...menu.options].some(({ value }) => value === chosen(menu.name))) menu.value = chosen(menu.name);
-  for (const box of boxes) box.checked = !chosen("hide").split(" ").includes(box.value);
+  for (const box of boxes) box.checked = !chosen("hide").split(" ").includes(encodeURIComponent(box.value));
   section.addEventListener("change", () => (keep(), update()));
   await update();
   section.dataset.drawn = "";

@@ -20,6 +20,7 @@ MAX_PROCESSES = 256
 EXTRA_TIME_S = 900
 # Beyond its limit, for the table of all that is live in a traced run.
 TRACING_MEMORY_BYTES = 2 * 2**30
+_NOT_PRELOADED = re.compile(rb"ld\.so: object '(.+?)' from LD_PRELOAD cannot be preloaded")
 _NO_SPACE = re.compile(r"no space left on device|disk quota exceeded", re.IGNORECASE)
 _LAST_LINES = 5
 
@@ -46,6 +47,15 @@ def exceeded_limit(limits: RunLimits, counters: Mapping[str, int]) -> Ending | N
         return exceeded_memory_limit(limits)
     if counters.get("children", 0) >= limits.processes:
         return "process-limit", f"exceeded its limit of {limits.processes} processes"
+    return None
+
+
+def not_preloaded(output: bytes, variables: Mapping[str, str]) -> Ending | None:
+    """The loader goes on without a library of LD_PRELOAD, and another allocator is measured."""
+    found = _NOT_PRELOADED.search(output)
+    name = found[1].decode(errors="replace") if found else ""
+    if name and name in re.split("[ :]", variables.get("LD_PRELOAD", "")):
+        return "no-environment", f"could not load {name}, which LD_PRELOAD names,"
     return None
 
 

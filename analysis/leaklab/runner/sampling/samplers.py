@@ -54,6 +54,8 @@ class Sampler:
         self._counting_s = self._inspected_s = 0.0
         self._released_s = self._deadline_s = 0.0
         self._due = 1
+        self._batches: list[tuple[int, int, float]] = []
+        """The step before each batch, its last step, and the time that it took."""
 
     def on_message(self, line: bytes) -> None:
         """Handle a line. One that is no message raises ValueError, KeyError or TypeError."""
@@ -90,6 +92,13 @@ class Sampler:
         return max(last.time_s - first.time_s - self._inspected_s, 0)
 
     @property
+    def step_time_s(self) -> float | None:
+        """Return the mean time of a step after the first quarter, without that of sampling."""
+        warm = [batch for batch in self._batches if batch[1] > self._batches[-1][1] / 4]
+        steps = sum(last - first for first, last, _ in warm)
+        return float(f"{sum(batch[2] for batch in warm) / steps:.4g}") if steps else None
+
+    @property
     def fills_a_cache(self) -> bool:
         return False
 
@@ -115,7 +124,11 @@ class Sampler:
             if ending := exceeded_limit(self._limits, recorder.step_samples[-1].counters):
                 self.ending, self._over_limit = ending, True
                 return None
-            batch = self._next_batch(began_s - self._released_s, time.monotonic() - began_s)
+            work_s = began_s - self._released_s
+            if len(recorder.step_samples) > 1:
+                first, last = (sample.step for sample in recorder.step_samples[-2:])
+                self._batches.append((first, last, work_s))
+            batch = self._next_batch(work_s, time.monotonic() - began_s)
         self._released_s = time.monotonic()
         self.stopped = batch is None
         if batch:

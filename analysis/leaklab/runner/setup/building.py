@@ -14,6 +14,7 @@ from leaklab.environments.cache import cached
 from leaklab.environments.copies import Interpreter, importing_first, patch_copies
 from leaklab.errors import LeaklabError
 from leaklab.experiment.model import RunLimits
+from leaklab.files import is_compiled_source
 from leaklab.runner.process.launch import Launch, Reproduction
 from leaklab.runner.request import RunRequest
 from leaklab.runner.setup.references import resolved_variables
@@ -60,20 +61,31 @@ def _with_patched(variables: dict[str, str], folder: Path) -> dict[str, str]:
 def _build(request: RunRequest, workspace: Workspace, progress: Progress, output: Path) -> None:
     wanted = request.arm.build
     assert wanted
-    with scratch_copy(workspace.folder, request.program.files) as scratch:
+    with scratch_copy(workspace.folder, request.program) as scratch:
         variables = base_variables(workspace, scratch / "tmp") | gpu_variable(request)
         variables |= {**workspace.go_variables, **resolved_variables(wanted.variables)}
         stock = Interpreter(workspace.python, scratch / "case", variables)
         try:
             vendor = workspace.vendor(stock.folder) if workspace.vendor else stock.folder
             modules = {name: vendor / name for name in wanted.go_modules}
-            patch_copies(wanted.patches, stock, modules, output / _PATCHED, wanted.has_own_build)
-            for build in wanted.builds:
+            patched = patch_copies(wanted, stock, modules, output / _PATCHED)
+            compiled = sorted(str(path) for path in patched if is_compiled_source(path.name))
+            variables["LEAKLAB_PATCHED_FILES"] = "\n".join(compiled)
+            variables["LEAKLAB_OBJECTS"] = str(_objects_folder(output))
+            is_spared = wanted.has_patch_build and not compiled
+            for build in wanted.builds[:-1] if is_spared else wanted.builds:
                 python = replace(stock, variables=_with_patched(variables, output))
                 _run(build, python, output, progress)
         except LeaklabError as error:
             places = places_of(workspace, scratch) | {"build": output}
             raise SetupError(scrub(str(error), places), "could not be built") from None
+
+
+def _objects_folder(output: Path) -> Path:
+    """All builds in one cache share it."""
+    folder = output.parents[1] / "downloads" / "objects"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _run(build: Build, stock: Interpreter, output: Path, progress: Progress) -> None:

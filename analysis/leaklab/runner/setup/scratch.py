@@ -6,11 +6,12 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from leaklab.environments.copies import importing_first
+from leaklab.experiment.model import Program
 from leaklab.files import folder_lock, hash_value
 from leaklab.probe.text import decode_text
 from leaklab.runner.process.launch import PROBE
@@ -37,6 +38,8 @@ _ONLY_FOR_OWN_INTERPRETERS = {
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
 }
 
+# mallinfo2 counts chunks in the thread cache as live: up to 235 KiB of noise a thread.
+NO_THREAD_CACHE = "glibc.malloc.tcache_count=0"
 # Wheels bundle jemalloc under names of their own, and mimalloc. Left alone, they keep freed pages
 # for a while and their mappings for good, which cannot be told from live memory.
 PURGE_FREED_PAGES = {
@@ -81,8 +84,7 @@ def _for_measuring(python: Path, temporary: Path) -> dict[str, str]:
         "TMPDIR": str(temporary),
         "PYTHONUNBUFFERED": "1",
         "PYTHONFAULTHANDLER": "1",
-        # mallinfo2 counts chunks in the thread cache as live: up to 235 KiB of noise a thread.
-        "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+        "GLIBC_TUNABLES": NO_THREAD_CACHE,
     }
 
 
@@ -122,12 +124,12 @@ def abandoned_folders(pattern: str) -> Iterator[Path]:
 
 
 @contextmanager
-def scratch_copy(folder: Path, files: Iterable[str]) -> Iterator[Path]:
+def scratch_copy(folder: Path, program: Program) -> Iterator[Path]:
     """Yield a scratch folder with a copy in case/, so that a run cannot change its case."""
     with scratch_folder() as scratch:
         (scratch / "case").mkdir()
-        for name in files:
-            path, copy = folder / name, scratch / "case" / name
+        for name in (*program.files, *program.added_files):
+            path, copy = folder / program.added_files.get(name, name), scratch / "case" / name
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copy)
             if path.suffix.lower() == ".sh":

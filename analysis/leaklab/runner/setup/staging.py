@@ -20,6 +20,7 @@ from leaklab.runner.setup.building import built_variables, gpu_variable
 from leaklab.runner.setup.folders import RunFolders, run_folders
 from leaklab.runner.setup.references import link_secret_files, resolved, resolved_variables
 from leaklab.runner.setup.scratch import (
+    NO_THREAD_CACHE,
     PURGE_FREED_PAGES,
     base_variables,
     caller_variables,
@@ -52,7 +53,7 @@ def staged(
     """Yield what to start for a request, while its folders and its GPU are held."""
     program, arm = request.program, request.arm
     with (
-        scratch_copy(workspace.folder, program.files) as scratch,
+        scratch_copy(workspace.folder, program) as scratch,
         _folders_for(program, workspace) as own,
         _gpu_for(request) as gpu,
     ):
@@ -64,6 +65,8 @@ def staged(
         base |= inherited(workspace, temporary)
         if request.asks_growth:  # the scan would take freed chunks in the fast bins for lost
             base["GLIBC_TUNABLES"] = f"glibc.malloc.mxfast=0:{base['GLIBC_TUNABLES']}"
+        if request.experiment.metric.is_timed:
+            base["GLIBC_TUNABLES"] = base["GLIBC_TUNABLES"].removeprefix(NO_THREAD_CACHE).strip(":")
         if not program.in_place:
             base |= gpu_variable(request) | ({"CUDA_VISIBLE_DEVICES": gpu.uuid} if gpu else {})
         folder = workspace.folder if program.in_place else scratch / "case"

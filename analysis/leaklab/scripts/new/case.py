@@ -13,12 +13,7 @@ from ruamel.yaml import YAML
 from leaklab.environments import cache
 from leaklab.environments.build import solve
 from leaklab.environments.lockfile import read_lock, write_lock
-from leaklab.environments.on_demand import (
-    pip_requirements,
-    python_for,
-    version_named,
-    with_patched_release,
-)
+from leaklab.environments.on_demand import pip_requirements, version_named
 from leaklab.environments.patches import Diff
 from leaklab.environments.wheels import Installable, LocalWheel, Say
 from leaklab.errors import InputError
@@ -34,7 +29,7 @@ from leaklab.runner.process.launch import Reproduction
 from leaklab.runner.request import RunRequest
 from leaklab.scripts.arms import ARMS, ArmSpec
 from leaklab.scripts.imports import local_imports
-from leaklab.scripts.installing import install, packages_for
+from leaklab.scripts.installing import compiled_patches, install, packages_for
 from leaklab.scripts.new.files import copy, copy_inputs
 from leaklab.scripts.new.secrets import CaseSecrets
 from leaklab.scripts.script import Options, Script
@@ -95,10 +90,10 @@ def _definition(given: Script, draft: Path, secrets: CaseSecrets, say: Say) -> d
         spec.refuse_options("in a case")
         version = version_named(spec.python)
         packages = packages_for(given, name, version, say)
-        diffs, patches = [*map(Diff.from_file, spec.patches)], [path.name for path in spec.patches]
-        if any(diff.needs_a_build for diff in diffs):  # the case keeps the wheel that is built
-            python, patches = python_for(version, say), []
-            packages = with_patched_release(python, packages, spec.options, diffs, say)[0]
+        patches = [path.name for path in spec.patches]
+        if compiled_patches(given, name):  # the case keeps the wheel that is built
+            packages = [*install(given, name, say).packages]
+            patches *= not any(Diff.from_file(path).needs_a_build for path in spec.patches)
         for path in spec.patches:
             copy(path, draft / path.name)
         environments[name] = _environment(spec, version, packages, draft, secrets)

@@ -1,0 +1,1 @@
+"""Rank many arms of one script: `leaklab compare`."""

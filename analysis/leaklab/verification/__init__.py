@@ -1,0 +1,1 @@
+"""Verify a fix of the user's against a case: `leaklab verify CASE`."""

@@ -1,1 +1,0 @@
-../_shared/tvm/build.sh
