@@ -6,19 +6,27 @@ cuda=
 [ "$LEAKLAB_TARGET" != cuda ] || cuda="-Wl,--no-as-needed -ltorch_cuda -lc10_cuda"
 
 # gotch ships link flags for CUDA, and its installer replaces this file to suit the machine.
-# The C++ only passes calls on to libtorch, so it is not worth minutes of optimising.
-cat > vendor/github.com/sugarme/gotch/libtch/lib.go <<GO
+bindings=vendor/github.com/sugarme/gotch/libtch
+cat > $bindings/lib.go <<GO
 package libtch
 
-// #cgo CXXFLAGS: -std=c++17
 // #cgo LDFLAGS: $cuda -ltorch -ltorch_cpu -lc10 -lstdc++ -lm
 import "C"
 GO
 
 include="$LEAKLAB_PREFIX/include"
 # clang, because cgo takes eight times as long to learn gotch's C names from gcc.
-export CGO_ENABLED=1 CC=clang CXX=clang++ CGO_CFLAGS="-O0 -w" CGO_CXXFLAGS="-O0 -w"
+export CGO_ENABLED=1 CC=clang CXX=clang++ CGO_CFLAGS="-O0 -w"
 export CPLUS_INCLUDE_PATH="$include:$include/torch/csrc/api/include"
 export LIBRARY_PATH="$LEAKLAB_PREFIX/lib" LD_RUN_PATH="$LEAKLAB_PREFIX/lib"
+
+# Go would compile the bindings' C++ again for each release, though it is the same in both. It only
+# passes calls on to libtorch, so it is not worth minutes of optimising.
+compile="clang++ -std=c++17 -O0 -w -fPIC $bindings/torch_api.cpp"
+object="$LEAKLAB_OBJECTS/$( (clang++ --version && $compile -E -P) | sha256sum | cut -c-64).o"
+export compile object
+flock "$object.lock" sh -c '[ -e "$object" ] || { $compile -c -o "$object~" && mv "$object~" "$object"; }'
+cp "$object" $bindings/torch_api.syso
+rm $bindings/torch_api.cpp
 
 go build -ldflags=-w -o "$LEAKLAB_BUILT/infer" .

@@ -128,15 +128,15 @@ targets:
 
 scales:
   quick:
-    description: resnet18 on a 128 by 128 image. A round is 20 passes.
+    description: Twenty narrow layers on a 96 by 96 image. A round is 20 passes.
     steps: 16
     repeats: 2
     # With a smaller image, a rare race loses little more than the other bug does.
-    variables: {IMAGE_SIDE: 128, PASSES_PER_STEP: 20}
+    variables: {MODEL: narrow, IMAGE_SIDE: 96, PASSES_PER_STEP: 20}
   faithful:
     description: resnet18 on a 224 by 224 image, as reported. A round is 50 passes.
     steps: 32
     repeats: 2
-    variables: {IMAGE_SIDE: 224, PASSES_PER_STEP: 50}
+    variables: {MODEL: resnet18, IMAGE_SIDE: 224, PASSES_PER_STEP: 50}
 
 limits: {memory: 4GiB, time: 20min}

@@ -1,4 +1,4 @@
-// Run resnet18 from several goroutines at once, and drop each result.
+// Run a model from several goroutines at once, and drop each result.
 package main
 
 // #include <stdint.h>
@@ -52,7 +52,33 @@ func device() gotch.Device {
 
 func newModel() nn.FuncT {
 	C.at_manual_seed(0)
-	return vision.ResNet18NoFinalLayer(nn.NewVarStore(device()).Root())
+	root := nn.NewVarStore(device()).Root()
+	if os.Getenv("MODEL") == "resnet18" {
+		return vision.ResNet18NoFinalLayer(root)
+	}
+	return narrowModel(root)
+}
+
+// narrowModel makes as many tensors as resnet18 does, and has hardly any weights to multiply.
+func narrowModel(root *nn.Path) nn.FuncT {
+	const layers, width, side = 20, 8, 8 // width * side * side is featureCount
+	var convolutions [layers]*nn.Conv2D
+	var norms [layers]*nn.BatchNorm
+	for i, channels := 0, int64(3); i < layers; i, channels = i+1, width {
+		layer := root.Sub(strconv.Itoa(i))
+		convolutions[i] = nn.NewConv2D(layer.Sub("conv"), channels, width, 1, nn.DefaultConv2DConfig())
+		norms[i] = nn.BatchNorm2D(layer.Sub("norm"), width, nn.DefaultBatchNormConfig())
+	}
+	return nn.NewFuncT(func(image *ts.Tensor, train bool) *ts.Tensor {
+		x := image.MustShallowClone()
+		for i := range convolutions {
+			convolved := convolutions[i].ForwardT(x, train)
+			x.MustDrop()
+			x = norms[i].ForwardT(convolved, train).MustRelu(true)
+			convolved.MustDrop()
+		}
+		return x.MustAdaptiveAvgPool2d([]int64{side, side}, true)
+	})
 }
 
 // infer runs the model so many times, and returns the features of the last pass.

@@ -106,6 +106,11 @@ arms:
     description: TVM 0.19, with CommonSubexprElimTIR and constant folding turned off.
     environment: tvm
     variables: {CREATE_EXECUTOR: "yes", DISABLED_PASSES: tir.CommonSubexprElimTIR FoldConstant}
+  cse-patch:
+    description: TVM 0.19, with our patch that frees the cache of CommonSubexprElimTIR.
+    environment: tvm
+    patches: [cse-cache.patch]
+    variables: {CREATE_EXECUTOR: "yes"}
   unedited:
     description: TVM 0.19, with the unedited file compiled as for before.
     environment: tvm
@@ -135,6 +140,12 @@ comparisons:
     after: no-cse
     evidence: workaround
     expected: reduced
+  our-patch:
+    description: Our own patch for the rest, which is not upstream's
+    before: after
+    after: cse-patch
+    evidence: proposed
+    expected: reduced
   upgrade:
     description: From TVM 0.19 to 0.27, the latest in December 2026
     before: after
@@ -147,7 +158,7 @@ targets:
   llvm:
   cuda:
     environments: {tvm: tvm-cuda, latest: latest-cuda}
-    without_gpu: [before, after, no-cse, latest]
+    without_gpu: [before, after, no-cse, cse-patch, latest]
     without_gpu_note: >-
       TVM generated CUDA and nvcc compiled it. No kernel ran, and any executor's buffers were on
       the host.

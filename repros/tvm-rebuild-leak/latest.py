@@ -3,24 +3,41 @@
 import os
 
 import numpy
-import torch
-import torchvision
 import tvm
 from devices import target_and_device
 from tvm import relax
-from tvm.relax.frontend.torch import from_exported_program
 
-MODELS = {
-    "resnet50": (torchvision.models.resnet50, (1, 3, 224, 224)),
-    "dense": (lambda: torch.nn.Linear(2048, 2048), (1, 2048)),
-}
+
+def dense() -> "tuple[tvm.IRModule, numpy.ndarray]":
+    """The layer of models.py, with the same numbers."""
+    random = numpy.random.default_rng(0)
+    data, weight, bias = (random.random(s, "float32") for s in ((1, 2048), (2048, 2048), (2048,)))
+    builder, given = (
+        relax.BlockBuilder(),
+        relax.Var("input0", relax.TensorType(data.shape, "float32")),
+    )
+    with builder.function("main", [given]):
+        with builder.dataflow():
+            layer = builder.emit_output(
+                relax.op.linear(given, relax.const(weight), relax.const(bias))
+            )
+        builder.emit_func_output(layer)
+    return builder.get(), data
+
+
+def from_torchvision(name: str) -> "tuple[tvm.IRModule, numpy.ndarray]":
+    import torch
+    import torchvision
+    from tvm.relax.frontend.torch import from_exported_program
+
+    torch.manual_seed(0)
+    network, data = torchvision.models.get_model(name).eval(), torch.randn(1, 3, 224, 224)
+    exported = torch.export.export(network, (data,))
+    return from_exported_program(exported, unwrap_unit_return_tuple=True), data.numpy()
+
 
 target, device = target_and_device(os.environ["LEAKLAB_TARGET"])
-torch.manual_seed(0)
-make_model, shape = MODELS[os.environ["MODEL"]]
-data = torch.randn(shape)
-exported = torch.export.export(make_model().eval(), (data,))
-model = from_exported_program(exported, unwrap_unit_return_tuple=True)
+model, data = dense() if os.environ["MODEL"] == "dense" else from_torchvision(os.environ["MODEL"])
 
 
 def step() -> "numpy.ndarray | None":
@@ -29,4 +46,4 @@ def step() -> "numpy.ndarray | None":
     if device is None:
         return None
     machine = relax.VirtualMachine(executable, device)
-    return machine["main"](tvm.runtime.tensor(data.numpy(), device)).numpy()
+    return machine["main"](tvm.runtime.tensor(data, device)).numpy()

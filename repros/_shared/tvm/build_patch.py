@@ -38,7 +38,7 @@ def refuse(path: Path, cause: str) -> NoReturn:
 def symbols_of(binary: Path) -> list[list[str]]:
     """List the address, the kind and the name of each symbol, in the order of the linker."""
     listing = call(call("g++", "-print-prog-name=nm").strip(), "-ap", "--defined-only", binary)
-    return [(line.split(" ", 2)) for line in listing.splitlines()]
+    return [line.split(" ", 2) for line in listing.splitlines()]
 
 
 def plain(symbol: str) -> str:
@@ -52,7 +52,7 @@ def units_of_the_library() -> list[Unit]:
         if kind == "a":
             units.append((name, {}))
         elif kind in "tdbr":
-            units[-1][1][plain(name)] = int(address, 16)
+            units[-1][1][name] = int(address, 16)
     return units
 
 
@@ -86,10 +86,10 @@ def unit_of(source: Path, built: Path, units: list[Unit]) -> Unit | None:
     namesakes = [unit for unit in units if unit[0] == source.name]
     if len(namesakes) == len([*TVM.glob(f"src/**/{source.name}")]) == 1:
         return namesakes[0]
-    counts = Counter(name for _, symbols in units for name in symbols)
+    counts = Counter(name for _, symbols in units for name in {*map(plain, symbols)})
     own = {plain(name) for _, _, name in symbols_of(built) if counts[plain(name)] == 1}
-    unit = max(namesakes, key=lambda unit: len(own & unit[1].keys()))
-    return unit if own & unit[1].keys() else None
+    shared = [len(own.intersection(map(plain, symbols))) for _, symbols in namesakes]
+    return namesakes[shared.index(max(shared))] if any(shared) else None
 
 
 def turn_off(address: int) -> None:
@@ -119,14 +119,14 @@ def build(changes: list[Path]) -> None:
         if {*objects, *in_the_add_on}.isdisjoint(sources):
             refuse(changed, "the wheel was built without it, so a patch to it changes nothing")
     for _, symbols in replaced:
-        for name in (name for name in symbols if name.startswith("_GLOBAL__sub_I_")):
+        for name in (name for name in symbols if re.fullmatch(r"_GLOBAL__sub_I_\w+(\.cc)?", name)):
             turn_off(symbols[name])
     linking = ("-shared", "-Wl,--no-as-needed", f"-L{TVM}", "-ltvm", "-Wl,-rpath,$ORIGIN")
     call("g++", *objects.values(), *linking, "-o", TVM / "patched.so")
     with (TVM / "_ffi/libinfo.py").open("a") as stream:
         stream.write(LOADER)
     py_compile.compile(stream.name)
-    call(sys.executable, "-c", "import tvm")
+    call(sys.executable, "-c", "import tvm", env=os.environ | {"PYTHONFAULTHANDLER": ""})
 
 
 try:
