@@ -13,7 +13,7 @@ from leaklab.runner.cases import CaseRun
 from leaklab.runner.driver import run_experiment
 from leaklab.runner.executor import LocalExecutor
 from leaklab.verdict.growth.wording import has_garbage
-from leaklab.workflow.plan import make_plan
+from leaklab.workflow.planning.plan import make_plan
 from leaklab.workflow.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[1]

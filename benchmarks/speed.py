@@ -22,7 +22,7 @@ from leaklab.environments.lockfile import Lock, read_lock
 from leaklab.experiment.cases.folder import load_folder
 from leaklab.experiment.cases.recipes import Environment
 from leaklab.store.store import cells_in
-from leaklab.workflow.plan import make_plan
+from leaklab.workflow.planning.plan import make_plan
 from leaklab.workflow.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[1]

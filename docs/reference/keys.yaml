@@ -29,6 +29,7 @@ headings:
   Budget: budget
   Cache: caches
   OwnCounter: counters
+  Ranking: ranking
   Newest: newest
   Figure: reported
 
@@ -36,6 +37,7 @@ models:
   Settings:
     cases: These names, tags or folders are run. With none, the cases tagged `default` are run, or all if none has that tag.
     targets: These targets are run. With none, each case runs on all of its own.
+    arms: Only these arms are run, with any that they cannot do without. Cases that have none of them are left out.
     scale: The `quick` scale is the smallest that shows the bug, and `faithful` is the upstream report's.
     repeats: Each arm gets this many runs, in place of the case's own number.
     output: The report goes into this folder.
@@ -52,6 +54,7 @@ models:
     environments: Each has a Python and packages. A case needs at least one, here or in `environments_file`.
     arms: These are the versions of the code under test. A case needs at least two.
     comparisons: Each names two arms, and gets a verdict.
+    ranking: This [ranks several arms](../guides/comparing.md#keep-a-ranking-in-a-case) in one table.
     newest: This says how the [newest release](../guides/auditing.md#try-the-newest-releases) is tried.
     targets: The case runs on these, which are `llvm` (or `cpu`) and `cuda`. The default is `llvm` alone.
     scales: These are the sizes of the workload, which are `quick` and `faithful`.
@@ -91,6 +94,9 @@ models:
   OwnCounter:
     label: The chart has this title.
     meaning: The page explains the counter with this.
+  Ranking:
+    arms: These arms are ranked. Outputs are compared with those of the first.
+    description: The page says this of the ranking.
   Scale:
     repeats: Each arm gets this many runs.
     description: The page says this of the scale.
@@ -149,6 +155,35 @@ json:
           saving: For a peak or retention, this has the `value`, `low` and `high` of what the after arm saves.
           before: This is the before arm, with the keys of `check`.
           after: This is the after arm, with the keys of `check`.
+      - about: "For a case, `verify --json` prints these keys instead:"
+        from: ["verification.result:Verification.as_json"]
+        keys:
+          format: It is 1.
+          verdict: This is the verdict on your change. Of two targets, it is the worse one.
+          reason: This is the verdict in words.
+          upstream: On each target, your change is `better` than upstream's fix, the `same`, `worse` or `unknown`. It is null where there is none to compare with.
+          comparisons: These are as in [`summary.json`](#summaryjson). Their names are `your-fix` and `upstream-fix`.
+          failures: These are as in `summary.json`.
+    compare:
+      - about: "`compare --json` prints one object with `format`, which is 1, and these keys:"
+        from: ["tables.summary:ranking_entry"]
+        keys:
+          by: The arms are sorted by this figure.
+          runs: Each arm had this many timed runs.
+          steps: Each of those had this many steps.
+          arms: These are the arms, the best first.
+      - about: "An arm has the figures `growth`, `steady`, `peak` and `time`, each of which may be null, and these keys:"
+        from: ["tables.summary:_ranked_arm"]
+        keys:
+          arm: This is the arm's name.
+          problem: This says why the arm is not ranked.
+          outputs: This is as in `verify`, against the first arm that was named.
+      - about: "A figure has its `value`, its 95% interval from `low` to `high`, and these keys:"
+        from: ["tables.summary:_place"]
+        keys:
+          unit: It is `bytes`, `count` or `seconds`.
+          rank: This is one more than the number of arms that are better. It is null with one run, or if growth is undecided.
+          tied: It is true if another arm has that rank.
     explain:
       - about: |
           `explain --json` prints the object of `check` or `verify`. Each arm also has an `explanation`, which
@@ -216,7 +251,8 @@ json:
           levels: For a peak or retention, this has each figure's bytes in each run.
     summary.json:
       - about: |
-          A report's `summary.json` is `{"format": 1, "comparisons": [...], "failures": [...]}`. A comparison has these keys:
+          A report's `summary.json` is `{"format": 1, "comparisons": [...], "rankings": [...], "failures": [...]}`.
+          A ranking has its `case`, `scale` and `target`, and the keys of [`compare`](#compare). A comparison has these keys:
         from: ["tables.summary:comparison_entry"]
         keys:
           case: This is the case's name.
@@ -227,6 +263,7 @@ json:
           evidence: This says how the two arms came about.
           verdict: This is the [verdict on the fix](../concepts/experiments.md#verdicts).
           reason: This is the verdict in words, with its caveats.
+          effect: This has both arms' figures in a few words, or the reason if nothing was decided.
           expected: The case expects this verdict.
           share_removed: The fix removes this share of the problem, from 0 to 1.
           threshold_bytes: This is the memory budget or the allowance.

@@ -60,6 +60,7 @@ arms:
   unedited:
     description: TVM 0.19 with the unedited file compiled as for after, keeping the factory.
     patches: [{<<: *factory, edits: []}]
+    targets: [llvm]
     variables: {DROP_FACTORY: "no"}
   workaround:
     description: TVM 0.19, dropping the factory and loading a new one for the second executor.
@@ -82,7 +83,7 @@ targets:
   llvm:
   cuda:
     environments: {tvm: tvm-cuda}
-    without_gpu: [before, after, unedited, workaround]
+    without_gpu: [before, after, workaround]
     without_gpu_note: >-
       TVM generated CUDA and nvcc compiled it. No kernel ran: the executors' buffers were on the
       host, and the outputs are the weights read back from them.

@@ -36,19 +36,20 @@ notes:
     run of resnet50 with only the pass off, 7.8 MiB per build stayed on llvm and 6.5 MiB on cuda.
   - >-
     To avoid it, build with `disabled_pass=["tir.CommonSubexprElimTIR", "FoldConstant"]`, which
-    leaves constants to be computed in each inference. Or keep both passes, and call `relay.build`
-    on a new thread each time, since the cache ends with its thread: in a separate run of 8 builds
-    of resnet50, the live heap then rose by 264 KiB per build.
+    leaves constants to be computed in each inference. Our own patch, `cse-cache.patch`, keeps both
+    passes. It runs each build on a thread of its own, since the cache ends with its thread. It is
+    in Python, because the wheel lacks the headers that the pass's C++ needs.
   - >-
     The remainder grows with the amount of generated code, and the fault with the weights. The quick
     scale has large weights and hardly any code, so there the fix removes a larger share, and the
     workaround a smaller one.
   - >-
     TVM 0.27 has neither Relay nor the graph executor. The latest arm builds the same model with
-    Relax, on a later PyTorch, so it shows what an upgrade gives and tests no single change.
+    Relax, so it shows what an upgrade gives and tests no single change.
   - >-
     TVM 0.19 is 0.19.0 (commit c4dc0c29ff) as built by a third party, the XTC project, and pinned
-    by hash. Apache's own wheels on PyPI have no Relay. To measure your own build, add
+    by hash. Apache's own wheels on PyPI have no Relay. To try a fix of your own, run
+    `leaklab verify tvm-rebuild-leak --after my.patch`. To measure your own build, add
     `--python after=/path/to/python` to the command below.
   - >-
     That wheel has no CUDA back end. On cuda, an add-on brings one: TVM's own CUDA runtime, compiled

@@ -8,7 +8,7 @@ import leaklab
 from leaklab.bisection.model import Point
 from leaklab.bisection.result import Bisection, describe_moves
 from leaklab.bisection.search import Search
-from leaklab.report.markdown import plain, table
+from leaklab.report.markdown.text import plain, table
 from leaklab.scrub import public
 from leaklab.units import byte_unit
 from leaklab.verdict.model import ArmVerdict, Estimate

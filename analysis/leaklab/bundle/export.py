@@ -21,7 +21,7 @@ from leaklab.bundle.pieces import Pieces, names_beside
 from leaklab.errors import InputError
 from leaklab.files import write_atomically
 from leaklab.workflow.cells import describe_cell
-from leaklab.workflow.plan import Plan, PlannedCell
+from leaklab.workflow.planning.plan import Plan, PlannedCell
 
 # The bundle's runner imports these, or starts them. They need Python 3.10 and pynvml alone, but
 # for the statistics, which are used only where the machine has NumPy.

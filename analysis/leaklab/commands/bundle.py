@@ -32,7 +32,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from leaklab.experiment.cases.archive import warnings_of
     from leaklab.experiment.quantities import parse_size
     from leaklab.units import amount, counted
-    from leaklab.workflow.plan import plan_for_elsewhere
+    from leaklab.workflow.planning.plan import plan_for_elsewhere
     from leaklab.workflow.settings import load_settings
 
     version = arguments.python_version

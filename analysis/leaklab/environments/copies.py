@@ -30,7 +30,7 @@ print("\\n" + json.dumps(list(places or ())))
 _ANSWER_S = 120
 OWN_BUILD = (
     "Build the library twice, without the patch and with it, and give `leaklab verify` both: "
-    "--before /path/to/unpatched/python --after /path/to/patched/python"
+    "--before UNPATCHED_VENV --after PATCHED_VENV"
 )
 
 

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leaklab.environments import cache
@@ -36,7 +36,7 @@ class Release:
 
     def wheel(self, diffs: Sequence[Diff], python: Path, say: Say) -> LocalWheel:
         """Build it with these patches."""
-        return wheel_of(Project(self.source(diffs, say)), python, say)
+        return replace(wheel_of(Project(self.source(diffs, say)), python, say), origin="source")
 
 
 def release_for(

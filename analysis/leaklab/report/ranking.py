@@ -13,6 +13,7 @@ from leaklab.report.charts.curves import RANKED_LOOKS, Curves, Line, curves_from
 from leaklab.scrub import public
 from leaklab.tables.findings import JudgedCell
 from leaklab.units import amount, counted, duration
+from leaklab.verdict.levels import LEAST_SHARE
 from leaklab.verdict.model import Place, RankedArm, Ranking
 
 COUNTER = "tree_memory_bytes"
@@ -103,8 +104,10 @@ class RankingView:
         ranking = self.ranking
         length = f" of {self.metric.wording.span(ranking.steps)}" * (ranking.steps > 1)
         notes = [
-            "Each entry has a rank, a mean and its 95% interval, and = marks a tie.",
-            f"Memory is the host's, from {counted(ranking.runs, 'run')}{length} for each arm.",
+            "Each entry has a rank, a mean and its 95% interval.",
+            f"A tie, marked =, is a difference under {LEAST_SHARE:.0%} or within chance.",
+            f"They are from {counted(ranking.runs, 'run')}{length} for each arm.",
+            "Memory is the host's, and only the peak includes mapped files such as libraries.",
         ]
         if ranking.runs < 2:
             notes.append("A rank needs two runs.")

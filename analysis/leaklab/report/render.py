@@ -10,9 +10,9 @@ from leaklab.files import write_atomically
 from leaklab.report.badges import write_addresses
 from leaklab.report.charts.library import chart_library
 from leaklab.report.history import Entry, read_history
+from leaklab.report.markdown.summary import Section, sections_of, summary_text
 from leaklab.report.overview import Row, overview_page, rows_of
 from leaklab.report.pages import TracedPages, case_page, chart_of, standalone_page
-from leaklab.report.summary import Section, sections_of, summary_text
 from leaklab.store.layout import Layout, is_our_page, require_our_page
 from leaklab.store.reading import read_stored
 from leaklab.store.runs import RunRecord

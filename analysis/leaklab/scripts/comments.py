@@ -4,7 +4,7 @@ import re
 
 from leaklab.counters import COUNTERS
 from leaklab.report.labels import OUTPUTS
-from leaklab.report.markdown import document, plain, sparklines, table
+from leaklab.report.markdown.text import document, plain, sparklines, table
 from leaklab.scripts.result import ScriptArm, ScriptResult
 from leaklab.scrub import public
 

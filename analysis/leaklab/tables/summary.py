@@ -7,7 +7,7 @@ from leaklab.experiment.model import RankedFigure
 from leaklab.store.store import StoredCell
 from leaklab.tables.effects import effect_of
 from leaklab.tables.findings import Finding, JudgedCell
-from leaklab.verdict.model import ArmVerdict, Estimate, Place, Ranking
+from leaklab.verdict.model import ArmVerdict, Estimate, Place, RankedArm, Ranking
 
 _FAILURE_KEYS = (
     *("case", "target", "scale", "arm", "repeat"),
@@ -51,19 +51,21 @@ def comparison_entry(judged: JudgedCell, finding: Finding) -> Entry:
 
 def ranking_entry(ranking: Ranking) -> Entry:
     """Return the entry of a ranking."""
-
-    def entry(figure: str, place: Place) -> Entry:
-        unit = {"unit": "seconds"} if figure == "time" else {}
-        ranks = {"rank": place.rank, "tied": place.is_tied}
-        return estimate_entry(place.estimate, "value") | unit | ranks
-
-    arms = [
-        {"arm": arm.name, "problem": arm.problem or None, "outputs": arm.outputs}
-        | dict.fromkeys(get_args(RankedFigure))
-        | {figure: entry(figure, place) for figure, place in arm.places.items()}
-        for arm in ranking.arms
-    ]
+    arms = [*map(_ranked_arm, ranking.arms)]
     return {"by": ranking.by, "runs": ranking.runs, "steps": ranking.steps, "arms": arms}
+
+
+def _ranked_arm(arm: RankedArm) -> Entry:
+    figures = {one: _place(one, arm.places.get(one)) for one in get_args(RankedFigure)}
+    return {"arm": arm.name, "problem": arm.problem or None, "outputs": arm.outputs, **figures}
+
+
+def _place(figure: str, place: Place | None) -> Entry | None:
+    if place is None:
+        return None
+    unit = "seconds" if figure == "time" else place.estimate.unit
+    ranks = {"unit": unit, "rank": place.rank, "tied": place.is_tied}
+    return estimate_entry(place.estimate, "value") | ranks
 
 
 def _arm(judged: JudgedCell, name: str) -> Entry:

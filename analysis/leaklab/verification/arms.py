@@ -17,7 +17,7 @@ from leaklab.runner.cases import CaseExperiment
 from leaklab.runner.counters.host import this_machine
 from leaklab.verification.environments import ArmEnvironment, environment_with
 from leaklab.verification.request import Change, Request
-from leaklab.workflow.plan import environment_for
+from leaklab.workflow.planning.plan import environment_for
 from leaklab.workflow.settings import Settings
 
 YOURS, UPSTREAMS, AGAINST_UPSTREAM = "your-fix", "upstream-fix", "against-upstream"
@@ -40,7 +40,7 @@ def experiment_for(
     if upstream and Change(upstream.after) != request.after:
         is_alike = case.environment_of(upstream.after) == case.environment_of(request.before.base)
         fixed = arms.add(Change(upstream.after), "", compiled if is_alike else ())
-        pair = {"before": before, "after": fixed, "expected": None, "description": None}
+        pair = {"before": before, "after": fixed, "expected": None}
         comparisons[UPSTREAMS] = upstream.model_copy(update=pair)
         comparisons[AGAINST_UPSTREAM] = Comparison(evidence=evidence, before=fixed, after=after)
     if case.budget:
@@ -123,7 +123,7 @@ class _Arms:
         script = self._added(spec.program) if spec.program else base.script
         variables = [f"{key}={mask(value, key)}" for key, value in spec.variables.items()]
         words = [*environment.names, *patches, *variables, *[script] * bool(spec.program)]
-        words += ["the patch's files compiled without it"] * bool(unpatched)
+        words += ["the same files compiled, unpatched"] * bool(unpatched)
         update = {
             "description": f"The arm {change.base}, with {', '.join(map(str, words))}.",
             "patches": (*kept, *(() if from_source else patches)),

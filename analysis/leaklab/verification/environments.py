@@ -22,7 +22,7 @@ from leaklab.files import hash_file, hash_value
 from leaklab.scripts.arms import conda_name
 from leaklab.scripts.imports import modules_of, versions_in
 from leaklab.verification.request import Change
-from leaklab.workflow.plan import environment_for
+from leaklab.workflow.planning.plan import environment_for
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from leaklab.environments import cache
@@ -21,7 +21,7 @@ from leaklab.verification.arms import AGAINST_UPSTREAM, UPSTREAMS, YOURS, experi
 from leaklab.verification.request import Request
 from leaklab.verification.runs import runs_of
 from leaklab.workflow.cells import sources_of
-from leaklab.workflow.plan import why_not_run
+from leaklab.workflow.planning.plan import why_not_run
 from leaklab.workflow.settings import Settings
 
 Standing = Literal["better", "same", "worse", "unknown"]
@@ -84,6 +84,19 @@ class TargetResult:
         return f"{_SENTENCES[self.standing]}, which {also}{verdict.reason}."
 
     @property
+    def shown(self) -> JudgedCell:
+        """Return the cell as it is shown, with the comparison to upstream's fix in plain words."""
+        stored, own = self.judged.stored, self.judged.case.comparisons
+        texts = {YOURS: "your change", UPSTREAMS: "upstream's fix"}
+        kept = {n: own[n].model_copy(update={"description": texts[n]}) for n in texts if n in own}
+        definition = self.judged.case.model_copy(update={"comparisons": kept})
+        cell = stored.cell.model_copy(update={"definition": definition})
+        pair = replace(self.pair, reason=f"{self.pair.reason} {self.on_upstream}".strip())
+        pairs = self.judged.verdicts.comparisons | {YOURS: pair}
+        verdicts = replace(self.judged.verdicts, comparisons=pairs)
+        return JudgedCell(replace(stored, cell=cell), verdicts, self.judged.samples)
+
+    @property
     def sentence(self) -> str:
         verdict = name_of(self.pair.verdict).capitalize()
         return f"{verdict} on {self.target}. {self.pair.reason} {self.on_upstream}".strip()
@@ -105,11 +118,11 @@ class Verification:
 
     def as_json(self) -> dict[str, Any]:
         """Return the public JSON. Keys may be added to it, and none may change."""
-        cells = [result.judged for result in self.results]
+        cells = [result.shown for result in self.results]
         return {
             "format": FORMAT,
             "verdict": self.worst.pair.verdict,
-            "reason": self.worst.pair.reason,
+            "reason": self.worst.shown.findings[0].pair.reason,
             "upstream": {result.target: result.standing for result in self.results},
             "comparisons": [comparison_entry(c, finding) for c in cells for finding in c.findings],
             "failures": [entry for cell in cells for entry in failure_entries(cell.stored)],

@@ -16,7 +16,7 @@ from leaklab.runner.setup.workspace import SetupError
 from leaklab.store.layout import Layout
 from leaklab.store.reading import DamagedError, read_run
 from leaklab.store.runs import METHOD, Run, write_run
-from leaklab.workflow.plan import attempts_in
+from leaklab.workflow.planning.plan import attempts_in
 
 
 def runs_of(source: CaseExperiment, report: Layout, display: Display, *, force: bool) -> list[Run]:

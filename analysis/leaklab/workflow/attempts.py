@@ -13,9 +13,9 @@ from leaklab.environments import cache
 from leaklab.store.layout import Layout
 from leaklab.store.reading import refuse_later_format
 from leaklab.store.runs import METHOD, is_final
-from leaklab.workflow.first_method import needs_method_2
 from leaklab.workflow.locking import work_folder
-from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, attempts_in
+from leaklab.workflow.planning.first_method import needs_method_2
+from leaklab.workflow.planning.plan import Plan, PlannedCell, PlannedRun, attempts_in
 
 
 def forced_file(layout: Layout) -> Path:

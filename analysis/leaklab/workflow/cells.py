@@ -16,7 +16,7 @@ from leaklab.store.reading import read_record
 from leaklab.store.runs import write_run
 from leaklab.store.store import Cell, read_cell, source_text
 from leaklab.tables.judging import judge_cell
-from leaklab.workflow.plan import PlannedCell, traced_runs
+from leaklab.workflow.planning.plan import PlannedCell, traced_runs
 from leaklab.workflow.replacing import store_cell
 from leaklab.workflow.settings import Settings
 

@@ -11,9 +11,10 @@ from snakemake.io import ancient
 from leaklab.environments.lockfile import Lock
 from leaklab.store.layout import CELL_FILE, trace_beside
 from leaklab.workflow.attempts import status_file
-from leaklab.workflow.choices import stage_of
 from leaklab.workflow.locking import work_folder
-from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun, traced_runs
+from leaklab.workflow.planning.choices import stage_of
+from leaklab.workflow.planning.cluster import NodeKind
+from leaklab.workflow.planning.plan import Plan, PlannedCell, PlannedRun, traced_runs
 from leaklab.workflow.replacing import damaged_files
 
 _RULES = ("environment", "build", "measure", "judge")
@@ -45,6 +46,7 @@ class Graph:
         }
         wanted = (*(p for run in pending for p in (run.path, *self._set_up(run))), *self.verdicts)
         self.pending = [run.path for run in pending]
+        self._crowded_out = [run.path for run in pending if _is_crowded_out(run)]
         self.damaged = {cell.path: damaged_files(cell) for cell in plan.cells}
         self._to_make = {path for path in (*wanted, *self.traces) if not path.exists()}
         self._to_make.update(*self.damaged.values())
@@ -95,8 +97,11 @@ class Graph:
 
     def baselines(self, wildcards: Wildcards) -> list[str]:
         """Return the runs that a `measure` job waits for."""
-        made = [path for path in self.baselines_of(wildcards) if path in self.runs]
-        return self._edges("measure", made, self.run(wildcards).path)
+        run, own = self.run(wildcards), self.baselines_of(wildcards)
+        made = [path for path in own if path in self.runs]
+        is_later = stage_of(run.spec.source.folder.case, run.spec.arm) > 0
+        first = self._crowded_out if is_later and run.path in self._to_make else []
+        return self._edges("measure", [*dict.fromkeys([*made, *first])], run.path)
 
     def runs_of_cell(self, wildcards: Wildcards) -> list[Path]:
         """Return the runs that a `judge` job waits for."""
@@ -130,6 +135,18 @@ class Graph:
         if is_forced or output in self._to_make:
             return [*map(str, inputs)]
         return _ancient(path for path in inputs if path not in self._to_make)
+
+
+def _is_crowded_out(run: PlannedRun) -> bool:
+    """Tell whether it is a cited fix's, and needs all cores. Whatever its priority, Snakemake
+    would hand each core that comes free to a smaller job, so later arms have to wait for it.
+    """
+    source, request = run.spec.source, run.spec.request
+    # One that waits for other runs itself is left out, so that no cycle can come of this.
+    if request.baselines or isinstance(source.machine, NodeKind):
+        return False
+    is_cited = stage_of(source.folder.case, run.spec.arm) == 0
+    return is_cited and 1 < source.machine.cores <= request.program.cores
 
 
 def _most_telling_first(plan: Plan, runs: Sequence[PlannedRun]) -> list[PlannedRun]:

@@ -32,7 +32,7 @@ from leaklab.workflow.locking import show, without_traceback
 from leaklab.workflow.replacing import copy_if_finished
 
 if TYPE_CHECKING:  # it would have every job import NumPy
-    from leaklab.workflow.plan import PlannedRun
+    from leaklab.workflow.planning.plan import PlannedRun
 
 # This holds the process id of the Snakemake that starts a job.
 PARENT_VARIABLE = "LEAKLAB_SNAKEMAKE"

@@ -19,7 +19,7 @@ from leaklab.units import counted
 from leaklab.watchdog import exit_with_parent
 from leaklab.workflow.attempts import forced_file, with_retries
 from leaklab.workflow.locking import ERROR_PREFIX, WORK, output_lock
-from leaklab.workflow.plan import Plan, make_plan
+from leaklab.workflow.planning.plan import Plan, make_plan
 from leaklab.workflow.settings import Settings
 
 LOG_TAIL_LINES = 15

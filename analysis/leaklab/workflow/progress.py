@@ -15,7 +15,7 @@ from leaklab.tables.effects import effect_of
 from leaklab.verdict.judge import judge_runs
 from leaklab.verdict.model import ArmRuns
 from leaklab.workflow.locking import CLEAR_LINE, show
-from leaklab.workflow.plan import Plan, PlannedCell, PlannedRun
+from leaklab.workflow.planning.plan import Plan, PlannedCell, PlannedRun
 
 LOOK_S, BAR_WIDTH = 0.5, 24
 # A job takes about this much longer than its run.

@@ -13,7 +13,7 @@ from leaklab.store.runs import RunRecord
 from leaklab.store.store import Cell, StoredCell, copy_into, read_cell, with_runs, write_cell
 from leaklab.store.traces import TraceRecord
 from leaklab.workflow.locking import show
-from leaklab.workflow.plan import PlannedCell, PlannedRun
+from leaklab.workflow.planning.plan import PlannedCell, PlannedRun
 
 
 def damaged_files(planned: PlannedCell) -> list[Path]:

@@ -28,11 +28,11 @@ from leaklab.tables.outcomes import closing_line, read_summary, restricted
 from leaklab.verdict.model import Verdicts
 from leaklab.workflow.attempts import with_retries
 from leaklab.workflow.cells import judge
-from leaklab.workflow.cluster import MIB, NodeKind
 from leaklab.workflow.graph import Graph, Wildcards
 from leaklab.workflow.jobs import PARENT_VARIABLE, describe_job
 from leaklab.workflow.locking import output_lock, show, without_traceback
-from leaklab.workflow.plan import make_plan, memory_bytes_of
+from leaklab.workflow.planning.cluster import MIB, NodeKind
+from leaklab.workflow.planning.plan import make_plan, memory_bytes_of
 from leaklab.workflow.progress import Progress
 from leaklab.workflow.settings import load_settings
 

@@ -6,11 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from compiler import CUDA_SOURCES, TVM, call, compiled, preprocessed
+from compiler import CUDA_SOURCES, TVM, call, compiled
 
 BUILT = Path(os.environ["LEAKLAB_BUILT"])
-# The wheel lacks this header. Only a function that the add-on never calls names the class.
-SPAN = "namespace tvm::support { template <class T, class> struct Span { Span(T*, T*); }; }\n"
 
 
 def has_own_back_end() -> bool:
@@ -24,12 +22,8 @@ def build(nvcc: Path) -> None:
     # With no driver, the toolkit's stub lets the add-on load. It answers each call with an error.
     if os.environ["LEAKLAB_GPU"] == "no":
         (BUILT / "libcuda.so.1").symlink_to(toolkit / "lib/stubs/libcuda.so")
-    missing = Path("missing").absolute()
-    (missing / "tvm/support").mkdir(parents=True)
-    (missing / "tvm/support/span.h").write_text(SPAN)
-    flags = (f"-I{toolkit}/include", f"-I{missing}")
     sources = (Path("cuda.cc").absolute(), *CUDA_SOURCES)
-    objects = [compiled(preprocessed(source, *flags)) for source in sources]
+    objects = [compiled(source, f"-I{toolkit}/include") for source in sources]
     libraries = (f"-L{toolkit}/lib", f"-L{toolkit}/lib/stubs", "-lcudart", "-lcuda")
     # -Bsymbolic, or its calls would go to the placeholders of the same names in libtvm.so.
     linking = ("-shared", "-Wl,-Bsymbolic", f"-Wl,-rpath,{BUILT}:{toolkit}/lib")

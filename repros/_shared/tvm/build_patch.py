@@ -19,7 +19,7 @@ from compiler import CUDA_SOURCES, TVM, call, compiled, preprocessed
 LIBRARY = TVM / "libtvm.so"
 OWN_BUILD = (
     "Build TVM twice, without the patch and with it, and give `leaklab verify` both: "
-    "--before /path/to/unpatched/python --after /path/to/patched/python"
+    "--before UNPATCHED_VENV --after PATCHED_VENV"
 )
 LOADER = """
 import ctypes
@@ -71,9 +71,9 @@ def sources_with(changed: Path) -> list[Path]:
     return [path for path in found if path.suffix == ".cc"]
 
 
-def text_of(source: Path, changed: Path) -> str:
+def require_headers(source: Path, changed: Path) -> None:
     try:
-        return preprocessed(source)
+        preprocessed(source)
     except subprocess.CalledProcessError as error:
         if not (header := re.search(r"fatal error: (\S+): No such file", error.stderr)):
             raise
@@ -82,14 +82,22 @@ def text_of(source: Path, changed: Path) -> str:
 
 
 def unit_of(source: Path, built: Path, units: list[Unit]) -> Unit | None:
-    """Several sources have one name. Symbols that no other has tell which of them this is."""
-    namesakes = [unit for unit in units if unit[0] == source.name]
-    if len(namesakes) == len([*TVM.glob(f"src/**/{source.name}")]) == 1:
-        return namesakes[0]
+    """Several sources have one name. Symbols that no other has tell which of them this is, and so
+    do its neighbours, since the files of a folder are linked one after another.
+    """
+    places = [place for place, unit in enumerate(units) if unit[0] == source.name]
+    if len(places) == len([*TVM.glob(f"src/**/{source.name}")]) == 1:
+        return units[places[0]]
     counts = Counter(name for _, symbols in units for name in {*map(plain, symbols)})
     own = {plain(name) for _, _, name in symbols_of(built) if counts[plain(name)] == 1}
-    shared = [len(own.intersection(map(plain, symbols))) for _, symbols in namesakes]
-    return namesakes[shared.index(max(shared))] if any(shared) else None
+
+    def likeness(place: int) -> tuple[int, int]:
+        around = (name for name, _ in units[place - 1 : place + 2 : 2])
+        siblings = sum((source.parent / name).is_file() for name in around)
+        return len(own.intersection(map(plain, units[place][1]))), siblings
+
+    best = max(places, key=likeness)
+    return units[best] if any(likeness(best)) else None
 
 
 def turn_off(address: int) -> None:
@@ -111,9 +119,10 @@ def build(changes: list[Path]) -> None:
     for changed in changes:
         sources = sources_with(changed)
         linked = [one for one in sources if one.name in names and one not in objects]
-        # All are preprocessed first, so that a missing header costs no compiling.
-        for source, text in [(one, text_of(one, changed)) for one in linked]:
-            if unit := unit_of(source, built := compiled(text), units):
+        for source in linked:
+            require_headers(source, changed)
+        for source in linked:
+            if unit := unit_of(source, built := compiled(source), units):
                 objects[source] = built
                 replaced.append(unit)
         if {*objects, *in_the_add_on}.isdisjoint(sources):

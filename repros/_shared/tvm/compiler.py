@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -16,6 +17,7 @@ _INCLUDED = (
     "3rdparty/dlpack/include",
     "3rdparty/dmlc-core/include",
     "3rdparty/picojson",
+    "3rdparty/compiler-rt",
 )
 _CODE = ["-std=c++17", "-O2", "-w", "-fPIC"]
 # As in TVM's CMakeLists.txt, for a release.
@@ -31,21 +33,29 @@ def call(*command: str | Path, **options: object) -> str:
     return done.stdout
 
 
-def preprocessed(source: Path, *flags: str) -> str:
-    """With paths relative to the package, the text is the same in each copy of it."""
-    folders = (f"-I{folder}" for folder in (*_INCLUDED, "."))
+def _compiler_on(source: Path, *flags: str | Path) -> str:
+    """With paths relative to the package, the result is the same in each copy of it."""
+    missing = Path("missing").absolute()
+    (missing / "tvm/support").mkdir(parents=True, exist_ok=True)
+    shutil.copy("span.h", missing / "tvm/support")
+    folders = (f"-I{folder}" for folder in (*_INCLUDED, ".", missing))
     name = source.relative_to(TVM) if source.is_relative_to(TVM) else source
     maps = f"-fmacro-prefix-map={source.parent}/="
-    return call("g++", "-E", "-P", maps, *_CODE, *_DEFINED, *folders, *flags, name, cwd=TVM)
+    return call("g++", maps, *_CODE, *_DEFINED, *folders, *flags, name, cwd=TVM)
 
 
-def compiled(text: str) -> Path:
-    """Return the object of a preprocessed text, which is compiled only if no build has done so."""
-    key = hashlib.sha256(repr([text, _CODE, call("g++", "--version")]).encode()).hexdigest()
-    path = Path(os.environ["LEAKLAB_OBJECTS"], f"{key}.o")
+def preprocessed(source: Path, *flags: str) -> str:
+    """Return a source with all that it includes."""
+    return _compiler_on(source, "-E", "-P", *flags)
+
+
+def compiled(source: Path, *flags: str) -> Path:
+    """Return a source's object, which is compiled only if no build has had the same text."""
+    inputs = [preprocessed(source, *flags), _CODE, call("g++", "--version")]
+    name = f"{hashlib.sha256(repr(inputs).encode()).hexdigest()}.o"
+    path = Path(os.environ["LEAKLAB_OBJECTS"], name)
     if not path.exists():
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            unfinished = Path(folder, path.name)
-            call("g++", "-c", *_CODE, "-x", "c++-cpp-output", "-", "-o", unfinished, input=text)
-            unfinished.replace(path)
+            _compiler_on(source, "-c", "-o", Path(folder, name), *flags)
+            Path(folder, name).replace(path)
     return path

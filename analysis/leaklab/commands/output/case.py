@@ -6,10 +6,10 @@ from pathlib import Path
 
 from leaklab.commands.output import files as outputs
 from leaklab.commands.output.progress import case_display
-from leaklab.report import markdown
 from leaklab.report.labels import OUTPUTS, name_of
+from leaklab.report.markdown import text as markdown
+from leaklab.report.markdown.summary import CURVES_NOTE, arms_table
 from leaklab.report.pages import standalone_page
-from leaklab.report.summary import CURVES_NOTE, arms_table
 from leaklab.runner.counters.host import require_linux
 from leaklab.scrub import public
 from leaklab.store.samples import Sample, samples_csv
@@ -51,7 +51,7 @@ def verify_and_show(arguments: argparse.Namespace) -> int:
 
 def _text(kind: str, found: Verification) -> str:
     if kind == "html":
-        return standalone_page([result.judged for result in found.results])
+        return standalone_page([result.shown for result in found.results])
     if kind == "markdown":
         return _comment(found)
     arms: dict[str, list[Sample]] = {}

@@ -40,10 +40,10 @@ def show_outcome_at_exit(workflow: Any, rules: "Rules") -> None:
         dag = workflow.dag
         if workflow.scheduler is None or workflow.dryrun or workflow.touch:
             return
-        unfinished = {job.rule.name for job in dag.needrun_jobs() if not dag.finished(job)}
-        if unfinished - {"check", "all"}:
+        reports = [job for job in dag.jobs if str(rules.layout.index) in job.output]
+        if any(dag.needrun(job) and not dag.finished(job) for job in reports):
             print(f"Stopped before the report was written. {HOW_TO_RESUME}", file=sys.stderr)
-        elif any(job.rule.name == "report" for job in dag.jobs):
+        elif reports:
             with suppress(LeaklabError):
                 show_outcome(restricted(read_summary(rules.layout), rules.asked_for), rules.layout)
 

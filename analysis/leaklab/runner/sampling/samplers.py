@@ -116,6 +116,12 @@ class Sampler:
         step = self._recorder.steps_done if self._over_limit else self._recorder.current_step
         return step, step
 
+    def _time_batch(self, began_s: float) -> None:
+        """Note how long the steps took that came before a sample that began at `began_s`."""
+        if len(step_samples := self._recorder.step_samples) > 1:
+            first, last = (sample.step for sample in step_samples[-2:])
+            self._batches.append((first, last, began_s - self._released_s))
+
     def _plan(self, began_s: float) -> Batch | None:
         """After a sample that began at `began_s`."""
         recorder = self._recorder
@@ -124,11 +130,7 @@ class Sampler:
             if ending := exceeded_limit(self._limits, recorder.step_samples[-1].counters):
                 self.ending, self._over_limit = ending, True
                 return None
-            work_s = began_s - self._released_s
-            if len(recorder.step_samples) > 1:
-                first, last = (sample.step for sample in recorder.step_samples[-2:])
-                self._batches.append((first, last, work_s))
-            batch = self._next_batch(work_s, time.monotonic() - began_s)
+            batch = self._next_batch(began_s - self._released_s, time.monotonic() - began_s)
         self._released_s = time.monotonic()
         self.stopped = batch is None
         if batch:
@@ -186,6 +188,7 @@ class ProtocolSampler(Sampler):
             recorder.steps_done += 1
             if self._is_due():
                 recorder.sample("step", inside)
+                self._time_batch(began_s)
                 self._plan(began_s)
 
 
@@ -289,6 +292,7 @@ class UnchangedSampler(Sampler):
             recorder.steps_done = max(ticks, recorder.steps_done + 1)
         sample = recorder.sample("step" if recorder.ready else "ready", inside)
         if recorder.step_samples and recorder.step_samples[-1] is sample:
+            self._time_batch(began_s)
             self._plan(began_s)
         else:
             self._due = recorder.steps_done + 1

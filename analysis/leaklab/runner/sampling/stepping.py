@@ -98,6 +98,8 @@ class StepSampler(Sampler):
             if has_counted:
                 self._censuses.note_pages(*recorder.step_samples[-2:])
                 recorder.leave_out_last_rise_of_pages()
+            else:
+                self._time_batch(began_s)
         self._lengths.note(recorder.steps_done, message["caches"])
         batch = None if self._has_no_more_steps else self._plan(began_s)
         if self.ending:

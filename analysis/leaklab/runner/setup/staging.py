@@ -18,6 +18,7 @@ from leaklab.runner.process.probes import with_probe
 from leaklab.runner.request import RunRequest
 from leaklab.runner.setup.building import built_variables, gpu_variable
 from leaklab.runner.setup.folders import RunFolders, run_folders
+from leaklab.runner.setup.preloads import with_preloads
 from leaklab.runner.setup.references import link_secret_files, resolved, resolved_variables
 from leaklab.runner.setup.scratch import (
     NO_THREAD_CACHE,
@@ -75,7 +76,7 @@ def staged(
             folder, script = own.view_of(folder), script and own.view_of(script)
             base["PWD"] = str(folder)
         link_secret_files(program.secret_files, folder)
-        variables = base | resolved_variables(arm.variables)
+        variables = with_preloads(base | resolved_variables(arm.variables), workspace.python)
         variables = built_variables(request, workspace, variables, progress)
         views = (own.overlays, own.private) if own else ((), (temporary,))
         isolation = Isolation(*views, (scratch,), _what_to_watch(request, script))

@@ -24,9 +24,9 @@ from leaklab.runner.counters.host import Machine, this_machine
 from leaklab.store.layout import Layout
 from leaklab.store.reading import DamagedError, read_record
 from leaklab.store.runs import RunRecord
-from leaklab.workflow.choices import arms_left_out, chosen_cases, is_asked_for
-from leaklab.workflow.cluster import NodeKind, choose, node_kinds
-from leaklab.workflow.first_method import runs_of_method_1
+from leaklab.workflow.planning.choices import arms_left_out, chosen_cases, is_asked_for
+from leaklab.workflow.planning.cluster import NodeKind, choose, node_kinds
+from leaklab.workflow.planning.first_method import runs_of_method_1
 from leaklab.workflow.settings import Settings
 
 _EnvironmentOf = Callable[[CaseFolder, str], Lock | Path]

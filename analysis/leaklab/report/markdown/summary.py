@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leaklab.report import markdown
 from leaklab.report.differences import package_changes
 from leaklab.report.labels import name_of
+from leaklab.report.markdown import text as markdown
 from leaklab.report.pages import chart_of
 from leaklab.report.ranking import RankingView
 from leaklab.store.runs import RunRecord
@@ -41,7 +41,7 @@ def sections_of(judged: JudgedCell) -> list[Section]:
             f"{finding.pair.reason} Evidence: {name_of(finding.comparison.evidence)}."
         )
         lines = [f"**{head}.** {reason}", "", *arms_table(judged, [finding])]
-        row = (cell.case, finding.name, where, verdict, effect)
+        row = (cell.case, finding.name, where, verdict, effect.replace("->", "→"))
         sections.append(Section(row, lines if finding.has_curves else []))
     if view := RankingView.of(judged):
         head = markdown.plain(f"{cell.case} on {where}: {view.headline}")
@@ -104,4 +104,8 @@ def _versions(judged: JudgedCell, arm: str, arms: Sequence[str]) -> str:
     shown = [p for p in named if p.name in changed][:MOST_VERSIONS] or named[:1]
     versions = ", ".join(f"{package.name} {package.version}" for package in shown)
     description = case.arms[arm].description
-    return f"{description} ({versions})" if description and versions else description or versions
+    return (
+        f"{description.rstrip('.')} ({versions})"
+        if description and versions
+        else description or versions
+    )

@@ -43,8 +43,12 @@ def sparklines(curves: Sequence[Points], counter: str) -> tuple[list[str], int]:
 
 def ranking_lines(view: "RankingView") -> list[str]:
     """Return a ranking's table, with what each arm has and why any is missing."""
-    rows = [[arm.name, *view.cells(arm), view.descriptions[arm.name]] for arm in view.ranked]
-    lines = [*table([*view.headers, "it has"], rows), "", plain(view.method)] if rows else []
+
+    def named(arm: str) -> str:
+        return f"{arm} ({text.rstrip('.')})" if (text := view.descriptions[arm]) else arm
+
+    rows = [[named(arm.name), *view.cells(arm)] for arm in view.ranked]
+    lines = [*table(view.headers, rows), "", plain(view.method)] if rows else []
     return [*lines, *(line for problem in view.problems for line in ("", plain(problem)))]
 
 

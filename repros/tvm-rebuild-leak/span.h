@@ -1,0 +1,1 @@
+../_shared/tvm/span.h
