@@ -3,7 +3,7 @@
 import pytest
 
 from leaklab.runner.counters.host import Machine
-from leaklab.workflow import cluster
+from leaklab.workflow.planning import cluster
 
 GIB = 2**30
 LISTING = """\

@@ -270,7 +270,7 @@ def _refuse_conflicts(made: Script) -> None:
         spec = made.spec_of(arm)
         if spec.patches and not spec.has_packages:
             raise InputError(
-                f"{spec.patches[0].name}: a patch needs a package to go on. Name its release, as "
+                f"{spec.patches[0].name}: a patch goes on a package. Name its release, as "
                 f"in --{'before' if arm in ARMS else 'with'} name==1.2"
             )
         if spec.conda:

@@ -18,7 +18,7 @@ FORMAT = 1
 METHOD = 2
 """The version of the measuring method. Raise it when stored runs would now be measured otherwise.
 
-Runs of another method are then made again. `workflow/planning/first_method.py` spares those of method 1.
+Runs of another method are then made again. `first_method.py` spares those of method 1.
 """
 LimitStatus = Literal["memory-limit", "gpu-out-of-memory", "process-limit", "timeout"]
 _MachineStatus = Literal["killed", "disk-full", "no-environment", "not-run"]

@@ -6,15 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from compiler import CUDA_SOURCES, TVM, call, compiled
+from compiler import CUDA_SOURCES, call, compiled
 
 BUILT = Path(os.environ["LEAKLAB_BUILT"])
 
 
 def has_own_back_end() -> bool:
-    """Only a TVM with no sources beside it, which is a user's, is worth an import."""
     ask = [sys.executable, "-c", "import tvm; tvm.get_global_func('target.build.cuda')"]
-    return not (TVM / "src").is_dir() and not subprocess.run(ask, capture_output=True).returncode
+    return not subprocess.run(ask, capture_output=True).returncode
 
 
 def build(nvcc: Path) -> None:
