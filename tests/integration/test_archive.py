@@ -135,7 +135,7 @@ def test_the_published_cuda_cells_are_from_nvcc_or_need_a_gpu(published, scale):
 @pytest.mark.parametrize("target", ["llvm", "cuda"])
 def test_the_published_scales_agree_and_keep_clear_of_the_budget(published, target):
     quick, faithful = (entries_on(target, published, scale) for scale in ("quick", "faithful"))
-    assert len(faithful) == 12
+    assert len(faithful) == 13
     for key, entry in faithful.items():
         assert quick[key]["verdict"] == entry["verdict"], key
         if entry["question"] == "budget":

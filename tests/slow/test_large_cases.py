@@ -35,7 +35,7 @@ def report(tmp_path_factory):
 
 
 def test_the_audit_skips_only_what_needs_a_gpu(report):
-    tally = "24 as expected" if gpus() else "19 as expected, 5 skipped"
+    tally = "26 as expected" if gpus() else "21 as expected, 5 skipped"
     assert report.done.stdout.splitlines()[-1] == f"Audit passed: {tally}."
     assert report.done.returncode == 0
     for entry in entries_on("cuda", report.root).values():
@@ -51,13 +51,13 @@ def test_a_second_call_measures_nothing(report):
 
 @both_targets
 def test_an_upgrade_ends_the_leak_that_tvms_fix_and_the_workaround_leave(report, target):
-    fix, workaround, upgrade = report.of("tvm-rebuild-leak", target)
+    fix, workaround, ours, upgrade = report.of("tvm-rebuild-leak", target)
     assert fix["before"]["rate"]["per_step"] == pytest.approx(16 * MIB, rel=0.02)
     assert fix["after"]["rate"]["per_step"] < MIB
-    assert workaround["share_removed"] > 0.5
+    assert min(workaround["share_removed"], ours["share_removed"]) > 0.5
     assert upgrade["after"]["verdict"] == "no-leak"
     outputs = "none" if fix["compiled_only"] else "same"
-    assert {entry["outputs"] for entry in (fix, workaround, upgrade)} == {outputs}
+    assert {entry["outputs"] for entry in (fix, workaround, ours, upgrade)} == {outputs}
 
 
 @both_targets

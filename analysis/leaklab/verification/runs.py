@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from leaklab.environments import cache
 from leaklab.errors import InputError, LeaklabError
+from leaklab.experiment.model import Experiment
 from leaklab.runner.cases import CaseExperiment, CaseRun
 from leaklab.runner.counters.host import describe_host
 from leaklab.runner.display import Display
@@ -39,7 +41,15 @@ def runs_of(source: CaseExperiment, report: Layout, display: Display, *, force: 
         display.say(f"{source.folder.name} {source.target}: {reused} of {len(planned)} runs stored")
     to_make = (run for key, run in planned.items() if key not in executor.runs)
     _set_up([run for run in to_make if not run.skip_reason], display)
-    return run_experiment(source.experiment_here(), executor)[0]
+    experiment = source.experiment_here()
+    return run_experiment(experiment if source.repeats else _open_ended(experiment), executor)[0]
+
+
+def _open_ended(experiment: Experiment) -> Experiment:
+    """Start with the case's number of runs, and allow more, as changed outputs need them."""
+    stopping = experiment.stopping
+    arms = (replace(arm, repeats=arm.repeats or stopping.repeats) for arm in experiment.arms)
+    return replace(experiment, arms=tuple(arms), stopping=replace(stopping, repeats=None))
 
 
 def _set_up(runs: list[CaseRun], display: Display) -> None:
