@@ -83,7 +83,7 @@ bench-targets: .venv/.installed
 	$(BIN)/python benchmarks/targets.py $(ARGS)
 
 bench-workflow: .venv/.installed
-	$(BIN)/python benchmarks/workflow_times.py
+	$(BIN)/python benchmarks/workflow_times.py $(ARGS)
 
 .venv/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("leaklab needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
