@@ -80,15 +80,14 @@ def _releases(arguments: argparse.Namespace) -> list[list[str]]:
 
 def _text(kind: str, result: "RankedScript") -> str:
     from leaklab.ranking.showing import ranking_comment, ranking_page
-    from leaklab.store.samples import samples_csv
+    from leaklab.store.samples import phase_label, samples_csv
     from leaklab.verdict.model import ArmRuns
 
     if kind != "csv":
         return ranking_page(result) if kind == "html" else ranking_comment(result)
     arms = ArmRuns.by_name(result.runs).items()
-    return samples_csv(
-        {n: [s for r in arm.runs for s in r.samples] for n, arm in arms}, with_arm=True
-    )
+    samples = {phase_label(n): [s for run in arm.runs for s in run.samples] for n, arm in arms}
+    return samples_csv(samples, with_arm=True)
 
 
 def _print(result: "RankedScript", *, as_json: bool) -> None:

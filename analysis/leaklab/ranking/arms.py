@@ -30,6 +30,10 @@ def named_arms(arms: Sequence[Sequence[str]]) -> dict[str, list[str]]:
         label = words.pop(0)[:-1] if words and words[0].endswith(":") else ""
         words = [word for word in words if word.lower() != UNCHANGED]
         name = label or " ".join(map(_shown, words)) or UNCHANGED
+        if (
+            not label and name in named and words not in named.values()
+        ):  # as two paths may end alike
+            name += f" ({len(named) + 1})"
         if name in named or name == "check" or flag_of(name) != "arm":
             raise InputError(f"--arm {name}: that name is taken. Put another first, as in `old:`.")
         named[name] = words
@@ -48,7 +52,7 @@ def _shown(word: str) -> str:
     name, equals, value = word.partition("=")
     if equals and name.isupper():
         return f"{name}={mask(Path(value).name if value.startswith('/') else value, name)}"
-    return mask(word)
+    return mask(Path(word).name if word.startswith(("/", "~")) else word)
 
 
 def parse_releases(text: str) -> tuple[str, str, str | None]:

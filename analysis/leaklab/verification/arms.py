@@ -63,15 +63,22 @@ def experiment_for(
         "reported": (),
     }
     folder = replace(folder, case=case.model_copy(update=changed), added_files=arms.files)
-    choices = ((*case.all_extras,), settings.repeats)
+    named = filter(None, (arm.extra for arm in arms.arms.values()))
+    choices = ((*settings.extras, *named), settings.repeats)
     return CaseExperiment(
         folder, target, settings.scale, arms.environments, *choices, based_on=arms.bases
     )
 
 
+def has_upstreams_fix(case: Case, arm: str) -> bool:
+    """Tell whether this is the after arm of the case's cited fix."""
+    first = case.first_comparison
+    return arm == first.after and first.evidence not in _NOT_UPSTREAMS
+
+
 def upstream_comparison(case: Case, before: str) -> Comparison | None:
     """Return the comparison of upstream's fix for this arm, unless the arm has that fix already."""
-    if before == case.first_comparison.after:
+    if has_upstreams_fix(case, before):
         return None
     theirs = (one for one in case.comparisons.values() if one.evidence not in _NOT_UPSTREAMS)
     return next((one for one in theirs if one.before == before), None)
@@ -118,8 +125,10 @@ class _Arms:
         ]
         patches = [self._added(path) for path in spec.patches]
         unpatched = []
-        if is_compiled_here and not (patches or case.build_of(change.base)):
-            unpatched = [n for n in sources if not any(diff.adds(n) for diff in compiled)]
+        if is_compiled_here and not case.build_of(change.base):
+            patched = [name for diff in change.diffs for name in diff.files]
+            added = [name for diff in compiled for name in diff.files if diff.adds(name)]
+            unpatched = [name for name in sources if name not in (*patched, *added)]
         script = self._added(spec.program) if spec.program else base.script
         variables = [f"{key}={mask(value, key)}" for key, value in spec.variables.items()]
         words = [*environment.names, *patches, *variables, *[script] * bool(spec.program)]

@@ -17,7 +17,13 @@ from leaklab.tables.findings import JudgedCell
 from leaklab.tables.judging import judge_cell
 from leaklab.tables.summary import comparison_entry, failure_entries
 from leaklab.verdict.model import PairVerdict
-from leaklab.verification.arms import AGAINST_UPSTREAM, UPSTREAMS, YOURS, experiment_for
+from leaklab.verification.arms import (
+    AGAINST_UPSTREAM,
+    UPSTREAMS,
+    YOURS,
+    experiment_for,
+    has_upstreams_fix,
+)
 from leaklab.verification.request import Request
 from leaklab.verification.runs import runs_of
 from leaklab.workflow.cells import sources_of
@@ -160,6 +166,6 @@ def verify_case(
             )
             stored = StoredCell(cache.cache_root(), cell, tuple(run.record for run in runs), {})
             judged = JudgedCell.with_samples(stored, judge_cell(stored, runs), runs)
-            has_the_fix = request.before.base == case.first_comparison.after
+            has_the_fix = has_upstreams_fix(case, request.before.base)
             results.append(TargetResult(judged, runs, has_the_fix))
     return Verification(tuple(results))

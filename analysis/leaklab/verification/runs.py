@@ -30,7 +30,8 @@ def runs_of(source: CaseExperiment, report: Layout, display: Display, *, force: 
     def keep(request: RunRequest, run: Run) -> None:
         is_reusable = run.record.status == "finished" and not run.record.own_interpreter
         if is_reusable and request.key in planned:
-            write_run(_path_in_the_cache(planned[request.key]), run)
+            with suppress(OSError):  # a cache that cannot be written must not cost the verdict
+                write_run(_path_in_the_cache(planned[request.key]), run)
 
     executor = LocalExecutor(source.workspace_of, display, keep)
     for key, run in () if force else planned.items():

@@ -91,7 +91,11 @@ class Rules(Graph):
         if os.isatty(1) and os.isatty(2) and not (output.verbose or output.printshellcmds):
             for handler in (one for one in logger.handlers if one.name == "DefaultStreamHandler"):
                 handler.addFilter(lambda record: record.levelno > logging.INFO)
-        cores = min(workflow.cores, this_machine().cores) if workflow.local_exec else workflow.nodes
+        cores = (
+            min(workflow.cores, this_machine().cores)
+            if workflow.local_exec
+            else workflow.nodes or 1
+        )
         self._progress = Progress(self.plan, cores)
         self._progress.start()
 
