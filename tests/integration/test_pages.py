@@ -106,13 +106,15 @@ def test_a_programs_own_counter_is_charted_beside_its_memory(visit, published):
     expect(warnings.locator(".mark-line path")).to_have_count(2)
 
 
-def test_a_page_shows_an_arms_build_and_folds_a_long_list_of_packages(visit, published):
+def test_a_page_shows_an_arms_patch_and_folds_a_long_list_of_packages(visit, published):
     page = visit(published / "cases/tvm-rebuild-leak.faithful.html")
-    fix, _, upgrade, on_cuda, *_ = page.locator(".comparison").all()
+    fix, _, ours, upgrade, on_cuda, *_ = page.locator(".comparison").all()
     expect(on_cuda).to_contain_text("Curves on cuda")
     expect(fix.locator(".arms tbody tr")).to_have_count(4)
     expect(on_cuda.locator(".arms tbody tr")).to_have_count(2)
-    expect(page.locator(".more")).to_contain_text("Only before is built with sh build.sh.")
+    expect(page.locator(".more")).to_contain_text("Only before has this edit to src/runtime/")
+    expect(ours).to_contain_text("Our own patch")
+    expect(ours).to_contain_text("Only after has the patch cse-cache.patch")
     package = upgrade.get_by_text("apache-tvm", exact=True)
     expect(package).to_be_hidden()
     upgrade.get_by_text("packages differ").click()

@@ -96,7 +96,7 @@ def test_the_summary_and_snakemakes_report_know_every_file(project):
         "measure": 8,
         "judge": 4,
         "aggregate": 7,
-        "report": 1,
+        "report": 3,
         "check": 1,
     }
     snakemake(project, "--report", "snakemake.html")

@@ -40,9 +40,9 @@ def sections_of(judged: JudgedCell) -> list[Section]:
         reason = markdown.plain(
             f"{finding.pair.reason} Evidence: {name_of(finding.comparison.evidence)}."
         )
-        lines = [f"**{head}.** {reason}", "", *arms_table(judged, [finding])]
+        table = arms_table(judged, [finding]) if finding.has_curves else []
         row = (cell.case, finding.name, where, verdict, effect.replace("->", "→"))
-        sections.append(Section(row, lines if finding.has_curves else []))
+        sections.append(Section(row, [f"**{head}.** {reason}", "", *table] if table else []))
     if view := RankingView.of(judged):
         head = markdown.plain(f"{cell.case} on {where}: {view.headline}")
         sections.append(Section((), [f"**{head}**", "", *markdown.ranking_lines(view)]))
