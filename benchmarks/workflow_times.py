@@ -1,6 +1,6 @@
 """Time `make report` in a fresh clone with empty caches, and count what each change re-measures.
 
-Give it a commit to time that one, and not the checkout's.
+leaklab itself is installed first. Give it a commit to time that one, and not the checkout's.
 """
 
 import os
@@ -49,6 +49,7 @@ def main() -> None:
         clone = Path(scratch, "leaklab")
         subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
         subprocess.run(["git", "checkout", "--quiet", *sys.argv[1:]], cwd=clone, check=True)
+        subprocess.run(["make", "--silent", ".venv/.installed"], cwd=clone, check=True)
         print("| call | took | first verdict | runs measured | of cases |\n|---|---|---|---|---|")
         timed("cold", clone)
         timed("environments and builds cached", clone, "--audit")
