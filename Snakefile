@@ -47,4 +47,5 @@ include: "rules/check.smk"
 
 onstart:
     plan.lock_output()
+    plan.compile_bytecode()
     plan.show_progress()

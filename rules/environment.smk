@@ -12,6 +12,7 @@ rule environment:
         "../environment.yml"
     resources:
         **plan.resources(gpu=False),
+        installers=1,
     params:
         job=plan.job,
     shell:

@@ -29,4 +29,6 @@ flock "$object.lock" sh -c '[ -e "$object" ] || { $compile -c -o "$object~" && m
 cp "$object" $bindings/torch_api.syso
 rm $bindings/torch_api.cpp
 
+# The compiler would spend a fifth of its time on debugging information and on collecting garbage.
+export GOFLAGS="$GOFLAGS -gcflags=all=-dwarf=false" GOGC=400 GOMEMLIMIT=1500MiB
 go build -ldflags=-w -o "$LEAKLAB_BUILT/infer" .

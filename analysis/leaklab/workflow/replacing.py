@@ -1,10 +1,13 @@
 """Decide what a cell shows after a call. A finished run is replaced only by a finished run."""
 
+from __future__ import annotations
+
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leaklab.files import hash_value
 from leaklab.store.layout import ATTEMPT_FILE, CELL_FILE, RUN_FILE, Layout, trace_beside
@@ -13,7 +16,9 @@ from leaklab.store.runs import RunRecord
 from leaklab.store.store import Cell, StoredCell, copy_into, read_cell, with_runs, write_cell
 from leaklab.store.traces import TraceRecord
 from leaklab.workflow.locking import show
-from leaklab.workflow.planning.plan import PlannedCell, PlannedRun
+
+if TYPE_CHECKING:  # it would have every job import NumPy
+    from leaklab.workflow.planning.plan import PlannedCell, PlannedRun
 
 
 def damaged_files(planned: PlannedCell) -> list[Path]:

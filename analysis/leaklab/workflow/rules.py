@@ -1,8 +1,10 @@
 """Give the Snakefile its plan, its params and resources, and the bodies of its local rules."""
 
+import compileall
 import logging
 import math
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -69,7 +71,9 @@ class Rules(Graph):
         if is_main:
             sys.stderr.write(warnings_of(cell.folder for cell in plan.cells))
         machine = this_machine()
-        for name, most in {"mem_mb": machine.memory_bytes >> 20, "gpu": machine.gpus}.items():
+        # Installers download one at a time, and one that waits would hold a core for nothing.
+        available = {"mem_mb": machine.memory_bytes >> 20, "gpu": machine.gpus}
+        for name, most in (available | {"installers": max(1, machine.cores // 2)}).items():
             if most and not slurm and name not in declared:
                 workflow.register_resource(name, most)
         # Jobs call the leaklab that planned them, whether or not it is on PATH.
@@ -84,6 +88,11 @@ class Rules(Graph):
         with without_traceback():
             for lock in () if self._command else (output_lock(self.layout), cache.in_use()):
                 self._locks.enter_context(lock)
+
+    def compile_bytecode(self) -> None:
+        """In an editable install, PYTHONDONTWRITEBYTECODE would have each job compile leaklab."""
+        if sys.dont_write_bytecode and self.pending:
+            compileall.compile_dir(Path(__file__).parents[1], quiet=2, rx=re.compile("/bundled/"))
 
     def show_progress(self) -> None:
         """In a terminal, the bar takes the place of Snakemake's lines, which its log still has."""
