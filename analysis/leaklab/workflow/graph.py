@@ -12,7 +12,7 @@ from leaklab.environments.lockfile import Lock
 from leaklab.store.layout import CELL_FILE, trace_beside
 from leaklab.workflow.attempts import status_file
 from leaklab.workflow.locking import work_folder
-from leaklab.workflow.planning.choices import stage_of
+from leaklab.workflow.planning.choices import CITED_FIX, CONTROLS, stage_of
 from leaklab.workflow.planning.cluster import NodeKind
 from leaklab.workflow.planning.plan import Plan, PlannedCell, PlannedRun, traced_runs
 from leaklab.workflow.replacing import damaged_files
@@ -99,8 +99,8 @@ class Graph:
         """Return the runs that a `measure` job waits for."""
         run, own = self.run(wildcards), self.baselines_of(wildcards)
         made = [path for path in own if path in self.runs]
-        is_later = stage_of(run.spec.source.folder.case, run.spec.arm) > 0
-        first = self._crowded_out if is_later and run.path in self._to_make else []
+        is_control = stage_of(run.spec.source.folder.case, run.spec.arm) == CONTROLS
+        first = self._crowded_out if is_control and run.path in self._to_make else []
         return self._edges("measure", [*dict.fromkeys([*made, *first])], run.path)
 
     def runs_of_cell(self, wildcards: Wildcards) -> list[Path]:
@@ -139,13 +139,13 @@ class Graph:
 
 def _is_crowded_out(run: PlannedRun) -> bool:
     """Tell whether it is a cited fix's, and needs all cores. Whatever its priority, Snakemake
-    would hand each core that comes free to a smaller job, so later arms have to wait for it.
+    would hand each core that comes free to a smaller job, so the controls have to wait for it.
     """
     source, request = run.spec.source, run.spec.request
     # One that waits for other runs itself is left out, so that no cycle can come of this.
     if request.baselines or isinstance(source.machine, NodeKind):
         return False
-    is_cited = stage_of(source.folder.case, run.spec.arm) == 0
+    is_cited = stage_of(source.folder.case, run.spec.arm) == CITED_FIX
     return is_cited and 1 < source.machine.cores <= request.program.cores
 
 

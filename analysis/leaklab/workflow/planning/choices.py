@@ -8,6 +8,8 @@ from leaklab.experiment.cases.folder import CaseFolder
 from leaklab.experiment.cases.model import Case
 from leaklab.workflow.settings import Settings
 
+CITED_FIX, OTHER_COMPARISONS, CONTROLS = range(3)
+
 
 def chosen_cases(folders: Sequence[CaseFolder], settings: Settings) -> list[CaseFolder]:
     """Keep the cases that have a chosen arm or comparison. Refuse a name that none has."""
@@ -49,8 +51,8 @@ def is_asked_for(case: Case, comparison: str, settings: Settings) -> bool:
 
 
 def stage_of(case: Case, arm: str) -> int:
-    """Return 0 for an arm of the cited fix, 1 for another that is compared, and 2 for a control."""
+    """Return the stage in which an arm runs."""
     first = case.first_comparison
     if arm in (first.before, first.after, case.budget and case.budget.reference):
-        return 0
-    return 1 if arm in case.compared_arms else 2
+        return CITED_FIX
+    return OTHER_COMPARISONS if arm in case.compared_arms else CONTROLS
