@@ -12,6 +12,7 @@ rule build:
         "../environment.yml"
     resources:
         **plan.resources(),
+        go_builds=plan.go_builds,
     params:
         job=plan.job,
     shell:

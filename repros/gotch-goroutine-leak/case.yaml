@@ -96,6 +96,7 @@ arms:
   own-models-after:
     description: gotch 0.9.1, ten goroutines, a model for each.
     environment: v0-9-1
+    steps: *racing  # with ten models, the quick scale takes about eight rounds to settle
     variables: {GOROUTINES: 10, MODELS: 10}
   control:
     description: gotch 0.9.0, with all passes in one goroutine.

@@ -72,7 +72,8 @@ class Rules(Graph):
             sys.stderr.write(warnings_of(cell.folder for cell in plan.cells))
         machine = this_machine()
         # Installers download one at a time, and one that waits would hold a core for nothing.
-        available = {"mem_mb": machine.memory_bytes >> 20, "gpu": machine.gpus}
+        # Go builds share their objects, and two at once would both compile all of them.
+        available = {"mem_mb": machine.memory_bytes >> 20, "gpu": machine.gpus, "go_builds": 1}
         for name, most in (available | {"installers": max(1, machine.cores // 2)}).items():
             if most and not slurm and name not in declared:
                 workflow.register_resource(name, most)
@@ -124,6 +125,10 @@ class Rules(Graph):
     def priority(self, wildcards: Wildcards) -> int:
         """Return a job's priority, which for an environment or a build is that of its first run."""
         return -self.order[self.run(wildcards).path]
+
+    def go_builds(self, wildcards: Wildcards) -> int:
+        """Return 1 for a build of Go modules, and else 0."""
+        return int(bool(getattr(self.run(wildcards).spec.environment, "go", ())))
 
     def resources(self, *, gpu: bool = True, traced: bool = False) -> dict[str, object]:
         """Return the functions that give a job's resources from its wildcards."""
