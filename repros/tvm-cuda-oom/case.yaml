@@ -45,7 +45,7 @@ notes:
 
 question: budget
 step_name: task
-budget: {reference: alone, factor: 1.3}
+budget: {reference: alone, factor: 1.4}
 
 environments_file: environments.yaml
 

@@ -135,7 +135,7 @@ def test_the_published_cuda_cells_are_from_nvcc_or_need_a_gpu(published, scale):
 @pytest.mark.parametrize("target", ["llvm", "cuda"])
 def test_the_published_scales_agree_and_keep_clear_of_the_budget(published, target):
     quick, faithful = (entries_on(target, published, scale) for scale in ("quick", "faithful"))
-    assert len(faithful) == 13
+    assert len(faithful) == {"llvm": 13, "cuda": 12}[target]  # our patch has only quick on cuda
     for key, entry in faithful.items():
         assert quick[key]["verdict"] == entry["verdict"], key
         if entry["question"] == "budget":
@@ -144,10 +144,12 @@ def test_the_published_scales_agree_and_keep_clear_of_the_budget(published, targ
 
 
 @pytest.mark.parametrize("name", sorted(TVM_CASES))
-@pytest.mark.parametrize("target", ["llvm", "cuda"])
-def test_the_tvm_cases_are_still_those_that_were_published(name, target):
+@pytest.mark.parametrize(
+    ("scale", "target"), [("faithful", "llvm"), ("quick", "llvm"), ("quick", "cuda")]
+)
+def test_the_tvm_cases_are_still_those_that_were_published(name, scale, target):
     folder = load_folder(ROOT / "repros" / name).on(target)
-    stored = read_cell(ROOT / "reports/published/results" / name / "faithful" / target)
+    stored = read_cell(ROOT / "reports/published/results" / name / scale / target)
     assert stored.cell.definition.arms == folder.case.arms
     assert {record.reproduction_sha256 for record in stored.records} == {folder.files_sha256}
 
