@@ -73,7 +73,7 @@ def test_the_pages_say_where_growth_is_allocated_and_what_is_held(visit, publish
     expect(traces).to_contain_text("Not traced at this scale")
     link = traces.get_by_role("link", name="where it grows at the quick scale").nth(1)
     page = visit(cases / link.get_attribute("href").partition("#")[0])
-    _, after, no_cse = page.locator(".flames").all()
+    _, after, no_cse, _ = page.locator(".flames").all()
     assert after.get_by_role("button", name="CommonSubexpressionEliminator").count()
     assert not no_cse.get_by_role("button", name="CommonSubexpr").count()
     page = visit(cases / "torch-jit-trace-leak.faithful.html")
